@@ -1,0 +1,19 @@
+# Compiles src/kernels once per instruction set. Only dispatch.c is built for the baseline.
+file(GLOB kernel_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/kernels/*.c)
+list(FILTER kernel_sources EXCLUDE REGEX "dispatch\\.c$")
+
+function(add_kernels isa)
+  add_library(kernels_${isa} OBJECT ${kernel_sources})
+  target_link_libraries(kernels_${isa} PRIVATE tilework_internal)
+  target_compile_definitions(kernels_${isa} PRIVATE TW_ISA=${isa})
+  target_compile_options(kernels_${isa} PRIVATE ${ARGN})
+  set(kernel_objects ${kernel_objects} $<TARGET_OBJECTS:kernels_${isa}> PARENT_SCOPE)
+endfunction()
+
+add_kernels(scalar -DTW_PORTABLE_LANES=1)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  add_kernels(avx2 -mavx2 -mfma)
+  add_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_kernels(neon)
+endif()

@@ -1,0 +1,82 @@
+/* A compiled graph: the host plan that runs it, and the card plan that says whether it fits. */
+#ifndef TILEWORK_PROGRAM_H
+#define TILEWORK_PROGRAM_H
+
+#include "tilework/graph.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct tw_program tw_program;
+
+typedef struct tw_compile_options {
+    const char *card;          /* NULL for TILEWORK_CARD, or "n150" if that is not set */
+    const char *math_fidelity; /* of the card plan: "LoFi", "HiFi2", "HiFi3"; NULL for "HiFi4" */
+} tw_compile_options;
+
+/* All sizes are bytes. */
+typedef struct tw_program_memory {
+    const char *card;
+    uint64_t dram_peak, dram_size; /* over all banks */
+    uint64_t l1_peak, l1_size;     /* on the fullest core */
+    uint64_t host_scratch;         /* the host plan's arena: no inputs, outputs or weights */
+} tw_program_memory;
+
+/* One TT-NN call of the card plan. The strings belong to the program. */
+typedef struct tw_card_step {
+    const char *op;   /* "ttnn.conv2d" */
+    const char *note; /* a cast, or why the step is an estimate; may be empty */
+    tw_type type;     /* of the result */
+    tw_source source;
+    bool estimate; /* no TT-NN op stands behind this step: only its result is counted */
+} tw_card_step;
+
+/* One kernel of the host plan. The strings belong to the program. */
+typedef struct tw_host_step {
+    const char *kernel;
+    tw_type type; /* of the result */
+    tw_source source;
+    double flops; /* two for each multiply-add */
+    double bytes; /* of all operands */
+} tw_host_step;
+
+/* Reads no weight, so they may be bound later. The program keeps its own copy of `graph` and its
+ * own reference to `weights`. `options` may be NULL. Gives TW_ERR_CARD_LIMIT if the model does not
+ * fit the card. The caller owns *out_program, which is NULL on failure. */
+TW_API TW_MUST_USE tw_status tw_program_compile(const tw_graph *graph, tw_weights *weights,
+                                                const tw_compile_options *options,
+                                                tw_program **out_program, tw_error *err);
+
+/* Accepts NULL. No run of `program` may be in progress. */
+TW_API void tw_program_destroy(tw_program *program);
+
+/* Folds and packs the weights now; otherwise the next run does. */
+TW_API TW_MUST_USE tw_status tw_program_prepare(tw_program *program, tw_error *err);
+
+/* Inputs may have any strides. Outputs are dense arrays of the program's output types, and overlap
+ * nothing else. Runs that share a set of weights take turns. */
+TW_API TW_MUST_USE tw_status tw_program_run(tw_program *program, const tw_array *inputs,
+                                            size_t input_count, const tw_array *outputs,
+                                            size_t output_count, tw_error *err);
+
+/* Runs as tw_program_run does, and writes the time of each host step to `out_seconds`. */
+TW_API TW_MUST_USE tw_status tw_program_profile(tw_program *program, const tw_array *inputs,
+                                                size_t input_count, const tw_array *outputs,
+                                                size_t output_count, double *out_seconds,
+                                                tw_error *err);
+
+TW_API tw_program_memory tw_program_get_memory(const tw_program *program);
+
+/* Each returns false past the last index. */
+TW_API bool tw_program_get_input(const tw_program *program, size_t index, tw_type *out_type);
+TW_API bool tw_program_get_output(const tw_program *program, size_t index, tw_type *out_type);
+TW_API bool tw_program_get_host_step(const tw_program *program, size_t index,
+                                     tw_host_step *out_step);
+TW_API bool tw_program_get_card_step(const tw_program *program, size_t index,
+                                     tw_card_step *out_step);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

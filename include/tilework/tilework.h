@@ -1,0 +1,11 @@
+/* The whole public API. */
+#ifndef TILEWORK_H
+#define TILEWORK_H
+
+#include "tilework/args.h"
+#include "tilework/base.h"
+#include "tilework/graph.h"
+#include "tilework/program.h"
+#include "tilework/types.h"
+
+#endif

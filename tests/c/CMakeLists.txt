@@ -1,0 +1,7 @@
+file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+foreach(source ${tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE tilework_static)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
