@@ -4,8 +4,11 @@
 
 #include "tilework/args.h"
 #include "tilework/base.h"
+#include "tilework/device.h"
 #include "tilework/graph.h"
 #include "tilework/program.h"
+#include "tilework/spec.h"
+#include "tilework/ttnn.h"
 #include "tilework/types.h"
 
 #endif
