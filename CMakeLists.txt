@@ -62,6 +62,8 @@ if(TILEWORK_PYTHON)
   endif()
 endif()
 
+include(cmake/install.cmake)
+
 if(TILEWORK_TESTS)
   enable_testing()
   add_subdirectory(tests/c)
