@@ -1,0 +1,1 @@
+"""Races Tilework against other CPU runtimes. Run `make bench ARGS=--help`."""

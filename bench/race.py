@@ -1,0 +1,134 @@
+"""Races runtimes on one model: a process each, in alternating rounds, one running at a time."""
+
+import json
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bench.case_files import CaseFiles
+from bench.models import Case
+from bench.runtimes import RUNTIMES
+
+# The largest error allowed against eager PyTorch, as a share of its largest output.
+TOLERANCE = 1e-4
+
+
+class RaceError(Exception):
+    """A runtime failed, or gave a wrong answer."""
+
+
+@dataclass
+class Result:
+    variant: str
+    facts: dict[str, float]
+    rounds: list[float] = field(default_factory=list)  # each round's median call, in seconds
+    error: float = 0.0
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.rounds)
+
+    @property
+    def spread(self) -> float:
+        """Half the interquartile range of the rounds, as a share of their median."""
+        low, _, high = statistics.quantiles(self.rounds, method="inclusive")
+        return (high - low) / 2 / self.median
+
+
+class Worker:
+    """A runtime's process. It is stopped between turns, because idle thread pools spin."""
+
+    def __init__(self, runtime: str, files: CaseFiles, threads: int) -> None:
+        self._title = RUNTIMES[runtime].title
+        self._log = files.folder / f"{runtime}.log"
+        with self._log.open("w") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", "bench.worker", runtime, files.folder, str(threads)],
+                cwd=Path(__file__).parents[1],
+                env=_environment(runtime, files.folder, threads),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                bufsize=0,
+            )
+
+    def wait_until_ready(self) -> Result:
+        return Result(**self._reply())
+
+    def run_round(self, seconds: float, result: Result) -> None:
+        assert self._process.stdin
+        self._process.send_signal(signal.SIGCONT)
+        self._process.stdin.write(f"{seconds}\n".encode())
+        reply = self._reply()
+        if reply["error"] > TOLERANCE:
+            raise RaceError(
+                f"{self._title} differs from PyTorch by {reply['error']:.2g} of the largest "
+                f"output; {TOLERANCE:g} is allowed"
+            )
+        result.rounds.append(reply["seconds"])
+        result.error = max(result.error, reply["error"])
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+
+    def _reply(self) -> Any:
+        assert self._process.stdout
+        line = self._process.stdout.readline()
+        if not line:
+            status, tail = self._process.wait(), self._log.read_text(errors="replace")[-4000:]
+            raise RaceError(f"{self._title} ended with status {status}:\n{tail}")
+        self._process.send_signal(signal.SIGSTOP)
+        return json.loads(line)
+
+
+def race(
+    case: Case,
+    runtimes: Sequence[str],
+    threads: int,
+    rounds: int,
+    seconds: float,
+    progress: Callable[[str], None],
+) -> dict[str, Result]:
+    with ExitStack() as stack:
+        files = CaseFiles(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bench"))))
+        progress("saving the model")
+        files.write(case, with_onnx=any(RUNTIMES[name].reads_onnx for name in runtimes))
+
+        workers, results = {}, {}
+        for name in runtimes:
+            progress(f"setting up {RUNTIMES[name].title}")
+            workers[name] = stack.enter_context(closing(Worker(name, files, threads)))
+            results[name] = workers[name].wait_until_ready()
+
+        progress(f"timing {rounds} rounds")
+        for index in range(rounds):
+            first = index % len(runtimes)
+            for name in [*runtimes[first:], *runtimes[:first]]:
+                workers[name].run_round(seconds, results[name])
+        return results
+
+
+def _environment(runtime: str, scratch: Path, threads: int) -> dict[str, str]:
+    environment = {
+        **os.environ,
+        "OMP_NUM_THREADS": str(threads),
+        "OPENBLAS_NUM_THREADS": "1",  # NumPy only carries data
+        "ORT_DISABLE_TELEMETRY": "1",
+        # An empty cache for torch.compile, which keeps precompiled headers under TMPDIR.
+        "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor"),
+        "TMPDIR": str(scratch),
+    }
+    if runtime != "tilework":
+        # PyTorch allocates in every op. With these, glibc keeps freed pages as tcmalloc would.
+        environment["MALLOC_MMAP_MAX_"] = "0"
+        environment["MALLOC_TRIM_THRESHOLD_"] = str(2**32)
+    return environment
