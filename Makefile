@@ -1,0 +1,92 @@
+# Each target installs what it needs into a virtual environment in this folder, then builds.
+PYTHON ?= python3
+ARGS ?=
+
+VENV := .venv
+BENCH_VENV := .venv-bench
+BUILD := build/release
+BIN := $(CURDIR)/$(VENV)/bin
+IN_VENV := PATH="$(BIN):$$PATH"
+C_FILES = $(shell find include src python tests bench examples -name '*.[ch]')
+
+.PHONY: help build demo test test-sanitize test-neon test-wheel bench lint format clean
+.NOTPARALLEL: # two pips must not write to one environment
+
+help:
+	@echo 'make demo           classify a photograph with ResNet-50 (ARGS=photo.jpg for your own)'
+	@echo 'make test           run the C and Python tests (ARGS go to pytest)'
+	@echo 'make bench          race other CPU runtimes (ARGS=--help lists the options)'
+	@echo 'make build          only build; $(VENV)/bin/python then imports Tilework'
+	@echo 'make test-sanitize  run the C tests under ASan and UBSan'
+	@echo 'make test-neon      run the C tests for 64-bit Arm under qemu-user'
+	@echo 'make test-wheel     build a wheel into dist/ and try it in a new environment'
+	@echo 'make lint           run the linters and the type checker; make format fixes layout'
+	@echo 'make clean          remove the builds and the environments'
+
+# $(call compile,FOLDER,CONFIGURE_OPTIONS,BUILD_OPTIONS). Ninja works out what is stale.
+define compile
+@$(IN_VENV) cmake -B $(1) -G Ninja --log-level=WARNING -DTILEWORK_TESTS=ON $(2) $(CMAKE_FLAGS)
+@$(IN_VENV) cmake --build $(1) $(3)
+endef
+CTEST = $(IN_VENV) ctest --output-on-failure --no-tests=error --test-dir
+WITH_PYTHON := -DTILEWORK_PYTHON=ON -DPython_EXECUTABLE="$(BIN)/python"
+
+build: $(VENV)/build.installed
+	$(call compile,$(BUILD),$(WITH_PYTHON),--target _C)
+
+demo: build $(VENV)/demo.installed
+	@$(VENV)/bin/python examples/classify_photo.py $(ARGS)
+
+test: build $(VENV)/test.installed
+	@$(IN_VENV) cmake --build $(BUILD)
+	@$(CTEST) $(BUILD)
+	@$(IN_VENV) TILEWORK_TEST_BUILD=$(BUILD) python -m pytest -q $(ARGS)
+
+test-sanitize: $(VENV)/build.installed
+	$(call compile,build/sanitize,-DTILEWORK_SANITIZE=ON -DCMAKE_C_FLAGS=-O1 -DCMAKE_BUILD_TYPE=Debug)
+	@$(CTEST) build/sanitize
+
+test-neon: $(VENV)/build.installed
+	$(call compile,build/aarch64,--toolchain cmake/aarch64.cmake)
+	@$(CTEST) build/aarch64
+
+test-wheel: $(VENV)/test.installed
+	@$(IN_VENV) tools/check_wheel.sh
+
+bench: build $(BENCH_VENV)/bench.installed
+	@$(BENCH_VENV)/bin/python -m bench $(ARGS)
+
+lint: build $(VENV)/lint.installed
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	@$(VENV)/bin/clang-format --dry-run --Werror $(C_FILES)
+	$(VENV)/bin/python tools/clang_tidy.py $(BUILD)
+
+format: $(VENV)/lint.installed
+	$(VENV)/bin/ruff format
+	@$(VENV)/bin/clang-format -i $(C_FILES)
+
+clean:
+	rm -rf build dist $(VENV) $(BENCH_VENV) python/tilework/*.so
+
+# A .pth file lets an environment import the packages from this checkout.
+$(VENV)/created $(BENCH_VENV)/created:
+	@PYTHON="$(PYTHON)" CC="$(CC)" tools/check_prerequisites.sh
+	@echo "Creating $(@D)"
+	@$(PYTHON) -m venv $(@D)
+	@site=$$($(@D)/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))') && \
+	    echo "$(CURDIR)/python" > "$$site/tilework.pth"
+	@touch $@
+
+define install
+@echo "Installing requirements/$*.txt into $(@D); the first time takes a few minutes"
+@$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -r requirements/$*.txt
+@touch $@
+endef
+
+$(VENV)/%.installed: $(VENV)/created $(wildcard requirements/*.txt)
+	$(install)
+
+$(BENCH_VENV)/%.installed: $(BENCH_VENV)/created requirements/bench.txt
+	$(install)

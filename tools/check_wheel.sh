@@ -1,0 +1,36 @@
+#!/bin/sh
+# Builds a wheel into dist/, installs it into a new environment outside the checkout, and uses it.
+set -eu
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+rm -f dist/tilework-*.whl
+python -m pip wheel --quiet --no-deps --wheel-dir dist .
+python -m venv "$scratch/venv"
+# The constraints give the PyTorch that the other tests use.
+"$scratch/venv/bin/pip" install --quiet --constraint requirements/run.txt pytest dist/tilework-*abi3*.whl
+
+cat > "$scratch/test_wheel.py" <<'PYTHON'
+import sys
+from importlib import metadata
+
+import forge
+import tilework
+import torch
+import ttnn
+
+
+def test_the_packages_come_from_the_wheel():
+    assert all(package.__file__.startswith(sys.prefix) for package in (forge, tilework, ttnn))
+    assert metadata.version("tilework") == tilework.__version__
+
+
+def test_a_model_compiles_and_the_plugin_is_found(record_forge_property):
+    record_forge_property("model_name", "convolution")
+    model, inputs = torch.nn.Conv2d(3, 8, 3).eval(), [torch.randn(1, 3, 9, 9)]
+    (expected,), (actual,) = forge.verify.verify(inputs, model, forge.compile(model, inputs))
+    torch.testing.assert_close(actual, expected)
+PYTHON
+cd "$scratch"
+PYTHONPATH='' venv/bin/python -m pytest -q test_wheel.py
