@@ -85,8 +85,8 @@ class Difference:
         scale = self.pcc * float(got.std(correction=0)) / spread
         if abs(scale - 1) <= limit and abs(float((got - want).mean())) <= limit * spread:
             return None
-        shift = float(got.mean() - scale * want.mean()) * self.largest
-        return f"the values are scaled or shifted: about {scale:.3g} * expected {shift:+.3g}"
+        shift = round(float(got.mean() - scale * want.mean()), 6) * self.largest
+        return f"the values are scaled or shifted: about {scale:.3g} * expected {shift:+z.3g}"
 
     def outliers(self) -> str | None:
         """Describes errors that are too few for a correlation to notice."""
