@@ -9,7 +9,7 @@ typedef struct tw_dtype_traits {
     int bits; /* per value, without a shared exponent */
     bool is_float;
     bool is_block;    /* TW_BLOCK_GROUP values share an exponent */
-    int64_t min, max; /* of an integer format */
+    int64_t min, max; /* the integers that convert to this format without wrapping */
 
     /* Convert `count` values that lie `step` apart. Block formats have none of these; integer
      * formats convert to and from int64, and the others to and from float. */

@@ -1,0 +1,191 @@
+#include "base/cpu.h"
+
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+#if defined(__APPLE__)
+#include <sys/sysctl.h>
+#endif
+
+#include "base/numbers.h"
+#include "tilework/base.h"
+
+static const char *const isa_names[TW_ISA_COUNT] = {"scalar", "neon", "avx2", "avx512"};
+
+const char *tw_isa_name(tw_isa isa)
+{
+    return isa_names[isa];
+}
+
+tw_isa tw_isa_from_name(const char *name)
+{
+    tw_isa isa = TW_ISA_SCALAR;
+    while (isa < TW_ISA_COUNT && strcmp(name, isa_names[isa]) != 0)
+        isa++;
+    return isa;
+}
+
+bool tw_cpu_supports(tw_isa isa)
+{
+#if defined(__x86_64__)
+    /* These also ask whether the operating system saves the registers. */
+    if (isa == TW_ISA_AVX2)
+        return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (isa == TW_ISA_AVX512)
+        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+               __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+#elif defined(__aarch64__)
+    if (isa == TW_ISA_NEON)
+        return true;
+#endif
+    return isa == TW_ISA_SCALAR;
+}
+
+#if defined(__linux__)
+
+/* Empty if the file cannot be read. */
+static void read_text(const char *folder, const char *name, char *text, size_t size)
+{
+    char path[1024];
+    (void)snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    text[file ? fread(text, 1, size - 1, file) : 0] = '\0';
+    if (file)
+        (void)fclose(file);
+}
+
+/* The number that a file starts with, or `otherwise`. */
+static int64_t read_number(const char *folder, const char *name, int64_t otherwise)
+{
+    char text[64], *end;
+    read_text(folder, name, text, sizeof text);
+    int64_t number = strtoll(text, &end, 10);
+    return end == text ? otherwise : number;
+}
+
+static int64_t physical_cores(void)
+{
+    cpu_set_t allowed, cores;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return sysconf(_SC_NPROCESSORS_ONLN);
+    CPU_ZERO(&cores);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (!CPU_ISSET(cpu, &allowed))
+            continue;
+        char folder[64];
+        (void)snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu%d/topology", cpu);
+        CPU_SET(read_number(folder, "thread_siblings_list", cpu), &cores);
+    }
+    return CPU_COUNT(&cores);
+}
+
+static int64_t cores_in_quota(int64_t quota, int64_t period)
+{
+    return quota > 0 && period > 0 ? quota / period : TW_MAX_THREADS;
+}
+
+/* The tightest quota of our cgroup and its ancestors. */
+static int64_t quota_cores(void)
+{
+    const char *version1 = "/sys/fs/cgroup/cpu", *root = "/sys/fs/cgroup";
+    int64_t cores = cores_in_quota(read_number(version1, "cpu.cfs_quota_us", 0),
+                                   read_number(version1, "cpu.cfs_period_us", 0));
+    char text[2048], folder[768];
+    read_text("/proc/self", "cgroup", text, sizeof text);
+    const char *entry = strstr(text, "0::/"), *path = entry ? entry + 3 : "";
+    (void)snprintf(folder, sizeof folder, "%s%.*s", root, (int)strcspn(path, "\n"), path);
+    for (; strlen(folder) >= strlen(root); *strrchr(folder, '/') = '\0') {
+        char *period;
+        read_text(folder, "cpu.max", text, sizeof text);
+        int64_t quota = strtoll(text, &period, 10);
+        cores = tw_min(cores, cores_in_quota(quota, strtoll(period, NULL, 10)));
+    }
+    return cores;
+}
+
+static int64_t usable_cores(void)
+{
+    return tw_min(physical_cores(), quota_cores());
+}
+
+static int64_t l2_bytes(void)
+{
+    return 1024 * read_number("/sys/devices/system/cpu/cpu0/cache/index2", "size", 0);
+}
+
+#elif defined(__APPLE__)
+
+static int64_t system_number(const char *name)
+{
+    int64_t number = 0;
+    size_t size = sizeof number;
+    return sysctlbyname(name, &number, &size, NULL, 0) == 0 ? number : 0;
+}
+
+/* Efficiency cores would hold up every barrier. */
+static int64_t usable_cores(void)
+{
+    int64_t fast = system_number("hw.perflevel0.physicalcpu");
+    return fast ? fast : system_number("hw.physicalcpu");
+}
+
+static int64_t l2_bytes(void)
+{
+    return system_number("hw.l2cachesize");
+}
+
+#else
+#error "Tilework is written for Linux and macOS"
+#endif
+
+int tw_cpu_usable_cores(void)
+{
+    return (int)tw_clamp(usable_cores(), 1, TW_MAX_THREADS);
+}
+
+int64_t tw_cpu_l2_bytes(void)
+{
+    static _Atomic int64_t known;
+    /* A cache above this range is shared between cores. */
+    if (!known)
+        known = tw_clamp(l2_bytes(), 256 << 10, 2 << 20);
+    return known;
+}
+
+uint64_t tw_cpu_flush_denormals(void)
+{
+    uint64_t mode = 0;
+#if defined(__x86_64__)
+    mode = _mm_getcsr();
+    tw_cpu_restore_float_mode(mode | 0x8040); /* FTZ and DAZ */
+#elif defined(__aarch64__)
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    tw_cpu_restore_float_mode(mode | 1u << 24); /* FZ */
+#endif
+    return mode;
+}
+
+void tw_cpu_restore_float_mode(uint64_t mode)
+{
+#if defined(__x86_64__)
+    _mm_setcsr((unsigned)mode);
+#elif defined(__aarch64__)
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+#else
+    (void)mode;
+#endif
+}
+
+double tw_seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
