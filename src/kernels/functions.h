@@ -59,7 +59,8 @@ typedef enum tw_fn {
 
 #define TW_FN_MAX_ARITY 3
 
-/* Takes `count` floats or int64s from each operand. `result` may be one of the operands. */
+/* Takes `count` floats or int64s from each of TW_FN_MAX_ARITY operands; repeat one for those that
+ * the function does not use. `result` may be an operand. */
 typedef void tw_map(int64_t count, const void *const *operands, void *result);
 
 typedef struct tw_function {

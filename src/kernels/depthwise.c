@@ -1,0 +1,154 @@
+/* Depthwise convolution, vectorised over channels. */
+#include "kernels/sums.h"
+
+enum {
+    PIXELS = 4,
+    VECTORS = TW_DEPTHWISE_VECTORS,
+};
+
+typedef struct window {
+    int64_t width, stride;
+} window;
+
+typedef tw_vf block_sums[PIXELS][VECTORS];
+
+/* A few neighbouring output pixels, by `vectors` vectors of which the last has `count` channels. */
+typedef struct block {
+    int64_t x, channel, count;
+    int vectors;
+    bool at_edge; /* some of its taps fall on padding, or some of its pixels past the row */
+} block;
+
+TW_INLINE int64_t channels_in(block at, int v)
+{
+    return v + 1 < at.vectors ? TW_LANES : at.count;
+}
+
+TW_INLINE bool is_padding(const tw_depthwise_row *row, block at, int64_t column)
+{
+    return at.at_edge && (uint64_t)column >= (uint64_t)row->input_width;
+}
+
+/* For a window known at compile time: loads each input once, for every pixel that it counts in. */
+TW_INLINE void add_row_sharing_loads(const tw_depthwise_row *row, window shape, block at,
+                                     const float *input, const float *weights, block_sums sums)
+{
+    int64_t first = at.x * shape.stride - row->pad_before;
+    TW_UNROLL
+    for (int64_t j = 0; j < (PIXELS - 1) * shape.stride + shape.width; j++) {
+        if (is_padding(row, at, first + j))
+            continue;
+        TW_UNROLL
+        for (int v = 0; v < at.vectors; v++) {
+            int64_t count = channels_in(at, v);
+            tw_vf x = tw_vf_load_up_to(input + (first + j) * row->pixel_step + v * TW_LANES, count);
+            TW_UNROLL
+            for (int p = 0; p < PIXELS; p++) {
+                int64_t tap = j - p * shape.stride;
+                if (tap >= 0 && tap < shape.width) {
+                    tw_vf w = tw_vf_load(weights + (tap * VECTORS + v) * TW_LANES);
+                    sums[p][v] = tw_vf_fma(x, w, sums[p][v]);
+                }
+            }
+        }
+    }
+}
+
+TW_INLINE void add_row_of_any_window(const tw_depthwise_row *row, block at, const float *input,
+                                     const float *weights, block_sums sums)
+{
+    for (int64_t tap = 0; tap < row->window_width; tap++) {
+        TW_UNROLL
+        for (int p = 0; p < PIXELS; p++) {
+            int64_t column = (at.x + p) * row->stride + tap * row->dilation - row->pad_before;
+            if (is_padding(row, at, column))
+                continue;
+            TW_UNROLL
+            for (int v = 0; v < at.vectors; v++) {
+                tw_vf x = tw_vf_load_up_to(input + column * row->pixel_step + v * TW_LANES,
+                                           channels_in(at, v));
+                sums[p][v] =
+                    tw_vf_fma(x, tw_vf_load(weights + (tap * VECTORS + v) * TW_LANES), sums[p][v]);
+            }
+        }
+    }
+}
+
+/* A `shape` of no width stands for any window. */
+TW_INLINE void convolve_block(const tw_depthwise_row *row, window shape, block at,
+                              const float *weights)
+{
+    block_sums sums;
+    TW_UNROLL
+    for (int v = 0; v < at.vectors; v++) {
+        tw_vf bias = load_bias(&row->sums, at.channel + v * TW_LANES, channels_in(at, v));
+        TW_UNROLL
+        for (int p = 0; p < PIXELS; p++)
+            sums[p][v] = bias;
+    }
+    const float *input = row->input + at.channel;
+    for (int64_t y = 0; y < row->window_rows; y++) {
+        const float *taps = weights + y * row->window_width * VECTORS * TW_LANES;
+        if (shape.width)
+            add_row_sharing_loads(row, shape, at, input + y * row->row_step, taps, sums);
+        else
+            add_row_of_any_window(row, at, input + y * row->row_step, taps, sums);
+    }
+    TW_UNROLL
+    for (int p = 0; p < PIXELS; p++) {
+        if (at.at_edge && at.x + p >= row->output_width)
+            break;
+        TW_UNROLL
+        for (int v = 0; v < at.vectors; v++) {
+            int64_t column = at.channel + v * TW_LANES, count = channels_in(at, v);
+            if (row->sums.addend)
+                sums[p][v] += load_addend(&row->sums, at.x + p, column, count);
+            store_sum(&row->sums, at.x + p, column, count, sums[p][v]);
+        }
+    }
+}
+
+TW_INLINE void convolve_pixels(const tw_depthwise_row *row, window shape, int64_t x, bool at_edge)
+{
+    const float *weights = row->weights;
+    int64_t channel = 0;
+    for (; channel + VECTORS * TW_LANES <= row->channels; channel += VECTORS * TW_LANES) {
+        convolve_block(row, shape, (block){x, channel, TW_LANES, VECTORS, at_edge}, weights);
+        weights += row->panel_step;
+    }
+    if (channel + TW_LANES <= row->channels) {
+        convolve_block(row, shape, (block){x, channel, TW_LANES, 1, at_edge}, weights);
+        channel += TW_LANES;
+        weights += TW_LANES;
+    }
+    if (channel < row->channels)
+        convolve_block(row, shape, (block){x, channel, row->channels % TW_LANES, 1, true}, weights);
+}
+
+TW_INLINE void convolve_row(const tw_depthwise_row *given, window shape)
+{
+    const tw_depthwise_row row = *given; /* a copy, which the stores cannot alias */
+    int64_t reach = (PIXELS - 1) * row.stride + (row.window_width - 1) * row.dilation;
+    for (int64_t x = 0; x < row.output_width; x += PIXELS) {
+        int64_t first = x * row.stride - row.pad_before;
+        if (first >= 0 && first + reach < row.input_width && x + PIXELS <= row.output_width)
+            convolve_pixels(&row, shape, x, false);
+        else
+            convolve_pixels(&row, shape, x, true);
+    }
+}
+
+void PER_ISA(tw_depthwise)(const tw_depthwise_row *row)
+{
+    int64_t width = row->dilation == 1 ? row->window_width : 0;
+    if (width == 3 && row->stride == 1)
+        convolve_row(row, (window){3, 1});
+    else if (width == 3 && row->stride == 2)
+        convolve_row(row, (window){3, 2});
+    else if (width == 5 && row->stride == 1)
+        convolve_row(row, (window){5, 1});
+    else if (width == 7 && row->stride == 1)
+        convolve_row(row, (window){7, 1});
+    else
+        convolve_row(row, (window){0, 0});
+}

@@ -1,0 +1,73 @@
+/* Vector code on plain arrays. Every file here but dispatch.c is compiled once per instruction set.
+ * No kernel needs alignment or touches memory past the elements that it is given. */
+#ifndef TW_KERNELS_KERNELS_H
+#define TW_KERNELS_KERNELS_H
+
+#include "base/cpu.h"
+#include "kernels/functions.h"
+
+/* Rows of one register tile. */
+#define TW_GEMM_TILE_ROWS 6
+/* Vectors of channels in one panel of depthwise weights. */
+#define TW_DEPTHWISE_VECTORS 2
+
+/* How sums start and end: result = clamp(bias + addend + products, low, high). */
+typedef struct tw_sums {
+    const float *bias;   /* one per column; may be NULL */
+    const float *addend; /* may be NULL, or `result` itself */
+    float *result;
+    int64_t addend_step, result_step; /* between rows or pixels */
+    float low, high;
+} tw_sums;
+
+/* The values of a row that a product sums over: outer * inner runs of `length` adjacent floats. */
+typedef struct tw_depth {
+    int64_t outer, outer_step, inner, inner_step, length;
+} tw_depth;
+
+/* Some rows times one panel of packed weights. */
+typedef struct tw_gemm_panel {
+    const float *input;
+    const int64_t *row_starts; /* in `input` */
+    int64_t rows, columns;
+    tw_depth depth;
+    const float *weights; /* for each step of the depth, `columns` padded to whole vectors */
+    tw_sums sums;
+    const void *prefetch; /* as many bytes as these weights have are fetched from here meanwhile */
+} tw_gemm_panel;
+
+/* One row of output pixels, channels last. */
+typedef struct tw_depthwise_row {
+    const float *input;   /* pixel 0 of the first row under the window */
+    const float *weights; /* panels of [window_rows, window_width, TW_DEPTHWISE_VECTORS vectors] */
+    int64_t panel_step;
+    int64_t row_step, pixel_step, input_width;
+    int64_t window_rows, window_width, stride, dilation, pad_before;
+    int64_t output_width, channels;
+    tw_sums sums;
+} tw_depthwise_row;
+
+/* One output pixel, channels last. */
+typedef struct tw_pool_window {
+    const float *input;
+    int64_t rows, row_step, columns, column_step, channels;
+    float divisor; /* of an average */
+    float *result;
+} tw_pool_window;
+
+typedef struct tw_kernels {
+    int64_t lanes;         /* floats in a vector */
+    int64_t panel_columns; /* the most that one tw_gemm_panel takes */
+    const tw_function *functions;
+    void (*gemm)(const tw_gemm_panel *panel);
+    void (*depthwise)(const tw_depthwise_row *row);
+    void (*max_pool)(const tw_pool_window *window);
+    void (*average_pool)(const tw_pool_window *window);
+    /* `y` may be `x`. */
+    void (*softmax)(int64_t count, const float *x, float *y, bool take_log);
+} tw_kernels;
+
+/* `isa` must be one that this CPU supports. */
+const tw_kernels *tw_kernels_for(tw_isa isa);
+
+#endif

@@ -1,0 +1,23 @@
+/* What the files of one instruction set share. */
+#ifndef TW_KERNELS_PER_ISA_H
+#define TW_KERNELS_PER_ISA_H
+
+#include "kernels/kernels.h"
+#include "kernels/vec.h"
+
+/* PER_ISA(tw_gemm) is tw_gemm_avx2 in the AVX2 build. */
+#define PER_ISA(name) PER_ISA_EXPAND(name, TW_ISA)
+#define PER_ISA_EXPAND(name, isa) PER_ISA_JOIN(name, isa)
+#define PER_ISA_JOIN(name, isa) name##_##isa
+
+/* A tile of sums, a row of weights and one input value fill the registers. */
+#define PANEL_VECTORS (TW_REGISTERS == 32 ? 4 : 2)
+
+extern const tw_function PER_ISA(tw_functions)[TW_FN_COUNT];
+void PER_ISA(tw_gemm)(const tw_gemm_panel *panel);
+void PER_ISA(tw_depthwise)(const tw_depthwise_row *row);
+void PER_ISA(tw_max_pool)(const tw_pool_window *window);
+void PER_ISA(tw_average_pool)(const tw_pool_window *window);
+void PER_ISA(tw_softmax)(int64_t count, const float *x, float *y, bool take_log);
+
+#endif

@@ -1,0 +1,12 @@
+#include "kernels/per_isa.h"
+
+const tw_kernels PER_ISA(tw_table) = {
+    .lanes = TW_LANES,
+    .panel_columns = PANEL_VECTORS * TW_LANES,
+    .functions = PER_ISA(tw_functions),
+    .gemm = PER_ISA(tw_gemm),
+    .depthwise = PER_ISA(tw_depthwise),
+    .max_pool = PER_ISA(tw_max_pool),
+    .average_pool = PER_ISA(tw_average_pool),
+    .softmax = PER_ISA(tw_softmax),
+};
