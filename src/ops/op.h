@@ -20,7 +20,8 @@ typedef struct tw_op_def {
     size_t params_size; /* parameters hold no pointers, so that graphs can copy and compare them */
     int min_inputs, max_inputs;
     int output_count;
-    bool is_random; /* never folded or merged */
+    bool is_random;       /* never folded or merged */
+    bool writes_in_order; /* whole rows at a time, so a block format needs no float32 between */
 
     /* Sees only dtypes and shapes, and makes every check. */
     tw_status (*infer)(const tw_op_args *args, tw_type *outputs, tw_error *err);
@@ -33,7 +34,8 @@ typedef struct tw_op_def {
     void (*plan)(tw_schedule *schedule, const tw_op_args *args, const tw_view *outputs);
 
     /* Optional: where input `index` would have to lie for the op not to move it. */
-    bool (*place_input)(const tw_op_args *args, int index, const tw_view *output, tw_view *out_view);
+    bool (*place_input)(const tw_op_args *args, int index, const tw_view *output,
+                        tw_view *out_view);
 
     /* Optional: rewrites `params` for operands whose axis i has moved to new_axis[i]. The result
      * has its axes moved the same way. */
@@ -53,5 +55,10 @@ TW_MUST_USE tw_status tw_op_infer(const tw_op_def *op, const tw_op_args *args, t
  * output in a block format must be a whole tensor, not a slice of one. */
 TW_MUST_USE tw_status tw_op_run(const tw_op_def *op, const tw_op_args *args, const tw_view *outputs,
                                 tw_error *err);
+
+/* For use by primitives. The first is the `move_axes` of one whose parameters name no axis. */
+void tw_op_names_no_axis(void *params, const int64_t *new_axis, int64_t rank);
+TW_MUST_USE tw_status tw_op_check_axis(int64_t axis, const tw_shape *shape, tw_error *err);
+TW_MUST_USE tw_status tw_op_check_float(const char *role, tw_dtype dtype, tw_error *err);
 
 #endif

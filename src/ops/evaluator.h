@@ -1,0 +1,28 @@
+/* Evaluates an expression on blocks of values, in a thread's scratch memory. */
+#ifndef TW_OPS_EVALUATOR_H
+#define TW_OPS_EVALUATOR_H
+
+#include "kernels/kernels.h"
+#include "ops/expr.h"
+#include "tensor/block.h"
+
+typedef struct tw_evaluator {
+    const tw_expr *expr;
+    const tw_function *functions;
+    tw_domain domain;
+    void *buffers[TW_EXPR_REGISTERS];
+} tw_evaluator;
+
+size_t tw_evaluator_scratch_bytes(const tw_expr *expr);
+
+/* No block will have more than `largest` values, which is at most TW_BLOCK_VALUES. */
+void tw_evaluator_init(tw_evaluator *evaluator, const tw_expr *expr, const tw_kernels *kernels,
+                       void *scratch, int64_t largest);
+
+/* blocks[i] belongs to views[i]: the expression's inputs, then its output. */
+void tw_evaluator_run(const tw_evaluator *evaluator, const tw_view *views, const tw_block *blocks);
+
+/* Applies an expression of one input in place, to a block of any size. */
+void tw_evaluator_apply(const tw_evaluator *evaluator, const tw_view *view, tw_block block);
+
+#endif

@@ -1,0 +1,151 @@
+/* Maximum and average pooling, with fixed or adaptive windows. */
+#include "base/error.h"
+#include "base/numbers.h"
+#include "ops/staging.h"
+#include "ops/window.h"
+
+/* Lets threads share a pool whose result is a single pixel. */
+#define CHANNELS_PER_ITEM 256
+
+typedef struct pool_state {
+    tw_pool2d_params params;
+    int64_t is_adaptive;
+} pool_state;
+
+/* One axis of a window, and its factor in the divisor of an average. */
+typedef struct extent {
+    int64_t position, count, weight;
+} extent;
+
+static extent extent_of(const tw_call *call, int axis, int64_t index)
+{
+    const pool_state *state = call->state;
+    int64_t size = call->inputs[0].shape.dims[1 + axis];
+    if (state->is_adaptive) {
+        int64_t parts = call->outputs[0].shape.dims[1 + axis], first = index * size / parts;
+        int64_t count = tw_div_up((index + 1) * size, parts) - first;
+        return (extent){first, count, count};
+    }
+    const tw_window *window = &state->params.window;
+    tw_taps taps = tw_window_taps(window, axis, index, size);
+    int64_t to_padded_end =
+        size + window->pad_before[axis] + window->pad_after[axis] - index * window->stride[axis];
+    int64_t weight =
+        state->params.count_padding ? tw_min(window->size[axis], to_padded_end) : taps.count;
+    return (extent){taps.position, taps.count, weight};
+}
+
+static void pool_rows(const tw_call *call, int64_t begin, int64_t end)
+{
+    const tw_pool2d_params *params = &((const pool_state *)call->state)->params;
+    const tw_view *input = &call->inputs[0], *output = &call->outputs[0];
+    int64_t height = output->shape.dims[1], channels = output->shape.dims[3];
+    int64_t chunks = tw_div_up(channels, CHANNELS_PER_ITEM);
+    for (int64_t item = begin; item < end; item++) {
+        int64_t row = item / chunks, channel = item % chunks * CHANNELS_PER_ITEM;
+        extent down = extent_of(call, 0, row % height);
+        const float *top = tw_view_floats(input) + row / height * input->strides[0] +
+                           down.position * input->strides[1] + channel;
+        float *results = (float *)output->data + tw_view_locate(output, 2, row) + channel;
+        for (int64_t x = 0; x < output->shape.dims[2]; x++) {
+            extent along = extent_of(call, 1, x);
+            tw_pool_window window = {
+                .input = top + along.position * input->strides[2],
+                .rows = down.count,
+                .row_step = input->strides[1] * (down.count > 1 ? params->window.dilation[0] : 1),
+                .columns = along.count,
+                .column_step =
+                    input->strides[2] * (along.count > 1 ? params->window.dilation[1] : 1),
+                .channels = tw_min(CHANNELS_PER_ITEM, channels - channel),
+                .divisor = (float)(params->divisor ? params->divisor : down.weight * along.weight),
+                .result = results + x * output->strides[2],
+            };
+            (params->average ? call->kernels->average_pool : call->kernels->max_pool)(&window);
+        }
+    }
+}
+
+static const tw_task_def pool_task = {"pool", pool_rows};
+
+static void schedule_pool(tw_schedule *schedule, const pool_state *state, const tw_view *input,
+                          const tw_view *output)
+{
+    const int64_t *dims = output->shape.dims;
+    tw_view operands[2] = {tw_stage_input(schedule, input, input->shape)};
+    operands[1] = tw_stage_output(schedule, output, output->shape);
+    tw_task task = {
+        .def = &pool_task,
+        .items = dims[0] * dims[1] * tw_div_up(dims[3], CHANNELS_PER_ITEM),
+        .state = state,
+        .state_size = sizeof *state,
+        .operands = operands,
+        .input_count = 1,
+        .output_count = 1,
+    };
+    tw_schedule_add(schedule, &task);
+    tw_stage_finish(schedule, &operands[1], output);
+}
+
+static tw_status pool_infer(const tw_op_args *args, tw_type *outputs, tw_error *err)
+{
+    const tw_pool2d_params *params = args->params;
+    outputs[0].dtype = args->inputs[0].dtype;
+    TW_TRY(tw_op_check_float("input", outputs[0].dtype, err));
+    if (params->average && (params->window.dilation[0] != 1 || params->window.dilation[1] != 1))
+        return tw_fail(err, TW_ERR_UNSUPPORTED, "an average cannot be dilated");
+    return tw_window_output(&params->window, params->ceil_mode, &args->inputs[0].shape,
+                            &outputs[0].shape, err);
+}
+
+static void pool_plan(tw_schedule *schedule, const tw_op_args *args, const tw_view *outputs)
+{
+    pool_state state = {.params = *(const tw_pool2d_params *)args->params};
+    schedule_pool(schedule, &state, &args->inputs[0], &outputs[0]);
+}
+
+const tw_op_def tw_op_pool2d = {
+    .name = "pool2d",
+    .params_size = sizeof(tw_pool2d_params),
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .output_count = 1,
+    .infer = pool_infer,
+    .plan = pool_plan,
+};
+
+static tw_status adaptive_pool_infer(const tw_op_args *args, tw_type *outputs, tw_error *err)
+{
+    const tw_adaptive_pool2d_params *params = args->params;
+    const tw_shape *shape = &args->inputs[0].shape;
+    outputs[0] = tw_view_type(&args->inputs[0]);
+    TW_TRY(tw_op_check_float("input", outputs[0].dtype, err));
+    if (shape->rank != 4 || shape->dims[1] == 0 || shape->dims[2] == 0)
+        return tw_fail(err, TW_ERR_INVALID,
+                       "the input is %s, not [N, H, W, C] with at least one pixel",
+                       tw_shape_text(shape).text);
+    for (int axis = 0; axis < 2; axis++) {
+        if (params->output_size[axis] > INT64_MAX / 2 / shape->dims[1 + axis])
+            return tw_fail(err, TW_ERR_INVALID, "the output size is too large");
+        outputs[0].shape.dims[1 + axis] = params->output_size[axis];
+    }
+    return TW_OK;
+}
+
+static void adaptive_pool_plan(tw_schedule *schedule, const tw_op_args *args,
+                               const tw_view *outputs)
+{
+    const tw_adaptive_pool2d_params *params = args->params;
+    pool_state state = {.params = {.window.dilation = {1, 1}, .average = params->average != 0},
+                        .is_adaptive = true};
+    schedule_pool(schedule, &state, &args->inputs[0], &outputs[0]);
+}
+
+const tw_op_def tw_op_adaptive_pool2d = {
+    .name = "adaptive_pool2d",
+    .params_size = sizeof(tw_adaptive_pool2d_params),
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .output_count = 1,
+    .infer = adaptive_pool_infer,
+    .plan = adaptive_pool_plan,
+};

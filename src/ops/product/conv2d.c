@@ -1,0 +1,133 @@
+/* Convolution: its checks, the choice of method, and the general method. That is a matrix product
+ * whose rows are windows of the input, read where they lie. */
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "ops/product/product.h"
+#include "ops/window.h"
+
+static const tw_task_def pointwise_task = {"conv pointwise", tw_gemm_run,
+                                           .flushes_denormals = true};
+static const tw_task_def dense_task = {"conv dense", tw_gemm_run, .flushes_denormals = true};
+static const tw_task_def grouped_task = {"conv grouped", tw_gemm_run, .flushes_denormals = true};
+
+static tw_status conv2d_infer(const tw_op_args *args, tw_type *outputs, tw_error *err)
+{
+    const tw_conv2d_params *conv = args->params;
+    const tw_shape *weight = &args->inputs[TW_PRODUCT_WEIGHT].shape;
+    tw_shape shape;
+    TW_TRY(
+        tw_window_output(&conv->window, false, &args->inputs[TW_PRODUCT_INPUT].shape, &shape, err));
+    if (weight->rank != 4 || weight->dims[2] != conv->window.size[0] ||
+        weight->dims[3] != conv->window.size[1])
+        return tw_fail(err, TW_ERR_INVALID,
+                       "the weight is %s, not [O, I, %" PRId64 ", %" PRId64 "]",
+                       tw_shape_text(weight).text, conv->window.size[0], conv->window.size[1]);
+    int64_t channels = shape.dims[3], groups = conv->groups;
+    if (groups < 1 || groups > channels || channels % groups || weight->dims[0] % groups ||
+        weight->dims[1] != channels / groups)
+        return tw_fail(err, TW_ERR_INVALID,
+                       "a weight of %s in %" PRId64 " groups does not suit %" PRId64
+                       " input channels",
+                       tw_shape_text(weight).text, groups, channels);
+    shape.dims[3] = weight->dims[0];
+    return tw_product_infer(args, &shape, &outputs[0], err);
+}
+
+/* The copy costs a small part of the product, and leaves the kernel with no edges to look for. */
+static tw_view stage_padded(tw_schedule *schedule, const tw_view *input, const tw_window *window)
+{
+    tw_pad_params pad = {
+        .before = {0, window->pad_before[0], window->pad_before[1]},
+        .after = {0, window->pad_after[0], window->pad_after[1]},
+    };
+    tw_shape shape = input->shape;
+    for (int axis = 1; axis < 3; axis++)
+        shape.dims[axis] += pad.before[axis] + pad.after[axis];
+    if (tw_shape_equal(&shape, &input->shape))
+        return tw_stage_input(schedule, input, shape);
+    tw_view padded = tw_schedule_floats(schedule, shape);
+    tw_schedule_op(schedule, &tw_op_pad, &(tw_op_args){&pad, input, 1}, &padded);
+    return padded;
+}
+
+static tw_depth depth_of(const tw_view *input, const tw_window *window, int64_t group_channels)
+{
+    tw_depth depth = {
+        .outer = window->size[0],
+        .outer_step = window->size[0] > 1 ? input->strides[1] * window->dilation[0] : 0,
+        .inner = window->size[1],
+        .inner_step = window->size[1] > 1 ? input->strides[2] * window->dilation[1] : 0,
+        .length = group_channels,
+    };
+    if (depth.inner_step == depth.length) {
+        depth.length *= depth.inner;
+        depth.inner = 1;
+    }
+    return depth;
+}
+
+static void schedule_as_gemm(tw_schedule *schedule, const tw_op_args *args, const tw_view *output)
+{
+    const tw_conv2d_params *conv = args->params;
+    const tw_window *window = &conv->window;
+    const int64_t *dims = output->shape.dims;
+    int64_t groups = conv->groups, columns = dims[3] / groups;
+    int64_t group_channels = args->inputs[TW_PRODUCT_WEIGHT].shape.dims[1];
+
+    tw_view input = stage_padded(schedule, &args->inputs[TW_PRODUCT_INPUT], window);
+    tw_view weights =
+        tw_split_axes(&args->inputs[TW_PRODUCT_WEIGHT],
+                      TW_SHAPE(groups, columns, group_channels, window->size[0], window->size[1]));
+    weights = tw_view_permute(&weights, (int64_t[]){0, 1, 3, 4, 2});
+    tw_view operands[TW_PRODUCT_OPERANDS] = {input, tw_pack_for_gemm(schedule, &weights)};
+    tw_product_stage_ends(schedule, args, output,
+                          TW_SHAPE(dims[0] * dims[1] * dims[2], groups, columns), operands);
+    tw_view staged = operands[TW_PRODUCT_RESULT];
+    for (int i = TW_PRODUCT_RESIDUAL; i <= TW_PRODUCT_RESULT; i++)
+        operands[i] = tw_view_permute(&operands[i], (int64_t[]){1, 0, 2});
+
+    tw_view corners = tw_view_slice(&input, 1, 0, dims[1], window->stride[0]);
+    corners = tw_view_slice(&corners, 2, 0, dims[2], window->stride[1]);
+    tw_gemm gemm = {
+        .group_starts = {.shape = TW_SHAPE(groups), .strides = {group_channels}},
+        .row_starts = tw_geometry_of(&corners, 3),
+        .weight_groups = {.shape = TW_SHAPE(groups), .strides = {1}},
+        .depth = depth_of(&input, window, group_channels),
+        .bias_step = columns,
+        .finish = tw_finish_of(&conv->epilogue.activation),
+    };
+    bool is_pointwise = window->size[0] * window->size[1] == 1;
+    tw_schedule_gemm(schedule,
+                     groups > 1     ? &grouped_task
+                     : is_pointwise ? &pointwise_task
+                                    : &dense_task,
+                     &gemm, operands);
+    tw_stage_finish(schedule, &staged, output);
+}
+
+static void conv2d_plan(tw_schedule *schedule, const tw_op_args *args, const tw_view *outputs)
+{
+    const tw_conv2d_params *conv = args->params;
+    if (conv->groups > 1 && args->inputs[TW_PRODUCT_WEIGHT].shape.dims[1] == 1)
+        tw_schedule_depthwise(schedule, args, &outputs[0]);
+    else
+        schedule_as_gemm(schedule, args, &outputs[0]);
+}
+
+static int64_t conv2d_weight_channel_axis(int64_t weight_rank)
+{
+    (void)weight_rank;
+    return 0;
+}
+
+const tw_op_def tw_op_conv2d = {
+    .name = "conv2d",
+    .params_size = sizeof(tw_conv2d_params),
+    .min_inputs = 2,
+    .max_inputs = TW_PRODUCT_INPUT_COUNT,
+    .output_count = 1,
+    .infer = conv2d_infer,
+    .plan = conv2d_plan,
+    .weight_channel_axis = conv2d_weight_channel_axis,
+};

@@ -1,0 +1,77 @@
+#include "base/error.h"
+#include "base/numbers.h"
+#include "ops/product/product.h"
+
+static const tw_task_def matmul_task = {"matmul", tw_gemm_run, .flushes_denormals = true};
+
+static tw_shape batch_of(const tw_shape *shape)
+{
+    return tw_geometry_of(&(tw_view){.shape = *shape}, shape->rank - 2).shape;
+}
+
+static tw_status matmul_infer(const tw_op_args *args, tw_type *outputs, tw_error *err)
+{
+    const tw_shape *left = &args->inputs[TW_PRODUCT_INPUT].shape,
+                   *right = &args->inputs[TW_PRODUCT_WEIGHT].shape;
+    if (left->rank < 2 || right->rank < 2 || tw_shape_back(left, -1) != tw_shape_back(right, -2))
+        return tw_fail(err, TW_ERR_INVALID, "%s and %s are not [..., M, K] and [..., K, N]",
+                       tw_shape_text(left).text, tw_shape_text(right).text);
+    tw_shape shape = batch_of(left), right_batch = batch_of(right);
+    if (!tw_shape_broadcast(&shape, &right_batch, &shape))
+        return tw_fail(err, TW_ERR_INVALID, "the leading axes of %s and %s do not broadcast",
+                       tw_shape_text(left).text, tw_shape_text(right).text);
+    shape.dims[shape.rank++] = tw_shape_back(left, -2);
+    shape.dims[shape.rank++] = tw_shape_back(right, -1);
+    return tw_product_infer(args, &shape, &outputs[0], err);
+}
+
+static void matmul_plan(tw_schedule *schedule, const tw_op_args *args, const tw_view *outputs)
+{
+    const tw_view *left = &args->inputs[TW_PRODUCT_INPUT],
+                  *right = &args->inputs[TW_PRODUCT_WEIGHT];
+    int64_t depth = tw_shape_back(&left->shape, -1), columns = tw_shape_back(&right->shape, -1);
+    tw_shape batch = batch_of(&outputs[0].shape), right_batch = batch_of(&right->shape);
+    int64_t matrices = tw_shape_count(&right_batch);
+
+    tw_view operands[TW_PRODUCT_OPERANDS] = {tw_stage_input(schedule, left, left->shape)};
+    tw_view weights = tw_stage_reshape(schedule, right, TW_SHAPE(matrices, 1, 1, depth, columns));
+    weights = tw_view_permute(&weights, (int64_t[]){0, 4, 1, 2, 3});
+    operands[TW_PRODUCT_WEIGHT] = tw_pack_for_gemm(schedule, &weights);
+
+    tw_gemm gemm = {
+        .depth = {.outer = 1, .inner = 1, .length = depth},
+        .finish = tw_finish_of(&((const tw_epilogue *)args->params)->activation),
+    };
+    /* With one matrix of weights, the whole batch is rows of a single product. */
+    gemm.row_starts = tw_geometry_of(&operands[TW_PRODUCT_INPUT], left->shape.rank - 1);
+    if (matrices > 1) {
+        int64_t row_axis = left->shape.rank - 2;
+        gemm.row_starts = (tw_view){.shape = TW_SHAPE(left->shape.dims[row_axis]),
+                                    .strides = {gemm.row_starts.strides[row_axis]}};
+        tw_view starts = tw_geometry_of(&operands[TW_PRODUCT_INPUT], row_axis);
+        tw_view numbers = tw_view_dense(NULL, (tw_type){.shape = right_batch});
+        gemm.group_starts = tw_view_broadcast(&starts, &batch);
+        gemm.weight_groups = tw_view_broadcast(&numbers, &batch);
+    }
+    tw_shape shape = TW_SHAPE(tw_shape_count(&gemm.group_starts.shape),
+                              tw_shape_count(&gemm.row_starts.shape), columns);
+    tw_product_stage_ends(schedule, args, &outputs[0], shape, operands);
+    tw_schedule_gemm(schedule, &matmul_task, &gemm, operands);
+    tw_stage_finish(schedule, &operands[TW_PRODUCT_RESULT], &outputs[0]);
+}
+
+static int64_t matmul_weight_channel_axis(int64_t weight_rank)
+{
+    return weight_rank - 1;
+}
+
+const tw_op_def tw_op_matmul = {
+    .name = "matmul",
+    .params_size = sizeof(tw_epilogue),
+    .min_inputs = 2,
+    .max_inputs = TW_PRODUCT_INPUT_COUNT,
+    .output_count = 1,
+    .infer = matmul_infer,
+    .plan = matmul_plan,
+    .weight_channel_axis = matmul_weight_channel_axis,
+};

@@ -1,0 +1,242 @@
+/* Sums, means, products and extremes over any set of axes. */
+#include <math.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "ops/staging.h"
+#include "ops/walk.h"
+
+enum {
+    LANES = 256,       /* values combined at a time */
+    STRETCH = 64,      /* blocks in one subtotal; two levels keep long float sums accurate */
+    FEW_ITEMS = 32,    /* with fewer than this, a long reduction is cut into parts */
+    PART_BLOCKS = 256, /* the least that is worth a part */
+};
+
+/* With `across` set, an item is one result and the reduced axes are read in blocks. Otherwise an
+ * item is a block of results, and the reduced axes are stepped through one position at a time. */
+typedef struct reduce_state {
+    tw_walk kept, reduced;
+    tw_view positions; /* the reduced axes alone */
+    int64_t fn, domain, across;
+    int64_t steps, parts, part_step; /* parts lie `part_step` apart in the output */
+    double divisor;
+} reduce_state;
+
+typedef union lanes {
+    float floats[LANES];
+    int64_t ints[LANES];
+} lanes;
+
+typedef struct accumulator {
+    lanes total, subtotal, buffer;
+} accumulator;
+
+static void reset(const reduce_state *state, lanes *values, int64_t count)
+{
+    static const struct {
+        float real;
+        int64_t integer;
+    } identities[TW_FN_COUNT] = {
+        [TW_FN_MUL] = {1, 1},
+        [TW_FN_MAXIMUM] = {-INFINITY, INT64_MIN},
+        [TW_FN_MINIMUM] = {INFINITY, INT64_MAX},
+    };
+    if (state->domain == TW_INTS)
+        for (int64_t i = 0; i < count; i++)
+            values->ints[i] = identities[state->fn].integer;
+    else
+        for (int64_t i = 0; i < count; i++)
+            values->floats[i] = identities[state->fn].real;
+}
+
+static void combine(const tw_call *call, int64_t count, lanes *into, const void *values)
+{
+    const reduce_state *state = call->state;
+    const tw_function *function = &call->kernels->functions[state->fn];
+    (state->domain == TW_INTS ? function->ints : function->floats)(
+        count, (const void *[]){into, values, into}, into);
+}
+
+/* Combines steps first to end of the block that starts at `start` into sums->total. */
+static void accumulate(const tw_call *call, tw_block start, int64_t first, int64_t end,
+                       int64_t width, accumulator *sums)
+{
+    const reduce_state *state = call->state;
+    reset(state, &sums->total, width);
+    for (int64_t stretch = first; stretch < end; stretch += STRETCH) {
+        reset(state, &sums->subtotal, width);
+        for (int64_t step = stretch; step < tw_min(end, stretch + STRETCH); step++) {
+            tw_block block = start;
+            if (state->across)
+                tw_walk_blocks(&state->reduced, &state->positions, step, &block);
+            else
+                block.at = tw_view_locate(&state->positions, state->positions.shape.rank, step);
+            block.at += start.at;
+            combine(call, block.rows * block.columns, &sums->subtotal,
+                    tw_block_read(&call->inputs[0], &block, state->domain, &sums->buffer));
+        }
+        combine(call, width, &sums->total, &sums->subtotal);
+    }
+}
+
+static void reduce_items(const tw_call *call, int64_t begin, int64_t end)
+{
+    const reduce_state *state = call->state;
+    accumulator *sums = call->scratch;
+    for (int64_t item = begin; item < end; item++) {
+        int64_t part = item / state->kept.block_count;
+        tw_block blocks[2];
+        tw_walk_blocks(&state->kept, call->inputs, item % state->kept.block_count, blocks);
+        int64_t results = blocks[0].rows * blocks[0].columns;
+        int64_t width =
+            state->across ? state->reduced.block_rows * state->reduced.block_columns : results;
+        accumulate(call, blocks[0], state->steps * part / state->parts,
+                   state->steps * (part + 1) / state->parts, width, sums);
+        for (; width > results; width -= width / 2)
+            combine(call, width / 2, &sums->total,
+                    (char *)&sums->total + (width - width / 2) * tw_domain_size(state->domain));
+        if (state->divisor != 1)
+            for (int64_t i = 0; i < results; i++)
+                sums->total.floats[i] /= (float)state->divisor;
+        blocks[1].at += part * state->part_step;
+        tw_block_write(&call->outputs[0], &blocks[1], state->domain, &sums->total);
+    }
+}
+
+static const tw_task_def reduce_task = {"reduce", reduce_items};
+
+static bool is_reduced(int32_t axes, int64_t axis)
+{
+    return axes >> axis & 1;
+}
+
+static tw_status reduce_infer(const tw_op_args *args, tw_type *outputs, tw_error *err)
+{
+    const tw_reduce_params *params = args->params;
+    const tw_shape *shape = &args->inputs[0].shape;
+    bool is_extreme = params->fn == TW_FN_MAXIMUM || params->fn == TW_FN_MINIMUM;
+    if (!is_extreme && params->fn != TW_FN_ADD && params->fn != TW_FN_MUL)
+        return tw_fail(err, TW_ERR_INVALID, "only add, mul, maximum and minimum can reduce");
+    if (params->axes < 0 || params->axes >> shape->rank)
+        return tw_fail(err, TW_ERR_INVALID, "an axis is outside shape %s",
+                       tw_shape_text(shape).text);
+    if (params->mean)
+        TW_TRY(tw_op_check_float("result of a mean", params->dtype, err));
+    outputs[0] = (tw_type){params->dtype, *shape};
+    for (int64_t axis = 0; axis < shape->rank; axis++) {
+        if (!is_reduced(params->axes, axis))
+            continue;
+        if (is_extreme && shape->dims[axis] == 0)
+            return tw_fail(err, TW_ERR_INVALID, "axis %d of %s is empty and has no %s", (int)axis,
+                           tw_shape_text(shape).text, tw_function_of(params->fn)->name);
+        outputs[0].shape.dims[axis] = 1;
+    }
+    return TW_OK;
+}
+
+/* Reads along whichever axis lies closest in memory, if it is long enough to fill vectors. */
+static bool should_read_across(const tw_view *input, int32_t axes, int64_t results)
+{
+    int64_t closest = -1;
+    for (int64_t axis = 0; axis < input->shape.rank; axis++)
+        if (input->shape.dims[axis] > 1 &&
+            (closest < 0 || input->strides[axis] < input->strides[closest]))
+            closest = axis;
+    int64_t each = tw_shape_count(&input->shape) / results;
+    return closest >= 0 && each >= 32 && (is_reduced(axes, closest) || results < 8);
+}
+
+/* Fills in everything but the function, the domain and the divisor. */
+static void plan_steps(reduce_state *state, const tw_view *input, int32_t axes,
+                       const tw_view *output)
+{
+    tw_view starts = *input;
+    starts.shape = output->shape;
+    state->positions = (tw_view){0};
+    for (int64_t axis = 0; axis < input->shape.rank; axis++) {
+        if (!is_reduced(axes, axis))
+            continue;
+        state->positions.strides[state->positions.shape.rank] = input->strides[axis];
+        state->positions.shape.dims[state->positions.shape.rank++] = input->shape.dims[axis];
+    }
+    state->steps = tw_shape_count(&state->positions.shape);
+    tw_view_reshape(&state->positions, &TW_SHAPE(state->steps), &state->positions);
+    state->across = should_read_across(input, axes, tw_shape_count(&output->shape));
+    state->kept = tw_walk_plan((tw_view[]){starts, *output}, 2, state->across ? 1 : LANES);
+    if (state->across) {
+        state->reduced = tw_walk_plan(&state->positions, 1, LANES);
+        state->steps = state->reduced.block_count;
+    }
+    state->parts = 1;
+    state->part_step = 0;
+}
+
+static void add_task(tw_schedule *schedule, const reduce_state *state, const tw_view *input,
+                     const tw_view *output)
+{
+    tw_task task = {
+        .def = &reduce_task,
+        .items = state->parts * state->kept.block_count,
+        .state = state,
+        .state_size = sizeof *state,
+        .scratch_bytes = sizeof(accumulator),
+        .operands = (tw_view[]){*input, *output},
+        .input_count = 1,
+        .output_count = 1,
+    };
+    tw_schedule_add(schedule, &task);
+}
+
+static void reduce_plan(tw_schedule *schedule, const tw_op_args *args, const tw_view *outputs)
+{
+    const tw_reduce_params *params = args->params;
+    const tw_view *input = &args->inputs[0], *output = &outputs[0];
+    bool on_floats = tw_dtype_is_float(input->dtype) || tw_dtype_is_float(params->dtype);
+    int64_t results = tw_shape_count(&output->shape),
+            each = tw_shape_count(&input->shape) / results;
+    reduce_state state = {
+        .fn = params->fn, .domain = on_floats ? TW_FLOATS : TW_INTS, .divisor = 1};
+    plan_steps(&state, input, params->axes, output);
+
+    /* The number of parts follows from the shapes alone, so the threads do not change the sum. */
+    int64_t parts = tw_min(FEW_ITEMS / state.kept.block_count, state.steps / PART_BLOCKS);
+    tw_view partial;
+    if (parts > 1) {
+        /* Part p lies at index p of the first reduced axis. */
+        int axis = __builtin_ctz((unsigned)params->axes);
+        tw_type type = {on_floats ? TW_FLOAT32 : TW_INT64, output->shape};
+        type.shape.dims[axis] = parts;
+        partial = tw_schedule_buffer(schedule, TW_BUFFER_TEMPORARY, type);
+        tw_view first_part = tw_view_slice(&partial, axis, 0, 1, 1);
+        plan_steps(&state, input, params->axes, &first_part);
+        state.parts = parts;
+        state.part_step = partial.strides[axis];
+        add_task(schedule, &state, input, &partial);
+        input = &partial;
+        plan_steps(&state, input, params->axes, output);
+    }
+    state.divisor = params->mean ? (double)each : 1;
+    add_task(schedule, &state, input, output);
+}
+
+static void reduce_move_axes(void *params, const int64_t *new_axis, int64_t rank)
+{
+    tw_reduce_params *reduce = params;
+    int32_t moved = 0;
+    for (int64_t axis = 0; axis < rank; axis++)
+        moved |= is_reduced(reduce->axes, axis) << new_axis[axis];
+    reduce->axes = moved;
+}
+
+const tw_op_def tw_op_reduce = {
+    .name = "reduce",
+    .params_size = sizeof(tw_reduce_params),
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .output_count = 1,
+    .infer = reduce_infer,
+    .plan = reduce_plan,
+    .move_axes = reduce_move_axes,
+};

@@ -1,0 +1,112 @@
+#include "ops/walk.h"
+
+#include "base/numbers.h"
+
+/* The side of a block that is read across the grain: a few cache lines each way. */
+#define TRANSPOSE_SIDE 32
+
+/* Axes of more than one element, by falling stride. */
+static int64_t sort_axes(const tw_view *view, int64_t *axes)
+{
+    int64_t count = 0;
+    for (int64_t axis = 0; axis < view->shape.rank; axis++) {
+        if (view->shape.dims[axis] == 1)
+            continue;
+        int64_t at = count++;
+        for (; at > 0 && view->strides[axes[at - 1]] < view->strides[axis]; at--)
+            axes[at] = axes[at - 1];
+        axes[at] = axis;
+    }
+    return count;
+}
+
+/* Merges it with the previous axis if every view steps evenly across the two. */
+static void append_axis(tw_walk *walk, const tw_view *views, int64_t axis)
+{
+    int64_t size = views[0].shape.dims[axis];
+    bool merges = walk->rank > 0;
+    for (int64_t v = 0; v < walk->view_count && merges; v++)
+        merges = walk->strides[v][walk->rank - 1] == size * views[v].strides[axis];
+    if (!merges)
+        walk->dims[walk->rank++] = 1;
+    walk->dims[walk->rank - 1] *= size;
+    for (int64_t v = 0; v < walk->view_count; v++)
+        walk->strides[v][walk->rank - 1] = views[v].strides[axis];
+}
+
+static void swap(int64_t *a, int64_t *b)
+{
+    int64_t kept = *a;
+    *a = *b;
+    *b = kept;
+}
+
+static void swap_axes(tw_walk *walk, int64_t a, int64_t b)
+{
+    swap(&walk->dims[a], &walk->dims[b]);
+    for (int64_t v = 0; v < walk->view_count; v++)
+        swap(&walk->strides[v][a], &walk->strides[v][b]);
+}
+
+/* An axis along which a view that is scattered along the columns lies adjacent; otherwise -1. */
+static int64_t find_cross_grain(const tw_walk *walk)
+{
+    for (int64_t v = 0; v < walk->view_count; v++)
+        for (int64_t axis = 0; axis < walk->rank - 1; axis++)
+            if (walk->strides[v][axis] == 1 && walk->strides[v][walk->rank - 1] > 1)
+                return axis;
+    return -1;
+}
+
+tw_walk tw_walk_plan(const tw_view *views, int view_count, int64_t largest)
+{
+    tw_walk walk = {.view_count = view_count};
+    if (tw_shape_count(&views[0].shape) == 0)
+        return walk;
+    int64_t axes[TW_MAX_RANK], axis_count = sort_axes(&views[view_count - 1], axes);
+    for (int64_t i = 0; i < axis_count; i++)
+        append_axis(&walk, views, axes[i]);
+    while (walk.rank < 2) {
+        walk.dims[walk.rank++] = 1;
+        swap_axes(&walk, 0, walk.rank - 1);
+    }
+
+    int64_t widest = largest, cross_grain = find_cross_grain(&walk);
+    if (cross_grain >= 0) {
+        for (int64_t axis = cross_grain; axis < walk.rank - 2; axis++)
+            swap_axes(&walk, axis, axis + 1);
+        widest = tw_max(1, largest / TRANSPOSE_SIDE / walk.dims[walk.rank - 2]) * TRANSPOSE_SIDE;
+        widest = tw_min(widest, largest);
+    }
+    int64_t rows = walk.dims[walk.rank - 2], columns = walk.dims[walk.rank - 1];
+    walk.block_columns = tw_min(columns, widest);
+    walk.block_rows = tw_min(rows, largest / walk.block_columns);
+    walk.block_count = tw_div_up(rows, walk.block_rows) * tw_div_up(columns, walk.block_columns);
+    for (int64_t axis = 0; axis < walk.rank - 2; axis++)
+        walk.block_count *= walk.dims[axis];
+    return walk;
+}
+
+void tw_walk_blocks(const tw_walk *walk, const tw_view *views, int64_t index, tw_block *out_blocks)
+{
+    int64_t row_axis = walk->rank - 2, column_axis = walk->rank - 1, position[TW_MAX_RANK] = {0};
+    for (int64_t axis = column_axis; axis >= 0 && index; axis--) {
+        int64_t unit = axis == column_axis ? walk->block_columns
+                       : axis == row_axis  ? walk->block_rows
+                                           : 1;
+        int64_t count = tw_div_up(walk->dims[axis], unit);
+        position[axis] = index % count * unit;
+        index /= count;
+    }
+    for (int64_t v = 0; v < walk->view_count; v++) {
+        out_blocks[v] = (tw_block){
+            .at = views[v].offset,
+            .rows = tw_min(walk->block_rows, walk->dims[row_axis] - position[row_axis]),
+            .row_step = walk->strides[v][row_axis],
+            .columns = tw_min(walk->block_columns, walk->dims[column_axis] - position[column_axis]),
+            .step = walk->strides[v][column_axis],
+        };
+        for (int64_t axis = 0; axis < walk->rank; axis++)
+            out_blocks[v].at += position[axis] * walk->strides[v][axis];
+    }
+}

@@ -1,0 +1,19 @@
+/* Arithmetic of sliding windows. Axis 0 is the height and axis 1 the width. */
+#ifndef TW_OPS_WINDOW_H
+#define TW_OPS_WINDOW_H
+
+#include "ops/primitives.h"
+
+/* Checks the window against an [N, H, W, C] input. The result has the input's channels. */
+TW_MUST_USE tw_status tw_window_output(const tw_window *window, bool ceil_mode,
+                                       const tw_shape *input, tw_shape *out_shape, tw_error *err);
+
+/* The taps of one window that fall inside the input. */
+typedef struct tw_taps {
+    int64_t skipped, count;
+    int64_t position; /* in the input, of the first that is inside; 0 if none is */
+} tw_taps;
+
+tw_taps tw_window_taps(const tw_window *window, int axis, int64_t output_index, int64_t input_size);
+
+#endif

@@ -1,0 +1,184 @@
+/* Matmul and convolution against plain loops in double precision. */
+#include <math.h>
+
+#include "check.h"
+#include "support.h"
+
+static tw_dtype any_float(void)
+{
+    return pick(0, 4) ? TW_FLOAT32 : TW_BFLOAT16;
+}
+
+/* Adds a random bias, residual and activation to `sums` and to the call, then checks the call. */
+static void expect_product(const tw_op_def *op, tw_epilogue *params, tw_view *inputs,
+                           tw_shape shape, double *sums, int64_t depth)
+{
+    int64_t channels = tw_shape_back(&shape, -1), activation = pick(0, 3);
+    bool has_bias = pick(0, 1), has_residual = pick(0, 1);
+    if (has_bias)
+        inputs[TW_PRODUCT_BIAS] = random_tensor(any_float(), TW_SHAPE(channels));
+    if (has_residual)
+        inputs[TW_PRODUCT_RESIDUAL] = random_tensor(any_float(), shape);
+    const tw_expr activations[] = {{0},
+                                   tw_expr_of(TW_FN_RELU, 1, NULL),
+                                   tw_expr_of(TW_FN_CLAMP, 1, (double[]){-0.5, 1}),
+                                   tw_expr_of(TW_FN_LEAKY_RELU, 1, (double[]){0.25})};
+    *params = (tw_epilogue){activations[activation], TW_FLOAT32};
+    for (int64_t i = 0; i < tw_shape_count(&shape); i++) {
+        double x = sums[i] + (has_bias ? get(&inputs[TW_PRODUCT_BIAS], i % channels) : 0) +
+                   (has_residual ? get(&inputs[TW_PRODUCT_RESIDUAL], i) : 0);
+        sums[i] = (double[]){x, fmax(x, 0), fmin(fmax(x, -0.5), 1), x > 0 ? x : x / 4}[activation];
+    }
+    expect_values(op, &(tw_op_args){params, inputs, TW_PRODUCT_INPUT_COUNT}, sums,
+                  1e-6 + 2e-7 * (double)depth);
+    free_tensors();
+}
+
+static void expect_matmul(int64_t left_batch, int64_t right_batch, int64_t m, int64_t k, int64_t n)
+{
+    /* The two batches lie on different axes, so each operand is broadcast along the other's. */
+    tw_view inputs[TW_PRODUCT_INPUT_COUNT] = {
+        random_tensor(any_float(), TW_SHAPE(left_batch, 1, m, k))};
+    inputs[TW_PRODUCT_WEIGHT] = random_tensor(any_float(), TW_SHAPE(right_batch, k, n));
+    const double *a = values_of(&inputs[0]), *b = values_of(&inputs[1]);
+    tw_shape shape = TW_SHAPE(left_batch, right_batch, m, n);
+    double *sums = new_doubles(tw_shape_count(&shape));
+    for (int64_t i = 0; i < tw_shape_count(&shape); i++) {
+        int64_t column = i % n, row = i / n % m, right = i / n / m % right_batch,
+                left = i / n / m / right_batch;
+        sums[i] = 0;
+        for (int64_t j = 0; j < k; j++)
+            sums[i] += a[(left * m + row) * k + j] * b[(right * k + j) * n + column];
+    }
+    expect_product(&tw_op_matmul, &(tw_epilogue){0}, inputs, shape, sums, k);
+}
+
+static void matmul_of_every_tail(void)
+{
+    for (int64_t n = 0; n <= 130; n++)
+        expect_matmul(pick(1, 2), pick(1, 3), pick(0, 14), pick(0, 11), n);
+}
+
+static void matmul_past_the_block_sizes(void)
+{
+    expect_matmul(1, 1, 7, 4500, 70);
+    expect_matmul(1, 1, 500, 9, 20);
+    expect_matmul(1, 1, 3, 5, 2100);
+}
+
+typedef struct conv_case {
+    int64_t batch, height, width, groups, group_inputs, group_outputs;
+    tw_window window;
+} conv_case;
+
+static double window_sum(const conv_case *c, const double *image, const double *weights, int64_t oy,
+                         int64_t ox)
+{
+    const tw_window *w = &c->window;
+    double sum = 0;
+    for (int64_t tap = 0; tap < w->size[0] * w->size[1]; tap++) {
+        int64_t y = oy * w->stride[0] + tap / w->size[1] * w->dilation[0] - w->pad_before[0];
+        int64_t x = ox * w->stride[1] + tap % w->size[1] * w->dilation[1] - w->pad_before[1];
+        if (y < 0 || y >= c->height || x < 0 || x >= c->width)
+            continue;
+        for (int64_t i = 0; i < c->group_inputs; i++)
+            sum += image[(y * c->width + x) * c->groups * c->group_inputs + i] *
+                   weights[i * w->size[0] * w->size[1] + tap];
+    }
+    return sum;
+}
+
+static void expect_conv(conv_case c)
+{
+    const tw_window *w = &c.window;
+    int64_t channels = c.groups * c.group_inputs, outputs = c.groups * c.group_outputs;
+    int64_t depth = c.group_inputs * w->size[0] * w->size[1], size[2] = {c.height, c.width};
+    for (int i = 0; i < 2; i++)
+        size[i] =
+            (size[i] + w->pad_before[i] + w->pad_after[i] - (w->size[i] - 1) * w->dilation[i] - 1) /
+                w->stride[i] +
+            1;
+    tw_view inputs[TW_PRODUCT_INPUT_COUNT] = {
+        random_tensor(any_float(), TW_SHAPE(c.batch, c.height, c.width, channels))};
+    inputs[TW_PRODUCT_WEIGHT] =
+        random_tensor(any_float(), TW_SHAPE(outputs, c.group_inputs, w->size[0], w->size[1]));
+    const double *images = values_of(&inputs[0]), *weights = values_of(&inputs[1]);
+    tw_shape shape = TW_SHAPE(c.batch, size[0], size[1], outputs);
+    double *sums = new_doubles(tw_shape_count(&shape));
+    for (int64_t i = 0; i < tw_shape_count(&shape); i++) {
+        int64_t output = i % outputs, pixel = i / outputs, image = pixel / size[1] / size[0];
+        sums[i] = window_sum(&c,
+                             images + image * c.height * c.width * channels +
+                                 output / c.group_outputs * c.group_inputs,
+                             weights + output * depth, pixel / size[1] % size[0], pixel % size[1]);
+    }
+    tw_conv2d_params params = {.window = *w, .groups = c.groups};
+    expect_product(&tw_op_conv2d, &params.epilogue, inputs, shape, sums, depth);
+}
+
+static conv_case any_window(int64_t groups, int64_t group_inputs, int64_t group_outputs)
+{
+    conv_case c = {pick(1, 2), 0, 0, groups, group_inputs, group_outputs};
+    int64_t *sizes[] = {&c.height, &c.width};
+    for (int i = 0; i < 2; i++) {
+        c.window.size[i] = (int64_t[]){1, 2, 3, 3, 3, 5, 7}[pick(0, 3 + 3 * i)];
+        c.window.stride[i] = (int64_t[]){1, 1, 2, 2, 3}[pick(0, 4)];
+        c.window.dilation[i] = pick(0, 3) ? 1 : 2;
+        c.window.pad_before[i] = pick(0, 3);
+        c.window.pad_after[i] = pick(0, 2);
+        int64_t least = (c.window.size[i] - 1) * c.window.dilation[i] + 1 - c.window.pad_before[i] -
+                        c.window.pad_after[i];
+        *sizes[i] = (least > 1 ? least : 1) + pick(0, 3 + 9 * i);
+    }
+    return c;
+}
+
+static void dense_and_grouped_convolution(void)
+{
+    for (int i = 0; i < 60; i++)
+        expect_conv(any_window(1, pick(1, 9), pick(1, 70)));
+    for (int i = 0; i < 40; i++)
+        expect_conv(any_window(pick(2, 4), pick(2, 5), pick(1, 18)));
+    for (int i = 0; i < 30; i++)
+        expect_conv(any_window(pick(2, 11), 4, 4));
+    expect_conv(any_window(1, 700, 20));
+    expect_conv(any_window(2, 500, 9));
+}
+
+static void depthwise_convolution(void)
+{
+    for (int64_t channels = 2; channels < 70; channels++) {
+        expect_conv(any_window(channels, 1, 1));
+        expect_conv(any_window(channels, 1, channels < 12 ? pick(2, 3) : 1));
+    }
+}
+
+static void nan_survives_a_fused_relu(void)
+{
+    tw_view inputs[] = {random_tensor(TW_FLOAT32, TW_SHAPE(1, 1)),
+                        random_tensor(TW_FLOAT32, TW_SHAPE(1, 1))};
+    set(&inputs[0], 0, NAN);
+    tw_epilogue params = {tw_expr_of(TW_FN_RELU, 1, NULL), TW_FLOAT32};
+    expect_values(&tw_op_matmul, &(tw_op_args){&params, inputs, 2}, (double[]){NAN}, 0);
+    free_tensors();
+}
+
+static void mismatches_are_named(void)
+{
+    tw_view inputs[] = {{.dtype = TW_FLOAT32, .shape = TW_SHAPE(1, 2, 2, 3)},
+                        {.dtype = TW_FLOAT32, .shape = TW_SHAPE(8, 4, 1, 1)}};
+    tw_conv2d_params conv = {{.dtype = TW_FLOAT32}, {{1, 1}, {1, 1}, {1, 1}}, 1};
+    tw_op_args args = {&conv, inputs, 2};
+    tw_type type;
+    CHECK_FAILS(tw_op_infer(&tw_op_conv2d, &args, &type, &err), TW_ERR_INVALID,
+                "does not suit 3 input channels");
+    CHECK_FAILS(tw_op_infer(&tw_op_matmul, &args, &type, &err), TW_ERR_INVALID, "[..., K, N]");
+    conv.window.size[1] = 3;
+    CHECK_FAILS(tw_op_infer(&tw_op_conv2d, &args, &type, &err), TW_ERR_INVALID,
+                "does not fit a width of 2");
+    conv.window.stride[0] = 0;
+    CHECK_FAILS(tw_op_infer(&tw_op_conv2d, &args, &type, &err), TW_ERR_INVALID, "stride is (0, 1)");
+}
+
+RUN_TESTS(matmul_of_every_tail, matmul_past_the_block_sizes, dense_and_grouped_convolution,
+          depthwise_convolution, nan_survives_a_fused_relu, mismatches_are_named)
