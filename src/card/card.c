@@ -1,0 +1,70 @@
+#include "card/card.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/numbers.h"
+
+#define WORMHOLE                                                                                   \
+    .arch = "wormhole_b0", .grid = {8, 8}, .l1_base = 101664, .l1_alignment = 16,                  \
+    .dram_banks = 12, .dram_alignment = 32, .clock_ghz = 1, .dram_gb_per_second = 288,             \
+    .noc_bytes_per_cycle = 32
+#define WORMHOLE_MEMORY .l1_size = 1499136, .dram_bank_size = 1 << 30
+#define BLACKHOLE                                                                                  \
+    .arch = "blackhole", .l1_size = 1572864, .l1_base = 102784, .l1_alignment = 16,                \
+    .dram_bank_size = 4278190080, .dram_alignment = 64, .clock_ghz = 1.35,                         \
+    .noc_bytes_per_cycle = 64
+
+static const tw_card cards[] = {
+    {.name = "n150", .chips = 1, WORMHOLE, WORMHOLE_MEMORY},
+    {.name = "n300", .chips = 2, WORMHOLE, WORMHOLE_MEMORY},
+    {.name = "t3k", .chips = 8, WORMHOLE, WORMHOLE_MEMORY},
+    {.name = "p100",
+     .chips = 1,
+     BLACKHOLE,
+     .grid = {11, 10},
+     .dram_banks = 7,
+     .dram_gb_per_second = 448},
+    {.name = "p150",
+     .chips = 1,
+     BLACKHOLE,
+     .grid = {13, 10},
+     .dram_banks = 8,
+     .dram_gb_per_second = 512},
+    /* Upstream has dropped Grayskull; its L1 base and alignments are taken to be Wormhole's. */
+    {.name = "e150",
+     .chips = 1,
+     .arch = "grayskull",
+     .grid = {12, 9},
+     .l1_size = 1 << 20,
+     .l1_base = 101664,
+     .l1_base_is_guess = true,
+     .l1_alignment = 16,
+     .dram_banks = 8,
+     .dram_bank_size = 1 << 30,
+     .dram_alignment = 32,
+     .clock_ghz = 1.2,
+     .dram_gb_per_second = 118.4,
+     .noc_bytes_per_cycle = 32},
+    {.name = "none", .chips = 1, WORMHOLE, .l1_size = TW_UNLIMITED, .dram_bank_size = TW_UNLIMITED},
+};
+
+tw_status tw_card_find(const char *name, const tw_card **out_card, tw_error *err)
+{
+    const char *setting = name ? "the card" : "TILEWORK_CARD";
+    if (!name) {
+        name = getenv("TILEWORK_CARD");
+        name = name && *name ? name : cards[0].name;
+    }
+    for (size_t i = 0; i < TW_COUNT_OF(cards); i++) {
+        if (strcmp(name, cards[i].name) == 0) {
+            *out_card = &cards[i];
+            return TW_OK;
+        }
+    }
+    tw_error_set(err, "%s is '%.100s'; it must be one of", setting, name);
+    for (size_t i = 0; i < TW_COUNT_OF(cards); i++)
+        tw_error_append(err, "%s %s", i ? "," : "", cards[i].name);
+    return TW_ERR_INVALID;
+}

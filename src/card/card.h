@@ -1,0 +1,29 @@
+/* The cards, as data. Each row describes one chip. */
+#ifndef TW_CARD_CARD_H
+#define TW_CARD_CARD_H
+
+#include "tensor/spec.h"
+
+/* A bank that no tensor can fill. */
+#define TW_UNLIMITED ((int64_t)1 << 58)
+
+typedef struct tw_card {
+    const char *name, *arch;
+    int chips;
+    tw_grid grid; /* of compute cores, under Python's default dispatch */
+
+    int64_t l1_size, l1_base; /* firmware lies below the base */
+    bool l1_base_is_guess;
+    int64_t l1_alignment;
+
+    int64_t dram_banks, dram_bank_size;
+    int64_t dram_alignment; /* the base of a bank, too */
+
+    double clock_ghz, dram_gb_per_second;
+    int noc_bytes_per_cycle;
+} tw_card;
+
+/* A NULL name stands for TILEWORK_CARD, or "n150" if that is not set. */
+TW_MUST_USE tw_status tw_card_find(const char *name, const tw_card **out_card, tw_error *err);
+
+#endif

@@ -1,0 +1,115 @@
+#include "device/device.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+
+static bool init_recursive_lock(pthread_mutex_t *lock)
+{
+    pthread_mutexattr_t attributes;
+    if (pthread_mutexattr_init(&attributes) != 0)
+        return false;
+    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);
+    bool made = pthread_mutex_init(lock, &attributes) == 0;
+    pthread_mutexattr_destroy(&attributes);
+    return made;
+}
+
+tw_status tw_device_open_card(const tw_card *card, const tw_device_options *options,
+                              tw_device **out_device, tw_error *err)
+{
+    *out_device = NULL;
+    tw_device *device = calloc(1, sizeof *device);
+    if (!device || !init_recursive_lock(&device->lock)) {
+        free(device);
+        return tw_fail_no_memory(err);
+    }
+    atomic_init(&device->references, 1);
+    tw_status status = tw_ledger_init(&device->ledger, card, options->l1_small_size,
+                                      options->trace_region_size, err);
+    if (status == TW_OK)
+        *out_device = device;
+    else
+        tw_device_release(device);
+    return status;
+}
+
+tw_status tw_device_open(const tw_device_options *options, tw_device **out_device, tw_error *err)
+{
+    static const tw_device_options defaults = {0};
+    options = options ? options : &defaults;
+    *out_device = NULL;
+
+    /* A mistyped setting is reported here, not by the first op that computes. */
+    tw_settings settings;
+    TW_TRY(tw_settings_get(&settings, err));
+    const tw_card *card;
+    TW_TRY(tw_card_find(options->card, &card, err));
+    return tw_device_open_card(card, options, out_device, err);
+}
+
+void tw_device_close(tw_device *device)
+{
+    tw_device_lock(device);
+    device->is_closed = true;
+    tw_device_unlock(device);
+}
+
+tw_device *tw_device_retain(tw_device *device)
+{
+    atomic_fetch_add(&device->references, 1);
+    return device;
+}
+
+void tw_device_release(tw_device *device)
+{
+    if (!device || atomic_fetch_sub(&device->references, 1) > 1)
+        return;
+    tw_ledger_destroy(&device->ledger);
+    pthread_mutex_destroy(&device->lock);
+    free(device);
+}
+
+void tw_device_lock(tw_device *device)
+{
+    if (device)
+        pthread_mutex_lock(&device->lock);
+}
+
+void tw_device_unlock(tw_device *device)
+{
+    if (device)
+        pthread_mutex_unlock(&device->lock);
+}
+
+tw_device_info tw_device_get_info(tw_device *device)
+{
+    tw_device_lock(device);
+    const tw_ledger *ledger = &device->ledger;
+    const tw_card *card = &ledger->card;
+    const tw_banks *dram = &ledger->banks[TW_DRAM], *l1 = &ledger->banks[TW_L1];
+    tw_device_info info = {
+        .card = card->name,
+        .arch = card->arch,
+        .grid_x = (int)card->grid.x,
+        .grid_y = (int)card->grid.y,
+        .dram_banks = (int)dram->count,
+        .dram_used = (uint64_t)(dram->used * dram->count),
+        .dram_peak = (uint64_t)(ledger->peaks[TW_DRAM] * dram->count),
+        .dram_size = (uint64_t)(dram->range.size * dram->count),
+        .l1_used = (uint64_t)l1->used,
+        .l1_peak = (uint64_t)ledger->peaks[TW_L1],
+        .l1_size = (uint64_t)(card->l1_size - card->l1_base),
+    };
+    tw_device_unlock(device);
+    return info;
+}
+
+bool tw_device_set_dry_run(tw_device *device, bool dry_run)
+{
+    tw_device_lock(device);
+    bool former = device->is_dry_run;
+    device->is_dry_run = dry_run;
+    tw_device_unlock(device);
+    return former;
+}

@@ -1,0 +1,28 @@
+/* An open device: a ledger behind a lock. */
+#ifndef TW_DEVICE_DEVICE_H
+#define TW_DEVICE_DEVICE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "card/ledger.h"
+#include "tilework/device.h"
+
+struct tw_device {
+    atomic_int references;
+    pthread_mutex_t lock; /* guards the rest, and the buffers of the device's tensors */
+    tw_ledger ledger;
+    bool is_closed, is_dry_run;
+};
+
+/* As tw_device_open, for a card that need not be in the table. Ignores options->card. */
+TW_MUST_USE tw_status tw_device_open_card(const tw_card *card, const tw_device_options *options,
+                                          tw_device **out_device, tw_error *err);
+
+tw_device *tw_device_retain(tw_device *device);
+
+/* Both accept NULL, which stands for the host. A thread may lock again. */
+void tw_device_lock(tw_device *device);
+void tw_device_unlock(tw_device *device);
+
+#endif

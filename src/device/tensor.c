@@ -1,0 +1,181 @@
+#include "device/tensor.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "ops/primitives.h"
+
+static tw_status commit(tw_buffer *buffer, tw_error *err)
+{
+    if (!buffer->storage)
+        buffer->storage = tw_pages_alloc(buffer->bytes);
+    if (!buffer->storage)
+        return tw_fail(err, TW_ERR_NO_MEMORY, "the host has no room for a tensor of %zu bytes",
+                       buffer->bytes);
+    return TW_OK;
+}
+
+static void share(tw_tensor *tensor, const tw_spec *spec, tw_buffer *buffer)
+{
+    atomic_init(&tensor->references, 1);
+    tensor->spec = *spec;
+    tensor->buffer = buffer;
+    tensor->is_deallocated = false;
+    atomic_fetch_add(&buffer->references, 1);
+    if (buffer->device)
+        buffer->holders++;
+}
+
+tw_status tw_tensor_create(tw_device *device, const tw_spec *spec, bool is_dry,
+                           tw_tensor **out_tensor, tw_error *err)
+{
+    *out_tensor = NULL;
+    TW_TRY(tw_spec_check(spec, err));
+    tw_tensor *tensor = malloc(sizeof *tensor);
+    tw_buffer *buffer = malloc(sizeof *buffer);
+    tw_status status = tensor && buffer ? TW_OK : tw_fail_no_memory(err);
+    if (status == TW_OK) {
+        *buffer = (tw_buffer){.bytes = (size_t)tw_spec_storage_bytes(spec), .is_dry = is_dry};
+        /* No lock guards a host buffer, so it cannot wait for its first use. */
+        if (device)
+            status = tw_ledger_allocate(&device->ledger, spec, &buffer->allocation, err);
+        else if (!is_dry)
+            status = commit(buffer, err);
+    }
+    if (status != TW_OK) {
+        free(tensor);
+        free(buffer);
+        return status;
+    }
+    buffer->device = device ? tw_device_retain(device) : NULL;
+    share(tensor, spec, buffer);
+    *out_tensor = tensor;
+    return TW_OK;
+}
+
+tw_status tw_tensor_create_view(tw_tensor *tensor, const tw_spec *spec, tw_tensor **out_tensor,
+                                tw_error *err)
+{
+    *out_tensor = malloc(sizeof **out_tensor);
+    if (!*out_tensor)
+        return tw_fail_no_memory(err);
+    share(*out_tensor, spec, tensor->buffer);
+    return TW_OK;
+}
+
+void tw_tensor_deallocate(tw_tensor *tensor, bool force)
+{
+    tw_buffer *buffer = tensor->buffer;
+    if (!buffer->device || tensor->is_deallocated)
+        return;
+    tensor->is_deallocated = true;
+    buffer->holders--;
+    if (buffer->is_freed || (buffer->holders > 0 && !force))
+        return;
+    buffer->is_freed = true;
+    buffer->freed_by = buffer->device->ledger.origin;
+    tw_ledger_free(&buffer->device->ledger, &buffer->allocation);
+    tw_pages_free(buffer->storage, buffer->bytes);
+    buffer->storage = NULL;
+}
+
+tw_tensor *tw_tensor_retain(tw_tensor *tensor)
+{
+    atomic_fetch_add(&tensor->references, 1);
+    return tensor;
+}
+
+void tw_tensor_release(tw_tensor *tensor)
+{
+    if (!tensor || atomic_fetch_sub(&tensor->references, 1) > 1)
+        return;
+    tw_buffer *buffer = tensor->buffer;
+    tw_device_lock(buffer->device);
+    tw_tensor_deallocate(tensor, false);
+    tw_device_unlock(buffer->device);
+    free(tensor);
+
+    if (atomic_fetch_sub(&buffer->references, 1) > 1)
+        return;
+    tw_pages_free(buffer->storage, buffer->bytes);
+    tw_device_release(buffer->device);
+    free(buffer);
+}
+
+const tw_spec *tw_tensor_spec(const tw_tensor *tensor)
+{
+    return &tensor->spec;
+}
+
+tw_device *tw_tensor_device(const tw_tensor *tensor)
+{
+    return tensor->buffer->device;
+}
+
+tw_status tw_tensor_check_allocated(const tw_tensor *tensor, const char *name, tw_error *err)
+{
+    const tw_buffer *buffer = tensor->buffer;
+    if (buffer->device && buffer->device->is_closed)
+        return tw_fail(err, TW_ERR_INVALID,
+                       "Buffer is not allocated: the device of %s has been closed; call "
+                       "ttnn.from_device before closing it",
+                       name);
+    if (!tensor->is_deallocated && !buffer->is_freed)
+        return TW_OK;
+
+    tw_error_set(err, "Buffer is not allocated: %s (%s) was deallocated", name,
+                 tw_spec_text(&tensor->spec).text);
+    const tw_origin *origin = &buffer->freed_by;
+    if (origin->source.file)
+        tw_error_append(err, " by ttnn.%s at %s:%d", origin->op, origin->source.file,
+                        origin->source.line);
+    if (!tensor->is_deallocated)
+        tw_error_append(err, ", through another view of its buffer; pass force=False there");
+    return TW_ERR_INVALID;
+}
+
+bool tw_tensor_is_allocated(const tw_tensor *tensor)
+{
+    tw_device_lock(tensor->buffer->device);
+    bool is_allocated = tw_tensor_check_allocated(tensor, "the tensor", NULL) == TW_OK;
+    tw_device_unlock(tensor->buffer->device);
+    return is_allocated;
+}
+
+int64_t tw_tensor_address(const tw_tensor *tensor)
+{
+    bool has_address = tensor->buffer->device && tw_tensor_is_allocated(tensor);
+    return has_address ? tensor->buffer->allocation.block.address : -1;
+}
+
+tw_status tw_tensor_values(tw_tensor *tensor, tw_view *out_view, tw_error *err)
+{
+    TW_TRY(commit(tensor->buffer, err));
+    *out_view = tw_spec_view(&tensor->spec, tensor->buffer->storage);
+    return TW_OK;
+}
+
+static tw_status read_locked(tw_tensor *tensor, const tw_array *array, tw_error *err)
+{
+    TW_TRY(tw_tensor_check_allocated(tensor, "the tensor", err));
+    if (tensor->buffer->is_dry)
+        return tw_fail(err, TW_ERR_INVALID, "the tensor comes from a dry run and has no values");
+    tw_view source, target = tw_view_of_array(array);
+    TW_TRY(tw_tensor_values(tensor, &source, err));
+    tw_copy_params params = {.dtype = array->type.dtype};
+    return tw_op_run(&tw_op_copy, &(tw_op_args){&params, &source, 1}, &target, err);
+}
+
+tw_status tw_tensor_read(tw_tensor *tensor, const tw_array *array, tw_error *err)
+{
+    TW_TRY(tw_array_check(array, err));
+    if (!tw_shape_equal(&array->type.shape, &tensor->spec.shape))
+        return tw_fail(err, TW_ERR_INVALID, "cannot read a tensor of shape %s into an array of %s",
+                       tw_shape_text(&tensor->spec.shape).text,
+                       tw_shape_text(&array->type.shape).text);
+    tw_device_lock(tensor->buffer->device);
+    tw_status status = read_locked(tensor, array, err);
+    tw_device_unlock(tensor->buffer->device);
+    return status;
+}

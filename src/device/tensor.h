@@ -1,0 +1,47 @@
+/* A tensor is a spec and a share of a buffer. Hold the device's lock around what is declared here.
+ */
+#ifndef TW_DEVICE_TENSOR_H
+#define TW_DEVICE_TENSOR_H
+
+#include "device/device.h"
+
+typedef struct tw_buffer {
+    atomic_int references;
+    tw_device *device; /* NULL on the host */
+    void *storage;     /* of a device buffer: NULL until values are first needed */
+    size_t bytes;
+    bool is_dry; /* it has no values */
+
+    int holders; /* the views that have not been deallocated */
+    bool is_freed;
+    tw_allocation allocation;
+    tw_origin freed_by;
+} tw_buffer;
+
+struct tw_tensor {
+    atomic_int references;
+    tw_spec spec;
+    tw_buffer *buffer;
+    bool is_deallocated; /* this view has given up its share */
+};
+
+/* All zeros, padding included. `device` is NULL for the host. */
+TW_MUST_USE tw_status tw_tensor_create(tw_device *device, const tw_spec *spec, bool is_dry,
+                                       tw_tensor **out_tensor, tw_error *err);
+
+/* Shares the buffer of an allocated tensor. `spec` describes the same bytes. */
+TW_MUST_USE tw_status tw_tensor_create_view(tw_tensor *tensor, const tw_spec *spec,
+                                            tw_tensor **out_tensor, tw_error *err);
+
+/* With `force`, all views lose the buffer; without, it stays while another view holds it. Host
+ * tensors are left alone. */
+void tw_tensor_deallocate(tw_tensor *tensor, bool force);
+
+/* Says why a tensor cannot be used, calling it `name`. */
+TW_MUST_USE tw_status tw_tensor_check_allocated(const tw_tensor *tensor, const char *name,
+                                                tw_error *err);
+
+/* The values of an allocated tensor that is not dry. */
+TW_MUST_USE tw_status tw_tensor_values(tw_tensor *tensor, tw_view *out_view, tw_error *err);
+
+#endif
