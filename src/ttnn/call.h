@@ -1,0 +1,103 @@
+/* What a row's `run` works with.
+ *
+ * The device is locked and the arguments match the schema. The call owns every tensor made here and
+ * releases it at the end, unless it was returned; so a row may fail at any point. In a dry run
+ * views have no data and primitives are skipped; so a row is written once for both. */
+#ifndef TW_TTNN_CALL_H
+#define TW_TTNN_CALL_H
+
+#include "base/error.h"
+#include "device/tensor.h"
+#include "ops/primitives.h"
+#include "tilework/ttnn.h"
+#include "ttnn/configs.h"
+#include "ttnn/registry.h"
+
+struct tw_call {
+    const tw_ttnn_op *op;
+    tw_fields args;
+    tw_device *device; /* NULL if no argument names one */
+    bool is_dry;
+    tw_error *err;
+
+    tw_ttnn_results *results;
+    size_t result_capacity;
+    tw_tensor **tensors;
+    size_t tensor_count, tensor_capacity;
+};
+
+/* Upstream would raise here too. The op's name is put in front. */
+#define tw_refuse(call, ...) tw_fail((call)->err, TW_ERR_INVALID, __VA_ARGS__)
+
+/* Says what a card would do differently. Fails under TILEWORK_STRICT=1. */
+TW_MUST_USE tw_status tw_call_warn(tw_call *call, const char *format, ...) TW_PRINTF(2);
+
+/* Adds a result; `group` is NULL or static. */
+TW_MUST_USE tw_status tw_call_return_in(tw_call *call, const char *group, tw_arg result);
+TW_MUST_USE tw_status tw_call_return(tw_call *call, tw_tensor *tensor);
+
+/* Refusals that many ops share; `name` is the operand's. */
+TW_MUST_USE tw_status tw_call_need_tiles(tw_call *call, const tw_tensor *tensor, const char *name);
+TW_MUST_USE tw_status tw_call_need_floats(tw_call *call, const tw_tensor *tensor, const char *name);
+
+/* Placement (place.c) */
+
+/* On the device, if the call has one. A missing shard spec is spread over all cores. */
+TW_MUST_USE tw_status tw_call_create(tw_call *call, const tw_spec *spec, tw_tensor **out_tensor);
+TW_MUST_USE tw_status tw_call_create_on_host(tw_call *call, const tw_spec *spec,
+                                             tw_tensor **out_tensor);
+TW_MUST_USE tw_status tw_call_create_view(tw_call *call, tw_tensor *tensor, const tw_spec *spec,
+                                          tw_tensor **out_tensor);
+
+/* The tensor that the caller gave as the parameter `name`, or else a new one. */
+TW_MUST_USE tw_status tw_call_output(tw_call *call, const char *name, const tw_spec *spec,
+                                     tw_tensor **out_tensor);
+
+/* Sets spec->memory to the `memory_config` argument, or else to that of `input`, whose shards are
+ * resized if they do not suit `spec`. */
+void tw_call_place(const tw_call *call, const tw_spec *input, tw_spec *spec);
+
+/* `tensor` itself if it has `spec` already, or else a converted copy. */
+TW_MUST_USE tw_status tw_call_convert(tw_call *call, tw_tensor *tensor, const tw_spec *spec,
+                                      tw_tensor **out_tensor);
+
+/* The ledger (place.c). An estimate that does not fit is a warning. */
+
+TW_MUST_USE tw_status tw_call_estimate(tw_call *call, tw_event_kind kind, tw_buffer_type buffer,
+                                       int64_t bytes);
+TW_MUST_USE tw_status tw_call_run_program(tw_call *call, const tw_circular_buffers *buffers);
+
+/* The estimate for an op that streams its operands and its result, two tiles at a time. */
+TW_MUST_USE tw_status tw_call_stream(tw_call *call, int operand_count, tw_dtype operand_dtype,
+                                     const tw_tensor *result);
+
+/* Values (compute.c) */
+
+TW_MUST_USE tw_status tw_call_view(tw_call *call, tw_tensor *tensor, tw_view *out_view);
+
+/* Dense working memory on the host, which the card does not see. Block formats become float32. */
+TW_MUST_USE tw_status tw_call_scratch(tw_call *call, tw_type type, tw_view *out_view);
+
+/* Changes `view` in place, through a copy if strides cannot express `shape`. */
+TW_MUST_USE tw_status tw_call_reshape_view(tw_call *call, tw_view *view, const tw_shape *shape);
+
+/* Changes `view` in place to one of `expr`, a function of one float, applied to it. */
+TW_MUST_USE tw_status tw_call_map_view(tw_call *call, tw_view *view, const tw_expr *expr);
+
+/* Changes the two operands of a product in place to the bits that a fidelity multiplies. */
+TW_MUST_USE tw_status tw_call_apply_fidelity(tw_call *call, tw_fidelity fidelity, tw_view *input,
+                                             tw_view *weight);
+
+TW_MUST_USE tw_status tw_call_run(tw_call *call, const tw_op_def *op, const tw_op_args *args,
+                                  const tw_view *output);
+
+/* Fills `output`, whose shape may differ from that of the primitive's result but not its size. */
+TW_MUST_USE tw_status tw_call_compute(tw_call *call, const tw_op_def *op, const tw_op_args *args,
+                                      tw_tensor *output);
+TW_MUST_USE tw_status tw_call_copy(tw_call *call, const tw_view *source, tw_tensor *output);
+
+/* A number as a constant for a tensor of `dtype`. Refuses what an integer format cannot hold. */
+TW_MUST_USE tw_status tw_call_scalar(tw_call *call, const tw_arg *number, tw_dtype dtype,
+                                     tw_scalar *out_scalar);
+
+#endif

@@ -1,0 +1,129 @@
+/* How a call reaches values. This is the one place that knows what a dry run skips. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "ttnn/call.h"
+
+tw_status tw_call_view(tw_call *call, tw_tensor *tensor, tw_view *out_view)
+{
+    if (!call->is_dry)
+        return tw_tensor_values(tensor, out_view, call->err);
+    *out_view = tw_spec_view(&tensor->spec, NULL);
+    return TW_OK;
+}
+
+tw_status tw_call_scratch(tw_call *call, tw_type type, tw_view *out_view)
+{
+    if (tw_dtype_is_block(type.dtype))
+        type.dtype = TW_FLOAT32;
+    if (call->is_dry) {
+        *out_view = tw_view_dense(NULL, type);
+        return TW_OK;
+    }
+    tw_tensor *scratch;
+    TW_TRY(tw_call_create_on_host(call, &(tw_spec){type.dtype, type.shape}, &scratch));
+    return tw_call_view(call, scratch, out_view);
+}
+
+tw_status tw_call_run(tw_call *call, const tw_op_def *op, const tw_op_args *args,
+                      const tw_view *output)
+{
+    if (!call->is_dry)
+        return tw_op_run(op, args, output, call->err);
+    /* A dry run still refuses what a real one would. */
+    tw_type results[TW_MAX_OUTPUTS];
+    return tw_op_infer(op, args, results, call->err);
+}
+
+static tw_status copy_view(tw_call *call, const tw_view *source, const tw_view *target)
+{
+    tw_copy_params params = {.dtype = target->dtype};
+    return tw_call_run(call, &tw_op_copy, &(tw_op_args){&params, source, 1}, target);
+}
+
+tw_status tw_call_reshape_view(tw_call *call, tw_view *view, const tw_shape *shape)
+{
+    tw_view source = *view;
+    if (tw_view_reshape(&source, shape, view))
+        return TW_OK;
+    tw_view dense;
+    TW_TRY(tw_call_scratch(call, tw_view_type(&source), &dense));
+    *view = tw_view_dense(dense.data, (tw_type){dense.dtype, *shape});
+    return copy_view(call, &source, &dense);
+}
+
+tw_status tw_call_map_view(tw_call *call, tw_view *view, const tw_expr *expr)
+{
+    tw_view source = *view;
+    TW_TRY(tw_call_scratch(call, (tw_type){TW_FLOAT32, source.shape}, view));
+    tw_elementwise_params params = {*expr, TW_FLOAT32};
+    return tw_call_run(call, &tw_op_elementwise, &(tw_op_args){&params, &source, 1}, view);
+}
+
+static tw_status keep_fraction_bits(tw_call *call, tw_view *view, int bits)
+{
+    static const int stored_bits[TW_DTYPE_COUNT] = {
+        [TW_FLOAT32] = 23, [TW_BFLOAT16] = 7, [TW_BFLOAT8_B] = 6, [TW_BFLOAT4_B] = 2};
+    if (stored_bits[view->dtype] <= bits)
+        return TW_OK;
+    tw_expr mask = tw_expr_of(TW_FN_KEEP_FRACTION, 1, (double[]){bits});
+    return tw_call_map_view(call, view, &mask);
+}
+
+tw_status tw_call_apply_fidelity(tw_call *call, tw_fidelity fidelity, tw_view *input,
+                                 tw_view *weight)
+{
+    /* HiFi3 leaves out one cross term of the low bits, which no mask can express. */
+    if (fidelity >= TW_HIFI3)
+        return TW_OK;
+    TW_TRY(keep_fraction_bits(call, input, 6));
+    return keep_fraction_bits(call, weight, fidelity == TW_LOFI ? 4 : 9);
+}
+
+tw_status tw_call_compute(tw_call *call, const tw_op_def *op, const tw_op_args *args,
+                          tw_tensor *output)
+{
+    tw_type results[TW_MAX_OUTPUTS];
+    tw_view target, reshaped;
+    TW_TRY(tw_op_infer(op, args, results, call->err));
+    if (call->is_dry || tw_shape_count(&output->spec.shape) == 0)
+        return TW_OK;
+    TW_TRY(tw_call_view(call, output, &target));
+
+    const tw_shape *shape = &results[0].shape;
+    if (args->input_count == 0 || tw_shape_equal(shape, &target.shape))
+        return tw_call_run(call, op, args, &target);
+    if (!tw_dtype_is_block(target.dtype) && tw_view_reshape(&target, shape, &reshaped))
+        return tw_call_run(call, op, args, &reshaped);
+
+    tw_view staged;
+    TW_TRY(tw_call_scratch(call, (tw_type){target.dtype, *shape}, &staged));
+    TW_TRY(tw_call_run(call, op, args, &staged));
+    reshaped = tw_view_dense(staged.data, (tw_type){staged.dtype, target.shape});
+    return copy_view(call, &reshaped, &target);
+}
+
+tw_status tw_call_copy(tw_call *call, const tw_view *source, tw_tensor *output)
+{
+    tw_view reshaped;
+    if (tw_view_reshape(source, &output->spec.shape, &reshaped))
+        source = &reshaped;
+    tw_copy_params params = {.dtype = output->spec.dtype};
+    return tw_call_compute(call, &tw_op_copy, &(tw_op_args){&params, source, 1}, output);
+}
+
+tw_status tw_call_scalar(tw_call *call, const tw_arg *number, tw_dtype dtype, tw_scalar *out_scalar)
+{
+    double value = tw_arg_number(number);
+    if (tw_dtype_is_float(dtype)) {
+        *out_scalar = (tw_scalar){.real = value};
+        return TW_OK;
+    }
+    const tw_dtype_traits *traits = &tw_dtypes[dtype];
+    if (value != trunc(value) || value < (double)traits->min || value > (double)traits->max)
+        return tw_refuse(call,
+                         "%g is not a value of %s, whose integers go from %" PRId64 " to %" PRId64,
+                         value, traits->name, traits->min, traits->max);
+    *out_scalar = (tw_scalar){.integer = (int64_t)value};
+    return TW_OK;
+}

@@ -1,0 +1,138 @@
+#include "ttnn/configs.h"
+
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "ttnn/registry.h"
+
+const char *const tw_fidelity_names[] = {"LoFi", "HiFi2", "HiFi3", "HiFi4", NULL};
+const char *const tw_slice_type_names[] = {"L1Full", "DRAMSliceHeight", "DRAMSliceWidth", NULL};
+
+const tw_memory_config tw_dram = {.layout = TW_INTERLEAVED, .buffer = TW_DRAM};
+
+#define MATMUL_BLOCKS                                                                              \
+    "*, Grid compute_with_storage_grid_size, size in0_block_w, size out_subblock_h, "              \
+    "size out_subblock_w, size per_core_M, size per_core_N"
+#define MATMUL_MULTICAST                                                                           \
+    MATMUL_BLOCKS ", size? out_block_h=None, size? out_block_w=None, Activation? fused_activation"
+
+const tw_config_class tw_config_classes[] = {
+    {"MemoryConfig", "MemoryConfig",
+     "TensorMemoryLayout memory_layout=INTERLEAVED, BufferType buffer_type=DRAM, "
+     "ShardSpec? shard_spec=None"},
+    {"ShardSpec", "ShardSpec", "CoreRangeSet grid, Pair shape, ShardOrientation orientation"},
+    {"WormholeComputeKernelConfig", "ComputeKernelConfig",
+     "*, MathFidelity? math_fidelity=None, bool math_approx_mode=True, "
+     "bool fp32_dest_acc_en=False, bool packer_l1_acc=False, bool dst_full_sync_en=False, "
+     "Unsupported throttle_level=None"},
+    {"GrayskullComputeKernelConfig", "ComputeKernelConfig",
+     "*, MathFidelity? math_fidelity=None, bool math_approx_mode=True, "
+     "bool dst_full_sync_en=False"},
+    {"MatmulMultiCoreReuseProgramConfig", "MatmulProgramConfig", MATMUL_BLOCKS},
+    {"MatmulMultiCoreReuseMultiCastProgramConfig", "MatmulProgramConfig",
+     MATMUL_MULTICAST ", bool transpose_mcast, bool fuse_batch=True"},
+    {"MatmulMultiCoreReuseMultiCast1DProgramConfig", "MatmulProgramConfig",
+     MATMUL_MULTICAST ", bool fuse_batch, bool mcast_in0, Unsupported gather_in0=False, "
+                      "Unsupported hop_cores=None, size num_global_cb_receivers=1, "
+                      "Unsupported untilize_out=False"},
+    {"MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig", "MatmulProgramConfig",
+     "*, size in0_block_w, size per_core_M, size per_core_N, Activation? fused_activation"},
+    {"Conv2dConfig", "Conv2dConfig",
+     "*, DataType? weights_dtype=None, Activation? activation=None, "
+     "bool deallocate_activation=False, bool reallocate_halo_output=True, "
+     "bool config_tensors_in_dram=False, size act_block_h_override=0, size act_block_w_div=1, "
+     "bool reshard_if_not_optimal=False, bool override_sharding_config=False, "
+     "TensorMemoryLayout? shard_layout=None, CoreRangeSet? core_grid=None, "
+     "bool transpose_shards=False, Layout output_layout=TILE, "
+     "bool enable_act_double_buffer=False, bool enable_weights_double_buffer=False, "
+     "bool full_inner_dim=False, bool in_place=False, bool? enable_kernel_stride_folding=None, "
+     "bool enable_activation_reuse=False, bool? force_split_reader=None"},
+    {"Conv2dSliceConfig", "Conv2dSliceConfig", "*, SliceType slice_type, size num_slices=0"},
+    {0},
+};
+
+tw_core_set tw_fields_cores(const tw_fields *fields, const char *name)
+{
+    const tw_arg *ranges = tw_fields_get(fields, name);
+    tw_core_set cores = {0};
+    for (size_t i = 0; ranges->kind == TW_ARG_LIST && i < ranges->list.count; i++) {
+        const tw_arg *corners = ranges->list.items[i].list.items;
+        tw_cores_add(&cores, (tw_core_range){{corners[0].integer, corners[1].integer},
+                                             {corners[2].integer, corners[3].integer}});
+    }
+    return cores;
+}
+
+tw_grid tw_fields_grid(const tw_fields *fields, const char *name, tw_grid fallback)
+{
+    const tw_arg *grid = tw_fields_get(fields, name);
+    if (grid->kind == TW_ARG_NONE)
+        return fallback;
+    return (tw_grid){grid->list.items[0].integer, grid->list.items[1].integer};
+}
+
+tw_memory_config tw_fields_memory(const tw_fields *fields, const char *name,
+                                  const tw_memory_config *fallback)
+{
+    if (!tw_fields_has(fields, name))
+        return *fallback;
+    tw_fields config = tw_fields_config(fields, name);
+    tw_memory_config memory = {
+        .layout = (tw_memory_layout)tw_fields_enum(&config, "memory_layout", TW_INTERLEAVED),
+        .buffer = (tw_buffer_type)tw_fields_enum(&config, "buffer_type", TW_DRAM),
+    };
+    if (tw_memory_is_sharded(&memory) && tw_fields_has(&config, "shard_spec")) {
+        tw_fields shards = tw_fields_config(&config, "shard_spec");
+        const tw_arg *shape = tw_fields_get(&shards, "shape")->list.items;
+        memory.cores = tw_fields_cores(&shards, "grid");
+        memory.shard_height = shape[0].integer;
+        memory.shard_width = shape[1].integer;
+        memory.column_major = tw_fields_enum(&shards, "orientation", 0) != 0;
+    }
+    return memory;
+}
+
+tw_compute_config tw_fields_compute(const tw_fields *fields, const char *name,
+                                    tw_compute_config fallback)
+{
+    if (!tw_fields_has(fields, name))
+        return fallback;
+    tw_fields config = tw_fields_config(fields, name);
+    return (tw_compute_config){
+        .fidelity = (tw_fidelity)tw_fields_enum(&config, "math_fidelity", (int)fallback.fidelity),
+        .float32_dest = tw_fields_flag(&config, "fp32_dest_acc_en"),
+        .accumulates_in_l1 = tw_fields_flag(&config, "packer_l1_acc"),
+        .full_dest = tw_fields_flag(&config, "dst_full_sync_en"),
+    };
+}
+
+tw_status tw_fields_ints(const tw_fields *fields, const char *name, tw_shape *out_ints,
+                         tw_error *err)
+{
+    tw_items list = tw_fields_items(fields, name);
+    if (list.count > TW_MAX_RANK)
+        return tw_fail(err, TW_ERR_INVALID, "%s has %zu items; the highest rank is %d", name,
+                       list.count, TW_MAX_RANK);
+    *out_ints = (tw_shape){.rank = (int64_t)list.count};
+    for (size_t i = 0; i < list.count; i++)
+        out_ints->dims[i] = list.items[i].integer;
+    return TW_OK;
+}
+
+tw_status tw_fields_shape(const tw_fields *fields, const char *name, tw_shape *out_shape,
+                          tw_error *err)
+{
+    TW_TRY(tw_fields_ints(fields, name, out_shape, err));
+    return tw_shape_check(out_shape, err);
+}
+
+tw_status tw_axis_of(int64_t dim, int64_t rank, int64_t *out_axis, tw_error *err)
+{
+    int64_t count = tw_max(rank, 1);
+    if (dim < -count || dim >= count)
+        return tw_fail(err, TW_ERR_INVALID,
+                       "dim %" PRId64 " is out of range for a tensor of rank %" PRId64, dim, rank);
+    *out_axis = dim < 0 ? dim + count : dim;
+    return TW_OK;
+}

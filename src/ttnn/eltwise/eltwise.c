@@ -1,0 +1,75 @@
+#include "ttnn/eltwise/eltwise.h"
+
+tw_eltwise tw_eltwise_begin(tw_dtype dtype)
+{
+    return (tw_eltwise){.expr.on_ints = !tw_dtype_is_float(dtype), .dtype = dtype};
+}
+
+static tw_status refuse_long_chain(tw_call *call)
+{
+    return tw_fail(call->err, TW_ERR_UNSUPPORTED,
+                   "Tilework fuses at most %d functions and %d scalars in one op",
+                   TW_EXPR_MAX_STEPS, TW_EXPR_MAX_CONSTANTS);
+}
+
+tw_status tw_eltwise_operand(tw_call *call, tw_eltwise *eltwise, const tw_arg *arg,
+                             int *out_operand)
+{
+    tw_expr *expr = &eltwise->expr;
+    if (arg->kind == TW_ARG_TENSOR) {
+        tw_dtype dtype = arg->tensor->spec.dtype;
+        if (tw_dtype_is_float(dtype) == expr->on_ints)
+            return tw_refuse(call,
+                             "the operands mix %s and %s, and a card does not promote; convert "
+                             "one with ttnn.typecast",
+                             tw_dtype_name(eltwise->dtype), tw_dtype_name(dtype));
+        eltwise->inputs[expr->input_count] = arg->tensor;
+        *out_operand = expr->input_count++;
+        return TW_OK;
+    }
+    tw_scalar value;
+    TW_TRY(tw_call_scalar(call, arg, eltwise->dtype, &value));
+    if (expr->constant_count == TW_EXPR_MAX_CONSTANTS)
+        return refuse_long_chain(call);
+    *out_operand = tw_expr_constant(expr, value);
+    return TW_OK;
+}
+
+tw_status tw_eltwise_apply(tw_call *call, tw_eltwise *eltwise, tw_fn fn,
+                           const int operands[TW_FN_MAX_ARITY], int *out_operand)
+{
+    const tw_function *function = tw_function_of(fn);
+    if (eltwise->expr.on_ints && !function->ints)
+        return tw_refuse(call, "Unsupported data type: %s takes no %s; cast with ttnn.typecast",
+                         function->name, tw_dtype_name(eltwise->dtype));
+    if (eltwise->expr.step_count == TW_EXPR_MAX_STEPS)
+        return refuse_long_chain(call);
+    *out_operand = tw_expr_apply(&eltwise->expr, fn, operands[0], operands[1], operands[2]);
+    return TW_OK;
+}
+
+tw_status tw_eltwise_finish(tw_call *call, const tw_eltwise *eltwise)
+{
+    const tw_spec *first = &eltwise->inputs[0]->spec;
+    tw_spec spec = {.dtype = tw_fields_dtype(&call->args, "dtype", eltwise->dtype),
+                    .shape = first->shape};
+    int count = eltwise->expr.input_count;
+    tw_view views[TW_FN_MAX_ARITY];
+    for (int i = 0; i < count; i++) {
+        const tw_spec *input = &eltwise->inputs[i]->spec;
+        if (!tw_shape_broadcast(&spec.shape, &input->shape, &spec.shape))
+            return tw_refuse(call, "Broadcasting rule violation: shapes %s and %s do not match",
+                             tw_shape_text(&spec.shape).text, tw_shape_text(&input->shape).text);
+        if (input->layout == TW_TILED)
+            spec.layout = TW_TILED;
+        TW_TRY(tw_call_view(call, eltwise->inputs[i], &views[i]));
+    }
+    tw_call_place(call, first, &spec);
+
+    tw_tensor *result;
+    TW_TRY(tw_call_output(call, "output_tensor", &spec, &result));
+    TW_TRY(tw_call_stream(call, count, eltwise->dtype, result));
+    tw_elementwise_params params = {eltwise->expr, result->spec.dtype};
+    TW_TRY(tw_call_compute(call, &tw_op_elementwise, &(tw_op_args){&params, views, count}, result));
+    return tw_call_return(call, result);
+}
