@@ -1,0 +1,275 @@
+/* Lowerings of element-wise functions, reductions and matrix products. All work on tiles. */
+#include "program/card/builder.h"
+
+typedef struct function_row {
+    const char *op;
+    const char *keywords[TW_FN_MAX_ARITY]; /* of the operands that go by name */
+    bool gives_bool;
+    const char *note;
+} function_row;
+
+static const function_row functions[TW_FN_COUNT] = {
+    [TW_FN_IDENTITY] = {"ttnn.identity"},
+    [TW_FN_NEG] = {"ttnn.neg"},
+    [TW_FN_ABS] = {"ttnn.abs"},
+    [TW_FN_SIGN] = {"ttnn.sign"},
+    [TW_FN_SQUARE] = {"ttnn.square"},
+    [TW_FN_SQRT] = {"ttnn.sqrt"},
+    [TW_FN_RSQRT] = {"ttnn.rsqrt"},
+    [TW_FN_RECIPROCAL] = {"ttnn.reciprocal"},
+    [TW_FN_EXP] = {"ttnn.exp"},
+    [TW_FN_LOG] = {"ttnn.log"},
+    [TW_FN_SIN] = {"ttnn.sin"},
+    [TW_FN_COS] = {"ttnn.cos"},
+    [TW_FN_TANH] = {"ttnn.tanh"},
+    [TW_FN_ERF] = {"ttnn.erf"},
+    [TW_FN_FLOOR] = {"ttnn.floor"},
+    [TW_FN_CEIL] = {"ttnn.ceil"},
+    [TW_FN_RELU] = {"ttnn.relu"},
+    [TW_FN_SIGMOID] = {"ttnn.sigmoid"},
+    [TW_FN_SILU] = {"ttnn.silu"},
+    [TW_FN_MISH] = {"ttnn.mish"},
+    [TW_FN_GELU] = {"ttnn.gelu"},
+    [TW_FN_GELU_TANH] = {"ttnn.gelu", .note = "stands for GELU's tanh form, which TT-NN lacks"},
+    [TW_FN_HARDSIGMOID] = {"ttnn.hardsigmoid"},
+    [TW_FN_HARDSWISH] = {"ttnn.hardswish"},
+    [TW_FN_LOGICAL_NOT] = {"ttnn.logical_not", .gives_bool = true},
+    [TW_FN_ADD] = {"ttnn.add"},
+    [TW_FN_SUB] = {"ttnn.subtract"},
+    [TW_FN_MUL] = {"ttnn.multiply"},
+    [TW_FN_DIV] = {"ttnn.divide"},
+    [TW_FN_POW] = {"ttnn.pow"},
+    [TW_FN_MAXIMUM] = {"ttnn.maximum"},
+    [TW_FN_MINIMUM] = {"ttnn.minimum"},
+    [TW_FN_LEAKY_RELU] = {"ttnn.leaky_relu"},
+    [TW_FN_ELU] = {"ttnn.elu", {NULL, "alpha"}},
+    [TW_FN_EQ] = {"ttnn.eq", .gives_bool = true},
+    [TW_FN_NE] = {"ttnn.ne", .gives_bool = true},
+    [TW_FN_LT] = {"ttnn.lt", .gives_bool = true},
+    [TW_FN_LE] = {"ttnn.le", .gives_bool = true},
+    [TW_FN_GT] = {"ttnn.gt", .gives_bool = true},
+    [TW_FN_GE] = {"ttnn.ge", .gives_bool = true},
+    [TW_FN_LOGICAL_AND] = {"ttnn.logical_and", .gives_bool = true},
+    [TW_FN_LOGICAL_OR] = {"ttnn.logical_or", .gives_bool = true},
+    [TW_FN_CLAMP] = {"ttnn.clamp"},
+    [TW_FN_WHERE] = {"ttnn.where"},
+    [TW_FN_SOFTPLUS] = {"ttnn.softplus", {NULL, "beta", "threshold"}},
+};
+
+static tw_slot call1(tw_card_builder *builder, const char *op, tw_slot a)
+{
+    return tw_card_call(builder, op, TW_ARGS(TW_SLOT(a)));
+}
+
+static tw_slot call2(tw_card_builder *builder, const char *op, tw_slot a, tw_slot b)
+{
+    return tw_card_call(builder, op, TW_ARGS(TW_SLOT(a), TW_SLOT(b)));
+}
+
+/* A card does not promote, so all operands get one format: the widest float among the activations.
+ * Constants follow them. */
+static tw_dtype arithmetic_dtype(const tw_card_builder *builder, const tw_node *node)
+{
+    tw_dtype dtype = tw_card_type(builder, node->output).dtype;
+    for (int i = 0; i < node->input_count; i++) {
+        const tw_value_info *input = &builder->graph->values[node->inputs[i]];
+        if (node->inputs[i] != TW_NO_VALUE && !input->is_constant &&
+            tw_dtype_is_float(input->type.dtype) &&
+            (input->type.dtype == TW_FLOAT32 || !tw_dtype_is_float(dtype)))
+            dtype = input->type.dtype;
+    }
+    return tw_dtype_is_float(dtype) ? tw_card_dtype(dtype) : TW_FLOAT32;
+}
+
+static void get_elementwise_inputs(tw_card_builder *builder, const tw_node *node, tw_dtype dtype,
+                                   tw_arg *registers)
+{
+    tw_shape result = tw_card_type(builder, node->output).shape, shapes[TW_EXPR_MAX_INPUTS];
+    int64_t kinds[TW_MAX_RANK] = {0};
+    tw_value leader = node->output;
+    bool is_uniform = true; /* every input is whole or a single value */
+    for (int i = node->input_count - 1; i >= 0; i--) {
+        shapes[i] = tw_card_type(builder, node->inputs[i]).shape;
+        shapes[i] = tw_shape_with_rank(&shapes[i], result.rank);
+        for (int64_t axis = 0; axis < result.rank; axis++)
+            kinds[axis] = 2 * kinds[axis] + (shapes[i].dims[axis] == 1);
+        bool is_whole = tw_shape_equal(&shapes[i], &result);
+        is_uniform &= is_whole || tw_shape_count(&shapes[i]) == 1;
+        if (is_whole && !builder->graph->values[node->inputs[i]].is_constant)
+            leader = node->inputs[i];
+    }
+    tw_folding folding = tw_fold_axes(&result, kinds);
+    tw_shape whole = tw_card_free_shape(builder, leader);
+    for (int i = 0; i < node->input_count; i++) {
+        tw_shape shape = tw_fold_shape(&folding, &shapes[i]);
+        if (is_uniform && tw_shape_count(&shape) > 1)
+            shape = whole;
+        registers[i] = TW_SLOT(tw_card_get(builder, node->inputs[i], dtype, &shape, TW_TILED));
+    }
+}
+
+static tw_slot lower_step(tw_card_builder *builder, const tw_expr_step *step, tw_dtype dtype,
+                          const tw_arg *registers)
+{
+    const tw_function *function = tw_function_of((tw_fn)step->fn);
+    const function_row *row = &functions[step->fn];
+    if (!row->op)
+        return tw_card_give_up(builder, "the card plan has no TT-NN op for %s", function->name);
+    tw_arg args[TW_FN_MAX_ARITY] = {0};
+    for (int i = 0; i < function->arity; i++)
+        args[i] = tw_named(row->keywords[i], registers[step->operands[i]]);
+
+    /* The first operand of a TT-NN op is always a tensor. */
+    if (args[0].kind != TW_ARG_VALUE) {
+        tw_arg one = TW_INT(1);
+        args[0] =
+            TW_SLOT(tw_card_call(builder, "ttnn.full",
+                                 TW_ARGS(TW_LIST(one, one, one, one), args[0], TW_DTYPE(dtype),
+                                         TW_STRING("TILE"), TW_DEVICE(NULL))));
+    }
+    if (step->fn == TW_FN_IDENTITY)
+        return args[0].value;
+    tw_slot slot = tw_card_call(builder, row->op, args, (size_t)function->arity);
+    if (row->note)
+        tw_card_note(builder, slot, "%s", row->note);
+    return slot;
+}
+
+tw_slot tw_lower_elementwise(tw_card_builder *builder, const tw_node *node)
+{
+    const tw_elementwise_params *params = node->params;
+    const tw_expr *expr = &params->expr;
+    tw_dtype dtype = expr->on_ints ? TW_INT32 : arithmetic_dtype(builder, node);
+    tw_arg registers[TW_EXPR_REGISTERS] = {0};
+    get_elementwise_inputs(builder, node, dtype, registers);
+    for (int i = 0; i < expr->constant_count; i++)
+        registers[TW_EXPR_FIRST_CONSTANT + i] =
+            expr->on_ints ? TW_INT(expr->constants[i].integer) : TW_FLOAT(expr->constants[i].real);
+
+    tw_slot slot = registers[0].value;
+    bool is_bool = false;
+    for (int i = 0; i < expr->step_count; i++) {
+        slot = lower_step(builder, &expr->steps[i], dtype, registers);
+        registers[TW_EXPR_FIRST_STEP + i] = TW_SLOT(slot);
+        is_bool = functions[expr->steps[i].fn].gives_bool;
+    }
+    if (params->dtype == TW_BOOL && !is_bool)
+        return tw_card_call(builder, "ttnn.ne", TW_ARGS(TW_SLOT(slot), TW_INT(0)));
+    return slot;
+}
+
+static tw_slot reduce(tw_card_builder *builder, const char *op, tw_slot input, const tw_shape *axes)
+{
+    tw_arg dims[TW_MAX_RANK];
+    return tw_card_call(builder, op,
+                        TW_ARGS(TW_SLOT(input), tw_card_ints(axes, dims), TW_FLAG(true)));
+}
+
+tw_slot tw_lower_reduce(tw_card_builder *builder, const tw_node *node)
+{
+    static const char *const ops[TW_FN_COUNT] = {
+        [TW_FN_ADD] = "ttnn.sum", [TW_FN_MAXIMUM] = "ttnn.max", [TW_FN_MINIMUM] = "ttnn.min"};
+    const tw_reduce_params *params = node->params;
+    if (!ops[params->fn])
+        return tw_card_give_up(builder, "the card plan has no TT-NN op for a reduction by %s",
+                               tw_function_of(params->fn)->name);
+    tw_type input = tw_card_type(builder, node->inputs[0]);
+    tw_shape result = tw_card_type(builder, node->output).shape, axes = {0};
+    int64_t kinds[TW_MAX_RANK];
+    for (int64_t axis = 0; axis < input.shape.rank; axis++)
+        kinds[axis] = params->axes >> axis & 1;
+    tw_folding folding = tw_fold_axes(&input.shape, kinds);
+    tw_shape shape = tw_shape_count(&result) == 1 ? tw_card_free_shape(builder, node->inputs[0])
+                                                  : tw_fold_shape(&folding, &input.shape);
+    result = tw_fold_shape(&folding, &result);
+    for (int64_t axis = 0; axis < shape.rank; axis++)
+        if (shape.dims[axis] != result.dims[axis])
+            axes.dims[axes.rank++] = axis;
+    if (axes.rank == 0)
+        return tw_card_get_any(builder, node->inputs[0]);
+
+    /* A card reduces only floats. */
+    tw_slot slot =
+        tw_card_get(builder, node->inputs[0], arithmetic_dtype(builder, node), &shape, TW_TILED);
+    slot = reduce(builder, params->mean ? "ttnn.mean" : ops[params->fn], slot, &axes);
+    if (params->dtype == TW_BOOL)
+        return tw_card_call(builder, "ttnn.ne", TW_ARGS(TW_SLOT(slot), TW_INT(0)));
+    return slot;
+}
+
+tw_slot tw_lower_softmax(tw_card_builder *builder, const tw_node *node)
+{
+    const tw_softmax_params *params = node->params;
+    tw_shape shape = tw_card_type(builder, node->inputs[0]).shape;
+    int64_t kinds[TW_MAX_RANK] = {0};
+    kinds[params->axis] = TW_AXIS_ALONE;
+    tw_folding folding = tw_fold_axes(&shape, kinds);
+    shape = tw_fold_shape(&folding, &shape);
+    tw_shape axis = TW_SHAPE(folding.place[params->axis]);
+    tw_slot x =
+        tw_card_get(builder, node->inputs[0], arithmetic_dtype(builder, node), &shape, TW_TILED);
+    if (!params->log)
+        return tw_card_call(builder, "ttnn.softmax", TW_ARGS(TW_SLOT(x), TW_INT(axis.dims[0])));
+
+    /* The logarithm of a softmax would lose what underflows in it. */
+    x = call2(builder, "ttnn.subtract", x, reduce(builder, "ttnn.max", x, &axis));
+    tw_slot total = reduce(builder, "ttnn.sum", call1(builder, "ttnn.exp", x), &axis);
+    return call2(builder, "ttnn.subtract", x, call1(builder, "ttnn.log", total));
+}
+
+/* [1, batch, rows, columns], with the batch of `result`. */
+static tw_slot get_batched(tw_card_builder *builder, tw_value value, tw_dtype dtype,
+                           const tw_shape *result)
+{
+    tw_shape shape = tw_card_type(builder, value).shape, wide = *result;
+    shape = tw_shape_with_rank(&shape, result->rank);
+    int64_t rows = wide.dims[wide.rank - 2] = tw_shape_back(&shape, -2);
+    int64_t columns = wide.dims[wide.rank - 1] = tw_shape_back(&shape, -1);
+    tw_shape batched = TW_SHAPE(1, 1, rows, columns);
+    for (int64_t axis = 0; axis < wide.rank - 2; axis++)
+        batched.dims[1] *= wide.dims[axis];
+    if (tw_shape_equal(&shape, &wide))
+        return tw_card_get(builder, value, dtype, &batched, TW_TILED);
+    tw_slot slot = tw_card_get(builder, value, dtype, &shape, TW_TILED);
+    return tw_card_convert(builder, tw_card_broadcast(builder, slot, &wide), dtype, &batched,
+                           TW_TILED);
+}
+
+tw_slot tw_lower_matmul(tw_card_builder *builder, const tw_node *node)
+{
+    const tw_epilogue *epilogue = node->params;
+    const tw_value *inputs = node->inputs;
+    if (epilogue->activation.step_count > 0 || inputs[TW_PRODUCT_RESIDUAL] != TW_NO_VALUE)
+        return tw_card_give_up(builder, "the card plan does not take a fused matmul");
+    tw_type result = tw_card_type(builder, node->output);
+    if (!tw_dtype_is_float(result.dtype))
+        return tw_card_give_up(builder, "a card multiplies only matrices of floats");
+
+    tw_dtype dtype = arithmetic_dtype(builder, node);
+    tw_shape weight = tw_card_type(builder, inputs[TW_PRODUCT_WEIGHT]).shape;
+    int64_t depth = tw_shape_back(&weight, -2), columns = tw_shape_back(&weight, -1);
+    bool is_batched = tw_shape_count(&weight) != depth * columns;
+    tw_slot a, b, bias = 0;
+    if (is_batched) {
+        a = get_batched(builder, inputs[TW_PRODUCT_INPUT], dtype, &result.shape);
+        b = get_batched(builder, inputs[TW_PRODUCT_WEIGHT], dtype, &result.shape);
+    } else {
+        tw_shape rows = TW_SHAPE(1, 1, tw_shape_count(&result.shape) / columns, depth);
+        a = tw_card_get(builder, inputs[TW_PRODUCT_INPUT], dtype, &rows, TW_TILED);
+        b = tw_card_get(builder, inputs[TW_PRODUCT_WEIGHT], dtype, &TW_SHAPE(1, 1, depth, columns),
+                        TW_TILED);
+    }
+    if (inputs[TW_PRODUCT_BIAS] != TW_NO_VALUE)
+        bias = tw_card_get(builder, inputs[TW_PRODUCT_BIAS], dtype, &TW_SHAPE(1, 1, 1, columns),
+                           TW_TILED);
+
+    tw_arg items[3];
+    tw_arg config =
+        tw_named("compute_kernel_config", tw_card_compute_config(builder, dtype, items));
+    if (bias && !is_batched)
+        return tw_card_call(
+            builder, "ttnn.linear",
+            TW_ARGS(TW_SLOT(a), TW_SLOT(b), tw_named("bias", TW_SLOT(bias)), config));
+    tw_slot product = tw_card_call(builder, "ttnn.matmul", TW_ARGS(TW_SLOT(a), TW_SLOT(b), config));
+    return bias ? call2(builder, "ttnn.add", product, bias) : product;
+}

@@ -1,0 +1,218 @@
+/* Lowerings of convolutions and pools. Both take and give [1, 1, N * H * W, C]. */
+#include <string.h>
+
+#include "base/numbers.h"
+#include "program/card/builder.h"
+
+enum {
+    MOST_ARGUMENTS = 24,
+    MOST_POOL_PARTS = 64,
+};
+
+typedef struct arguments {
+    tw_arg items[MOST_ARGUMENTS];
+    size_t count;
+} arguments;
+
+static void append(arguments *list, const tw_arg *args, size_t count)
+{
+    memcpy(&list->items[list->count], args, count * sizeof *args);
+    list->count += count;
+}
+
+#define PAIR(pair) TW_LIST(TW_INT((pair)[0]), TW_INT((pair)[1]))
+#define PADDING(window)                                                                            \
+    TW_LIST(TW_INT((window)->pad_before[0]), TW_INT((window)->pad_after[0]),                       \
+            TW_INT((window)->pad_before[1]), TW_INT((window)->pad_after[1]))
+
+static tw_slot get_flat(tw_card_builder *builder, tw_value images, tw_dtype dtype)
+{
+    const int64_t *dims = builder->graph->values[images].type.shape.dims;
+    tw_shape flat = TW_SHAPE(1, 1, dims[0] * dims[1] * dims[2], dims[3]);
+    return tw_card_get(builder, images, dtype, &flat,
+                       tw_card_layout(builder, images, &flat, &flat));
+}
+
+/* Calls one of the three ops that take the description of a convolution. */
+static tw_slot call_conv(tw_card_builder *builder, const char *op, const tw_node *node,
+                         tw_dtype dtype, const tw_arg *args, size_t count)
+{
+    const tw_conv2d_params *params = node->params;
+    const tw_window *window = &params->window;
+    tw_shape input = tw_card_type(builder, node->inputs[TW_PRODUCT_INPUT]).shape;
+    tw_arg items[3];
+    const tw_arg description[] = {
+        tw_named("device", TW_DEVICE(NULL)),
+        tw_named("in_channels", TW_INT(input.dims[3])),
+        tw_named("out_channels", TW_INT(tw_card_type(builder, node->output).shape.dims[3])),
+        tw_named("batch_size", TW_INT(input.dims[0])),
+        tw_named("input_height", TW_INT(input.dims[1])),
+        tw_named("input_width", TW_INT(input.dims[2])),
+        tw_named("kernel_size", PAIR(window->size)),
+        tw_named("stride", PAIR(window->stride)),
+        tw_named("padding", PADDING(window)),
+        tw_named("dilation", PAIR(window->dilation)),
+        tw_named("groups", TW_INT(params->groups)),
+        tw_named("compute_config", tw_card_compute_config(builder, dtype, items)),
+    };
+    arguments all = {0};
+    append(&all, args, count);
+    append(&all, description, TW_COUNT_OF(description));
+    return tw_card_call(builder, op, all.items, all.count);
+}
+
+/* Turns the weight or the bias into its matrix, before anything else runs. */
+static tw_slot prepare(tw_card_builder *builder, const tw_node *node, tw_product_input which,
+                       const tw_spec *input)
+{
+    tw_value value = node->inputs[which];
+    if (!builder->graph->values[value].is_constant)
+        return tw_card_give_up(builder, "ttnn.conv2d prepares its weights on the host, and these "
+                                        "are not constants");
+    bool is_weight = which == TW_PRODUCT_WEIGHT;
+    tw_spec spec = {input->dtype, tw_card_type(builder, value).shape};
+    if (!is_weight)
+        spec.shape = TW_SHAPE(1, 1, 1, tw_shape_count(&spec.shape));
+    tw_slot plain = tw_card_upload(builder, value, &spec, false);
+
+    const tw_arg args[] = {
+        tw_named(is_weight ? "weight_tensor" : "bias_tensor", TW_SLOT(plain)),
+        tw_named("input_memory_config", TW_LIST(TW_STRING("MemoryConfig"))),
+        tw_named("input_layout", TW_STRING(tw_layout_names[input->layout])),
+        tw_named("input_dtype", TW_DTYPE(input->dtype)),
+        tw_named("conv_config", TW_LIST(TW_STRING("Conv2dConfig"),
+                                        tw_named("weights_dtype", TW_DTYPE(input->dtype)))),
+        /* These two are for the weight alone. */
+        tw_named("weights_format", TW_STRING("OIHW")),
+        tw_named("has_bias", TW_FLAG(node->inputs[TW_PRODUCT_BIAS] != TW_NO_VALUE)),
+    };
+    const char *op = is_weight ? "ttnn.prepare_conv_weights" : "ttnn.prepare_conv_bias";
+    tw_slot slot =
+        call_conv(builder, op, node, input->dtype, args, TW_COUNT_OF(args) - (is_weight ? 0 : 2));
+    if (slot)
+        builder->plan->calls[slot].is_setup = true;
+    return slot;
+}
+
+tw_slot tw_lower_conv2d(tw_card_builder *builder, const tw_node *node)
+{
+    const tw_conv2d_params *params = node->params;
+    const tw_value *inputs = node->inputs;
+    if (params->epilogue.activation.step_count > 0 || inputs[TW_PRODUCT_RESIDUAL] != TW_NO_VALUE)
+        return tw_card_give_up(builder, "the card plan does not take a fused convolution");
+
+    tw_dtype dtype = tw_card_dtype(tw_card_type(builder, node->output).dtype);
+    tw_slot input = get_flat(builder, inputs[TW_PRODUCT_INPUT], dtype);
+    tw_spec spec = tw_card_spec(builder, input);
+    tw_slot weight = prepare(builder, node, TW_PRODUCT_WEIGHT, &spec);
+    tw_arg bias = TW_NONE;
+    if (inputs[TW_PRODUCT_BIAS] != TW_NO_VALUE)
+        bias = TW_SLOT(prepare(builder, node, TW_PRODUCT_BIAS, &spec));
+    return call_conv(builder, "ttnn.conv2d", node, dtype,
+                     TW_ARGS(tw_named("input_tensor", TW_SLOT(input)),
+                             tw_named("weight_tensor", TW_SLOT(weight)),
+                             tw_named("bias_tensor", bias)));
+}
+
+/* A pool to make on some of the images. */
+typedef struct pool_call {
+    const char *op;
+    tw_shape images;
+    const tw_arg *args; /* those that follow the images' sizes */
+    size_t count;
+} pool_call;
+
+static tw_slot pool_images(tw_card_builder *builder, const pool_call *pool, tw_slot input,
+                           int64_t first, int64_t count)
+{
+    const int64_t *dims = pool->images.dims;
+    int64_t pixels = dims[1] * dims[2];
+    tw_arg zero = TW_INT(0), one = TW_INT(1);
+    if (count < dims[0])
+        input = tw_card_call(
+            builder, "ttnn.slice",
+            TW_ARGS(TW_SLOT(input), TW_LIST(zero, zero, TW_INT(first * pixels), zero),
+                    TW_LIST(one, one, TW_INT((first + count) * pixels), TW_INT(dims[3]))));
+    tw_arg in_dram = tw_named("memory_config", TW_LIST(TW_STRING("MemoryConfig")));
+    arguments all = {0};
+    append(&all, TW_ARGS(TW_SLOT(input), TW_INT(count), TW_INT(dims[1]), TW_INT(dims[2]),
+                         TW_INT(dims[3])));
+    append(&all, pool->args, pool->count);
+    append(&all, &in_dram, 1);
+    return tw_card_call(builder, pool->op, all.items, all.count);
+}
+
+/* A pool must hold all its images in L1, so a large batch goes in parts. */
+static tw_slot pool_in_parts(tw_card_builder *builder, const tw_node *node, const char *op,
+                             const tw_arg *args, size_t count)
+{
+    tw_type type = tw_card_type(builder, node->inputs[0]);
+    if (!tw_dtype_is_float(type.dtype))
+        return tw_card_give_up(builder, "a card pools only bfloat16");
+    pool_call pool = {op, type.shape, args, count};
+    int64_t batch = type.shape.dims[0];
+    tw_slot input = get_flat(builder, node->inputs[0], TW_BFLOAT16);
+    for (int64_t part_count = 1; input; part_count *= 2) {
+        tw_arg parts[MOST_POOL_PARTS] = {0};
+        tw_arg list = {.kind = TW_ARG_LIST, .list.items = parts};
+        int64_t each = tw_div_up(batch, part_count);
+        for (int64_t first = 0; first < batch; first += each)
+            parts[list.list.count++] =
+                TW_SLOT(pool_images(builder, &pool, input, first, tw_min(each, batch - first)));
+        if (builder->status != TW_ERR_CARD_LIMIT || each <= 1 || part_count == MOST_POOL_PARTS)
+            return list.list.count == 1
+                       ? parts[0].value
+                       : tw_card_call(builder, "ttnn.concat", TW_ARGS(list, TW_INT(2)));
+        builder->status = TW_OK;
+    }
+    return 0;
+}
+
+/* A window over the whole image is a reduction, which keeps float32. */
+static tw_slot pool_globally(tw_card_builder *builder, const tw_node *node, bool average)
+{
+    tw_type type = tw_card_type(builder, node->inputs[0]);
+    const int64_t *dims = type.shape.dims;
+    tw_slot input = tw_card_get(builder, node->inputs[0], tw_card_dtype(type.dtype),
+                                &TW_SHAPE(dims[0], 1, dims[1] * dims[2], dims[3]), TW_TILED);
+    return tw_card_call(builder, average ? "ttnn.mean" : "ttnn.max",
+                        TW_ARGS(TW_SLOT(input), TW_INT(2), TW_FLAG(true)));
+}
+
+tw_slot tw_lower_pool2d(tw_card_builder *builder, const tw_node *node)
+{
+    const tw_pool2d_params *params = node->params;
+    const tw_window *window = &params->window;
+    tw_shape images = tw_card_type(builder, node->inputs[0]).shape;
+    bool is_global = !params->divisor;
+    for (int axis = 0; axis < 2; axis++)
+        is_global &= window->size[axis] == images.dims[1 + axis] && !window->pad_before[axis] &&
+                     !window->pad_after[axis];
+    if (is_global)
+        return pool_globally(builder, node, params->average);
+    if (!params->average)
+        return pool_in_parts(builder, node, "ttnn.max_pool2d",
+                             TW_ARGS(PAIR(window->size), PAIR(window->stride), PADDING(window),
+                                     PAIR(window->dilation), TW_FLAG(params->ceil_mode != 0)));
+    if (window->dilation[0] != 1 || window->dilation[1] != 1)
+        return tw_card_give_up(builder, "ttnn.avg_pool2d has no dilation");
+    return pool_in_parts(builder, node, "ttnn.avg_pool2d",
+                         TW_ARGS(PAIR(window->size), PAIR(window->stride), PADDING(window),
+                                 TW_FLAG(params->ceil_mode != 0),
+                                 TW_FLAG(params->count_padding != 0),
+                                 params->divisor ? TW_INT(params->divisor) : TW_NONE));
+}
+
+tw_slot tw_lower_adaptive_pool2d(tw_card_builder *builder, const tw_node *node)
+{
+    const tw_adaptive_pool2d_params *params = node->params;
+    const int64_t *size = params->output_size;
+    tw_shape images = tw_card_type(builder, node->inputs[0]).shape;
+    if (size[0] == images.dims[1] && size[1] == images.dims[2])
+        return tw_card_get_any(builder, node->inputs[0]);
+    if (size[0] == 1 && size[1] == 1)
+        return pool_globally(builder, node, params->average);
+    return pool_in_parts(builder, node,
+                         params->average ? "ttnn.adaptive_avg_pool2d" : "ttnn.adaptive_max_pool2d",
+                         TW_ARGS(PAIR(size)));
+}

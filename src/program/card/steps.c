@@ -1,0 +1,138 @@
+/* Keeps planned calls, and makes them. */
+#include "program/card/steps.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+
+/* NOLINTBEGIN(misc-no-recursion): the plan's own lists nest two deep at most. */
+static size_t count_nested(const tw_arg *args, size_t count)
+{
+    size_t total = count;
+    for (size_t i = 0; i < count; i++)
+        if (args[i].kind == TW_ARG_LIST)
+            total += count_nested(args[i].list.items, args[i].list.count);
+    return total;
+}
+
+/* Returns the end of the copy. */
+static tw_arg *copy_nested(const tw_arg *args, size_t count, tw_arg *target)
+{
+    tw_arg *end = target + count;
+    for (size_t i = 0; i < count; i++) {
+        target[i] = args[i];
+        if (args[i].kind == TW_ARG_LIST) {
+            target[i].list.items = end;
+            end = copy_nested(args[i].list.items, args[i].list.count, end);
+        }
+    }
+    return end;
+}
+/* NOLINTEND(misc-no-recursion) */
+
+/* One block, in which the items of lists follow the arguments themselves. */
+static tw_arg *copy_args(const tw_arg *args, size_t count)
+{
+    tw_arg *copy = calloc(count_nested(args, count) + 1, sizeof *copy);
+    if (copy)
+        copy_nested(args, count, copy);
+    return copy;
+}
+
+tw_slot tw_card_plan_add(tw_card_plan *plan, const char *op, const tw_arg *args, size_t count,
+                         tw_source source)
+{
+    if (!tw_reserve((void *)&plan->calls, &plan->call_capacity, plan->call_count + 1,
+                    sizeof *plan->calls))
+        return 0;
+    tw_arg *copy = copy_args(args, count);
+    if (!copy)
+        return 0;
+    plan->calls[plan->call_count] =
+        (tw_planned_call){.op = op, .args = copy, .arg_count = count, .source = source};
+    return (tw_slot)plan->call_count++;
+}
+
+void tw_planned_call_free(tw_planned_call *call)
+{
+    free(call->args);
+    free(call->reads);
+    free(call->note);
+}
+
+void tw_planned_call_visit_operands(const tw_planned_call *call, tw_slot_visitor *visit,
+                                    void *context)
+{
+    size_t total = count_nested(call->args, call->arg_count);
+    for (size_t i = 0; i < total; i++)
+        if (call->args[i].kind == TW_ARG_VALUE)
+            visit(context, call->args[i].value);
+    for (size_t i = 0; i < call->read_count; i++)
+        visit(context, call->reads[i]);
+}
+
+tw_status tw_planned_call_run(const tw_card_plan *plan, const tw_planned_call *call,
+                              tw_device *device, tw_tensor *const *tensors, void *values,
+                              tw_ttnn_results *out_results, tw_error *err)
+{
+    *out_results = (tw_ttnn_results){0};
+    tw_arg *args = copy_args(call->args, call->arg_count);
+    if (!args)
+        return tw_fail_no_memory(err);
+    tw_array array;
+    size_t total = count_nested(call->args, call->arg_count);
+    for (tw_arg *arg = args; arg < args + total; arg++) {
+        if (arg->kind == TW_ARG_VALUE) {
+            *arg = tw_named(arg->name, TW_TENSOR(tensors[arg->value]));
+        } else if (arg->kind == TW_ARG_DEVICE) {
+            arg->device = device;
+        } else if (arg->kind == TW_ARG_ARRAY) {
+            tw_dtype dtype = plan->graph->values[call->uploads].type.dtype;
+            array = tw_array_dense(values, (tw_type){dtype, call->spec.shape});
+            arg->array = &array;
+        }
+    }
+    tw_status status = tw_ttnn_call(call->op + strlen("ttnn."), args, call->arg_count, call->source,
+                                    out_results, err);
+    free(args);
+    return status;
+}
+
+static tw_status run_calls(const tw_card_plan *plan, tw_device *device, void *const *values,
+                           tw_tensor **tensors, tw_error *err)
+{
+    for (size_t i = 0; i < plan->order_count; i++) {
+        const tw_planned_call *call = &plan->calls[plan->order[i]];
+        if (call->estimates && values)
+            return tw_fail(err, TW_ERR_UNSUPPORTED, "the card plan only estimates %s: %s",
+                           call->estimates->name, call->note);
+        tw_ttnn_results results;
+        TW_TRY(tw_planned_call_run(plan, call, device, tensors,
+                                   values ? values[call->uploads] : NULL, &results, err));
+        if (results.count > 0)
+            tensors[plan->order[i]] = tw_tensor_retain(results.items[0].tensor);
+        tw_ttnn_results_release(&results);
+    }
+    return TW_OK;
+}
+
+tw_status tw_card_plan_run(const tw_card_plan *plan, tw_device *device, void *const *values,
+                           const tw_array *outputs, tw_error *err)
+{
+    tw_tensor **tensors = (tw_tensor **)calloc(plan->call_count, sizeof(tw_tensor *));
+    if (!tensors)
+        return tw_fail_no_memory(err);
+    tw_status status = run_calls(plan, device, values, tensors, err);
+    for (size_t i = 0; outputs && status == TW_OK && i < plan->graph->output_count; i++) {
+        tw_slot slot = plan->outputs[i];
+        tw_type type = {outputs[i].type.dtype, plan->calls[slot].spec.shape};
+        tw_array array = tw_array_dense(outputs[i].data, type);
+        status = tw_tensor_read(tensors[slot], &array, err);
+    }
+    for (size_t i = 0; i < plan->call_count; i++)
+        tw_tensor_release(tensors[i]);
+    free((void *)tensors);
+    return status;
+}

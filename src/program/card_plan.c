@@ -1,0 +1,211 @@
+/* Makes a card plan: lowers the nodes, orders the calls with their frees, and counts a dry run. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "device/device.h"
+#include "program/card/builder.h"
+
+static const tw_device_options device_options = {.l1_small_size = TW_PLAN_L1_SMALL_SIZE};
+
+static tw_status open_dry_device(const tw_card *card, tw_device **out_device, tw_error *err)
+{
+    TW_TRY(tw_device_open_card(card, &device_options, out_device, err));
+    tw_device_set_dry_run(*out_device, true);
+    return TW_OK;
+}
+
+static tw_status find_fidelity(const char *name, tw_fidelity *out_fidelity, tw_error *err)
+{
+    for (tw_fidelity fidelity = TW_LOFI; fidelity <= TW_HIFI4; fidelity++) {
+        if (strcmp(name ? name : "HiFi4", tw_fidelity_names[fidelity]) == 0) {
+            *out_fidelity = fidelity;
+            return TW_OK;
+        }
+    }
+    return tw_fail(err, TW_ERR_INVALID,
+                   "math_fidelity is '%.100s'; it must be one of LoFi, HiFi2, HiFi3, HiFi4", name);
+}
+
+static tw_status lower_nodes(tw_card_builder *builder, tw_error *err)
+{
+    const tw_graph *graph = builder->graph;
+    for (size_t value = 0; value < graph->value_count; value++)
+        builder->same_as[value] = (tw_value)value;
+    for (size_t i = 0; i < graph->node_count; i++)
+        if (!graph->values[graph->nodes[i].output].is_constant)
+            TW_TRY(tw_card_lower(builder, &graph->nodes[i], err));
+    for (size_t i = 0; i < graph->output_count; i++)
+        builder->plan->outputs[i] = tw_card_get_any(builder, graph->outputs[i]);
+    return builder->status == TW_OK ? TW_OK
+                                    : tw_fail(err, builder->status, "%s", builder->error.message);
+}
+
+static tw_status lower_graph(tw_card_plan *plan, const tw_card *card, tw_fidelity fidelity,
+                             tw_error *err)
+{
+    size_t value_count = plan->graph->value_count + 1;
+    tw_card_builder builder = {.plan = plan,
+                               .graph = plan->graph,
+                               .fidelity = fidelity,
+                               .same_as = calloc(value_count, sizeof(tw_value)),
+                               .slots = calloc(value_count, sizeof(tw_slot))};
+    tw_card roomy = *card;
+    roomy.dram_bank_size = TW_UNLIMITED;
+    tw_status status = builder.same_as && builder.slots
+                           ? open_dry_device(&roomy, &builder.probe, err)
+                           : tw_fail_no_memory(err);
+    if (status == TW_OK)
+        status = lower_nodes(&builder, err);
+    tw_device_release(builder.probe);
+    free((void *)builder.operands);
+    free(builder.same_as);
+    free(builder.slots);
+    return status;
+}
+
+typedef struct ordering {
+    tw_card_plan *plan;
+    int32_t *readers; /* of each slot, that have yet to run; a graph output is read for ever */
+    tw_source source;
+    bool failed;
+} ordering;
+
+static void append(ordering *order, tw_slot slot)
+{
+    tw_card_plan *plan = order->plan;
+    if (slot &&
+        tw_reserve((void *)&plan->order, &plan->order_capacity, plan->order_count + 1, sizeof slot))
+        plan->order[plan->order_count++] = slot;
+    else
+        order->failed = true;
+}
+
+static void add_reader(void *context, tw_slot slot)
+{
+    ((ordering *)context)->readers[slot]++;
+}
+
+/* Weights stay for the next run. The free is not forced, since a view may share the buffer. */
+static void drop_reader(void *context, tw_slot slot)
+{
+    ordering *order = context;
+    const tw_planned_call *maker = &order->plan->calls[slot];
+    bool is_input = order->plan->graph->values[maker->uploads].kind == TW_VALUE_INPUT;
+    if (--order->readers[slot] == 0 && (!maker->is_setup || (maker->uploads && is_input)))
+        append(order, tw_card_plan_add(order->plan, "ttnn.deallocate",
+                                       TW_ARGS(TW_SLOT(slot), tw_named("force", TW_FLAG(false))),
+                                       order->source));
+}
+
+static tw_status order_calls(tw_card_plan *plan, tw_error *err)
+{
+    tw_slot count = (tw_slot)plan->call_count;
+    ordering order = {.plan = plan, .readers = calloc((size_t)count, sizeof(int32_t))};
+    if (!order.readers)
+        return tw_fail_no_memory(err);
+    for (size_t i = 0; i < plan->graph->output_count; i++)
+        order.readers[plan->outputs[i]]++;
+    for (tw_slot slot = count - 1; slot > 0; slot--)
+        if (order.readers[slot] > 0)
+            tw_planned_call_visit_operands(&plan->calls[slot], add_reader, &order);
+
+    for (tw_slot slot = 1; slot < count; slot++)
+        if (order.readers[slot] > 0 && plan->calls[slot].is_setup)
+            append(&order, slot);
+    for (tw_slot slot = 1; slot < count; slot++) {
+        tw_planned_call call = plan->calls[slot]; /* a copy, since adding a free moves the calls */
+        if (order.readers[slot] == 0 || call.is_setup)
+            continue;
+        append(&order, slot);
+        order.source = call.source;
+        tw_planned_call_visit_operands(&call, drop_reader, &order);
+    }
+    free(order.readers);
+    return order.failed ? tw_fail_no_memory(err) : TW_OK;
+}
+
+static tw_status count_memory(tw_card_plan *plan, const tw_card *card, tw_error *err)
+{
+    tw_device *device;
+    TW_TRY(open_dry_device(card, &device, err));
+    tw_status status = tw_card_plan_run(plan, device, NULL, NULL, err);
+    if (status == TW_ERR_CARD_LIMIT)
+        tw_error_prepend(err, "the model does not fit the %s (TILEWORK_CARD=none runs it anyway). ",
+                         card->name);
+    tw_device_info info = tw_device_get_info(device);
+    plan->memory = (tw_program_memory){.card = info.card,
+                                       .dram_peak = info.dram_peak,
+                                       .dram_size = info.dram_size,
+                                       .l1_peak = info.l1_peak,
+                                       .l1_size = info.l1_size};
+    tw_device_release(device);
+    return status;
+}
+
+static tw_status fill_plan(tw_card_plan *plan, const tw_compile_options *options, tw_error *err)
+{
+    const tw_card *card;
+    tw_fidelity fidelity;
+    TW_TRY(tw_card_find(options->card, &card, err));
+    TW_TRY(find_fidelity(options->math_fidelity, &fidelity, err));
+    plan->outputs = calloc(plan->graph->output_count + 1, sizeof *plan->outputs);
+    plan->calls = calloc(1, sizeof *plan->calls);
+    if (!plan->outputs || !plan->calls)
+        return tw_fail_no_memory(err);
+    plan->call_count = plan->call_capacity = 1;
+    /* What a lowering sees in place of a call that failed. */
+    plan->calls[0].spec.dtype = TW_FLOAT32;
+
+    TW_TRY(lower_graph(plan, card, fidelity, err));
+    TW_TRY(order_calls(plan, err));
+    return count_memory(plan, card, err);
+}
+
+tw_status tw_card_plan_create(const tw_graph *graph, const tw_compile_options *options,
+                              tw_card_plan **out_plan, tw_error *err)
+{
+    *out_plan = NULL;
+    tw_card_plan *plan = calloc(1, sizeof *plan);
+    if (!plan)
+        return tw_fail_no_memory(err);
+    plan->graph = graph;
+    tw_status status = fill_plan(plan, options ? options : &(tw_compile_options){0}, err);
+    if (status == TW_OK)
+        *out_plan = plan;
+    else
+        tw_card_plan_destroy(plan);
+    return status;
+}
+
+void tw_card_plan_destroy(tw_card_plan *plan)
+{
+    if (!plan)
+        return;
+    for (size_t i = 0; i < plan->call_count; i++)
+        tw_planned_call_free(&plan->calls[i]);
+    free(plan->calls);
+    free(plan->order);
+    free(plan->outputs);
+    free(plan);
+}
+
+tw_program_memory tw_card_plan_memory(const tw_card_plan *plan)
+{
+    return plan->memory;
+}
+
+bool tw_card_plan_step(const tw_card_plan *plan, size_t index, tw_card_step *out_step)
+{
+    if (index >= plan->order_count)
+        return false;
+    const tw_planned_call *call = &plan->calls[plan->order[index]];
+    /* A free has no result, and shows what it frees. */
+    const tw_planned_call *shown = call->spec.dtype ? call : &plan->calls[call->args[0].value];
+    *out_step = (tw_card_step){.op = call->estimates ? call->estimates->name : call->op,
+                               .note = call->note ? call->note : "",
+                               .type = tw_spec_type(&shown->spec),
+                               .source = call->source,
+                               .estimate = call->estimates != NULL};
+    return true;
+}
