@@ -27,8 +27,10 @@ TW_API TW_MUST_USE tw_status tw_graph_add_output(tw_graph *graph, tw_value value
 TW_API TW_MUST_USE tw_status tw_graph_add_weight(tw_graph *graph, const char *name, tw_type type,
                                                  tw_value *out_value, tw_error *err);
 
-/* Adds an ATen op, named without namespace or overload ("conv2d"), with its arguments in the order
- * of PyTorch's schema; trailing ones may be left out. The op must give `result_count` tensors. */
+/* Adds an ATen op, named without namespace or overload ("conv2d"). Arguments go by the names or in
+ * the order of PyTorch's schema; those with defaults may be left out. `out_results` has room for
+ * all that PyTorch gives. Those that we do not compute, such as a pool's indices, are TW_NO_VALUE.
+ */
 TW_API TW_MUST_USE tw_status tw_graph_add_op(tw_graph *graph, const char *name, const tw_arg *args,
                                              size_t arg_count, tw_value *out_results,
                                              size_t result_count, tw_error *err);

@@ -6,7 +6,7 @@
 #include "ops/primitives.h"
 #include "tilework/graph.h"
 
-#define TW_MAX_NODES (1 << 20)
+#define TW_MAX_VALUES (1 << 20)
 
 typedef enum tw_value_kind {
     TW_VALUE_RESULT,
@@ -59,8 +59,9 @@ TW_MUST_USE tw_status tw_graph_add_node(tw_graph *graph, const tw_op_def *op, co
                                         const tw_value *inputs, int input_count,
                                         tw_value *out_value, tw_error *err);
 
-/* For each value, how many live nodes and graph outputs read it. The caller frees the array, which
+/* For each value, how often live nodes and graph outputs read it. The caller frees the array, which
  * is NULL if the host is out of memory. */
 int32_t *tw_graph_count_readers(const tw_graph *graph);
+bool tw_node_is_read(const tw_node *node, const int32_t *readers);
 
 #endif

@@ -1,0 +1,68 @@
+/* ATen ops as rows that add primitives to a graph. Each family is one file and one table. */
+#ifndef TW_GRAPH_ATEN_H
+#define TW_GRAPH_ATEN_H
+
+#include "graph/builder.h"
+
+#define ATEN_MAX_PARAMS 12
+
+typedef struct aten_call aten_call;
+
+typedef struct aten_row {
+    const char *name;
+    /* PyTorch's names for the arguments, in order and apart by spaces. Overloads share a row. An
+     * argument that is not listed is refused, so none can be ignored by accident. */
+    const char *params;
+    /* Gives the first result. One that has more stores them with aten_set_result. */
+    tw_value (*lower)(tw_builder *builder, aten_call *call);
+    tw_fn fn; /* these two are for rows that share a `lower` */
+    int variant;
+} aten_row;
+
+struct aten_call {
+    const aten_row *row;
+    tw_builder *builder;
+    tw_arg args[ATEN_MAX_PARAMS]; /* in the order of the row's parameters */
+    tw_value *results;
+    size_t result_count;
+};
+
+/* Each ends with a row that has no name. */
+extern const aten_row tw_aten_elementwise[], tw_aten_movement[], tw_aten_reductions[],
+    tw_aten_layers[], tw_aten_windows[];
+
+/* The position of a parameter in the row, or -1. */
+int aten_find_param(const aten_row *row, const char *name);
+
+/* Reading arguments. One of the wrong kind fails the builder and gives a harmless value. One that
+ * is left out, is None or is not in the row gives `otherwise`; tensors and shapes are required. */
+tw_arg aten_arg(const aten_call *call, const char *name, tw_arg otherwise);
+bool aten_has(const aten_call *call, const char *name);
+tw_value aten_tensor(const aten_call *call, const char *name);
+tw_value aten_optional_tensor(const aten_call *call, const char *name);
+int64_t aten_int(const aten_call *call, const char *name, int64_t otherwise);
+double aten_real(const aten_call *call, const char *name, double otherwise);
+tw_dtype aten_dtype(const aten_call *call, tw_dtype otherwise);
+bool aten_text_is(const aten_call *call, const char *name, const char *text);
+
+/* Up to `capacity` integers; a lone one counts as a list. Gives their number. */
+int64_t aten_ints(const aten_call *call, const char *name, int64_t *out_ints, int64_t capacity);
+tw_shape aten_shape(const aten_call *call, const char *name);
+
+/* An axis from 0, where negative ones count from the end. Rank 0 has the axis 0. */
+int64_t aten_axis(tw_builder *builder, int64_t dim, int64_t rank);
+
+/* A bit for each axis in the list "dim"; for all of them if there is none. */
+int32_t aten_axes(const aten_call *call, int64_t rank);
+
+void aten_set_result(aten_call *call, size_t index, tw_value value);
+
+/* PyTorch's result type for these values and numbers. */
+tw_dtype aten_promote(const tw_builder *builder, const tw_arg *operands, size_t count);
+
+/* `value` without the axes of size 1 among `axes`. */
+tw_value aten_drop_axes(tw_builder *builder, tw_value value, int32_t axes);
+
+tw_value aten_swap_axes(tw_builder *builder, tw_value value, int64_t a, int64_t b);
+
+#endif

@@ -1,0 +1,163 @@
+/* Decides where each value lies, and has each node plan its tasks. */
+#include "graph/host_plan.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "graph/passes.h"
+#include "ops/staging.h"
+
+typedef struct planner {
+    const tw_graph *graph;
+    tw_schedule *schedule;
+    tw_view *views; /* for each value; absent until it has a place */
+    tw_view *operands;
+    size_t operand_capacity;
+} planner;
+
+/* Inputs that have no place yet appear as bare types. */
+static tw_status gather_args(planner *plan, const tw_node *node, tw_op_args *out_args,
+                             tw_error *err)
+{
+    if (!tw_reserve((void *)&plan->operands, &plan->operand_capacity, (size_t)node->input_count,
+                    sizeof(tw_view)))
+        return tw_fail_no_memory(err);
+    for (int i = 0; i < node->input_count; i++) {
+        const tw_view *view = &plan->views[node->inputs[i]];
+        plan->operands[i] = tw_view_is_present(view)
+                                ? *view
+                                : tw_view_dense(NULL, plan->graph->values[node->inputs[i]].type);
+    }
+    *out_args = (tw_op_args){node->params, plan->operands, node->input_count};
+    return TW_OK;
+}
+
+/* Constants keep buffers of their own, which outlive a run. */
+static bool can_be_placed(const planner *plan, tw_value value)
+{
+    return !tw_view_is_present(&plan->views[value]) && !plan->graph->values[value].is_constant;
+}
+
+static void place_in_temporary(planner *plan, tw_value value)
+{
+    if (!tw_view_is_present(&plan->views[value]))
+        plan->views[value] = tw_schedule_buffer(plan->schedule, TW_BUFFER_TEMPORARY,
+                                                plan->graph->values[value].type);
+}
+
+/* From the end backwards, has values computed right where a concatenation or an output wants them.
+ */
+static tw_status place_inputs_of(planner *plan, const tw_node *node, tw_error *err)
+{
+    const tw_view *output = &plan->views[node->output];
+    if (!node->op->place_input || (node->op->alias && !tw_view_is_present(output)))
+        return TW_OK;
+    place_in_temporary(plan, node->output);
+    tw_op_args args;
+    TW_TRY(gather_args(plan, node, &args, err));
+    for (int i = 0; i < node->input_count; i++) {
+        tw_view wanted;
+        if (can_be_placed(plan, node->inputs[i]) && args.inputs[i].dtype == output->dtype &&
+            node->op->place_input(&args, i, output, &wanted))
+            plan->views[node->inputs[i]] = wanted;
+    }
+    return TW_OK;
+}
+
+static tw_status plan_node(planner *plan, const tw_node *node, tw_error *err)
+{
+    tw_op_args args;
+    TW_TRY(gather_args(plan, node, &args, err));
+    tw_view *outputs = &plan->views[node->output];
+    if (!tw_view_is_present(outputs) && node->op->alias && node->op->alias(&args, outputs))
+        return TW_OK;
+    for (int i = 0; i < node->op->output_count; i++)
+        place_in_temporary(plan, node->output + i);
+    plan->schedule->source = node->source;
+    tw_schedule_op(plan->schedule, node->op, &args, outputs);
+    return TW_OK;
+}
+
+static tw_view output_view(const tw_graph *graph, size_t index)
+{
+    tw_view view = tw_view_dense(NULL, graph->values[graph->outputs[index]].type);
+    view.buffer = (int32_t)(1 + graph->input_count + index);
+    return view;
+}
+
+static tw_status plan_tasks(planner *plan, tw_error *err)
+{
+    const tw_graph *graph = plan->graph;
+    for (size_t i = 0; i < graph->input_count; i++)
+        plan->views[graph->inputs[i]] = tw_schedule_buffer(plan->schedule, TW_BUFFER_EXTERNAL,
+                                                           graph->values[graph->inputs[i]].type);
+    for (size_t i = 0; i < graph->output_count; i++) {
+        tw_view output = tw_schedule_buffer(plan->schedule, TW_BUFFER_EXTERNAL,
+                                            graph->values[graph->outputs[i]].type);
+        if (can_be_placed(plan, graph->outputs[i]))
+            plan->views[graph->outputs[i]] = output;
+    }
+    for (size_t value = 1; value < graph->value_count; value++)
+        if (graph->values[value].kind == TW_VALUE_WEIGHT)
+            plan->views[value] =
+                tw_schedule_buffer(plan->schedule, TW_BUFFER_CONSTANT, graph->values[value].type);
+
+    for (size_t i = graph->node_count; i-- > 0;)
+        TW_TRY(place_inputs_of(plan, &graph->nodes[i], err));
+    for (size_t i = 0; i < graph->node_count; i++)
+        TW_TRY(plan_node(plan, &graph->nodes[i], err));
+    for (size_t i = 0; i < graph->output_count; i++) {
+        tw_view output = output_view(graph, i);
+        tw_schedule_copy(plan->schedule, &plan->views[graph->outputs[i]], &output);
+    }
+    return plan->schedule->out_of_memory ? tw_fail_no_memory(err) : TW_OK;
+}
+
+static tw_status split_constants(tw_host_plan *plan, const tw_view *views, tw_error *err)
+{
+    plan->constants = calloc(plan->schedule.buffer_count, sizeof(tw_constant));
+    if (!plan->constants)
+        return tw_fail_no_memory(err);
+    for (size_t value = 1; value < plan->graph->value_count; value++)
+        if (plan->graph->values[value].kind == TW_VALUE_WEIGHT)
+            plan->constants[views[value].buffer].weight = &plan->graph->values[value];
+    pthread_mutex_lock(&plan->weights->lock);
+    tw_status status = tw_constants_split(&plan->schedule, plan->constants, plan->weights, err);
+    pthread_mutex_unlock(&plan->weights->lock);
+    return status;
+}
+
+tw_status tw_host_plan_init(tw_host_plan *plan, const tw_graph *graph, tw_weights *weights,
+                            tw_error *err)
+{
+    *plan = (tw_host_plan){.weights = tw_weights_retain(weights)};
+    TW_TRY(tw_schedule_init(&plan->schedule, err));
+    TW_TRY(tw_graph_fuse(graph, &plan->graph, err));
+    plan->dense_inputs = (void **)calloc(graph->input_count + 1, sizeof(void *));
+    planner work = {plan->graph, &plan->schedule,
+                    calloc(plan->graph->value_count, sizeof(tw_view))};
+    tw_status status =
+        work.views && plan->dense_inputs ? plan_tasks(&work, err) : tw_fail_no_memory(err);
+    if (status == TW_OK)
+        status = split_constants(plan, work.views, err);
+    free(work.views);
+    free(work.operands);
+    return status == TW_OK ? tw_schedule_lay_out(&plan->schedule, err) : status;
+}
+
+void tw_host_plan_free(tw_host_plan *plan)
+{
+    if (plan->constants) {
+        pthread_mutex_lock(&plan->weights->lock);
+        tw_constants_release(&plan->schedule, plan->constants, plan->weights);
+        pthread_mutex_unlock(&plan->weights->lock);
+    }
+    for (size_t i = 0; plan->dense_inputs && i < plan->graph->input_count; i++)
+        if (plan->dense_inputs[i])
+            tw_pages_free(plan->dense_inputs[i], plan->schedule.buffers[1 + i].bytes);
+    free((void *)plan->dense_inputs);
+    free(plan->constants);
+    tw_schedule_free(&plan->schedule);
+    tw_weights_release(plan->weights);
+    tw_graph_destroy(plan->graph);
+}

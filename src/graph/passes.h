@@ -1,0 +1,36 @@
+/* Passes. Each copies a graph node by node through one rule, and drops what nothing reads. */
+#ifndef TW_GRAPH_PASSES_H
+#define TW_GRAPH_PASSES_H
+
+#include "graph/builder.h"
+
+/* What both plans start from: channels last, permutes cancelled, batch norms folded. */
+TW_MUST_USE tw_status tw_graph_simplify(const tw_graph *graph, tw_graph **out_graph, tw_error *err);
+
+/* For the host plan: residuals and activations join their products, and element-wise chains merge.
+ */
+TW_MUST_USE tw_status tw_graph_fuse(const tw_graph *graph, tw_graph **out_graph, tw_error *err);
+
+/* A node about to be copied. */
+typedef struct tw_match {
+    const tw_op_def *op;
+    const void *params;
+    tw_value *inputs; /* in the new graph; a rule that returns a value may overwrite them */
+    const bool *is_only_reader; /* for each input */
+    int input_count;
+    tw_type type; /* of the result */
+} tw_match;
+
+/* Gives what stands for the node's result in the new graph, or TW_NO_VALUE to copy the node. */
+typedef tw_value tw_rule(tw_builder *builder, const tw_match *node);
+
+tw_rule tw_sink_permute;
+tw_rule tw_permute_to_reshape;
+tw_rule tw_fold_into_weights;
+tw_rule tw_fuse_epilogue;
+tw_rule tw_fuse_chain;
+
+/* The node's expression, if it is element-wise and both computes on and stores floats. */
+const tw_expr *tw_float_expr(const tw_op_def *op, const void *params);
+
+#endif
