@@ -11,12 +11,20 @@
  * TW_ERR_INVALID. Returns NULL. */
 PyObject *py_raise(tw_status status, const tw_error *err, PyObject *invalid);
 
+/* None for TW_OK; otherwise as py_raise, with ValueError. */
+PyObject *py_none_or_raise(tw_status status, const tw_error *err);
+
+/* Takes over both references, of which `item` may be NULL. Gives the list, or NULL. */
+PyObject *py_append(PyObject *list, PyObject *item);
+
 /* Converters for "O&". A dtype is its name, a shape a sequence of ints, a type (dtype, shape), and
  * an array (address, dtype, shape, strides). */
 int py_to_dtype(PyObject *object, void *out_dtype);
 int py_to_shape(PyObject *object, void *out_shape);
 int py_to_type(PyObject *object, void *out_type);
 int py_to_array(PyObject *object, void *out_array);
+int py_to_graph(PyObject *object, void *out_graph);
+int py_to_weights(PyObject *object, void *out_weights);
 
 PyObject *py_from_shape(const tw_shape *shape);
 PyObject *py_from_type(const tw_type *type);

@@ -1,0 +1,110 @@
+/* tilework._C: the module, its exceptions and the settings. */
+#include "binding.h"
+
+#include <string.h>
+
+static PyObject *out_of_memory;
+
+PyObject *py_raise(tw_status status, const tw_error *err, PyObject *invalid)
+{
+    PyObject *kinds[] = {
+        [TW_ERR_INVALID] = invalid,
+        [TW_ERR_UNSUPPORTED] = PyExc_NotImplementedError,
+        [TW_ERR_CARD_LIMIT] = out_of_memory,
+        [TW_ERR_NO_MEMORY] = PyExc_MemoryError,
+    };
+    /* "%s" replaces bytes that are not UTF-8, such as a character that was cut in two. */
+    return PyErr_Format(kinds[status], "%s", err->message);
+}
+
+PyObject *py_none_or_raise(tw_status status, const tw_error *err)
+{
+    return status == TW_OK ? Py_NewRef(Py_None) : py_raise(status, err, PyExc_ValueError);
+}
+
+PyObject *py_append(PyObject *list, PyObject *item)
+{
+    if (!item || PyList_Append(list, item) != 0)
+        Py_CLEAR(list);
+    Py_XDECREF(item);
+    return list;
+}
+
+PyTypeObject *py_add_type(PyObject *module, PyType_Spec *spec)
+{
+    PyObject *type = PyType_FromSpec(spec);
+    if (type && PyModule_AddType(module, (PyTypeObject *)type) != 0)
+        Py_CLEAR(type);
+    return (PyTypeObject *)type;
+}
+
+void py_free_object(PyObject *self)
+{
+    PyObject *type = (PyObject *)Py_TYPE(self);
+    ((freefunc)PyType_GetSlot(Py_TYPE(self), Py_tp_free))(self);
+    Py_DECREF(type);
+}
+
+static PyObject *get_settings(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
+{
+    tw_settings settings;
+    tw_error err;
+    tw_status status = tw_settings_get(&settings, &err);
+    if (status != TW_OK)
+        return py_raise(status, &err, PyExc_ValueError);
+    return Py_BuildValue("(isN)", settings.threads, settings.isa,
+                         PyBool_FromLong(settings.log_ops));
+}
+
+static PyObject *set_settings(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    tw_settings settings;
+    int log_ops;
+    if (!PyArg_ParseTuple(args, "isp", &settings.threads, &settings.isa, &log_ops))
+        return NULL;
+    settings.log_ops = log_ops;
+    tw_error err;
+    return py_none_or_raise(tw_settings_set(&settings, &err), &err);
+}
+
+static PyObject *share_openmp(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
+{
+    return PyBool_FromLong(tw_threads_share_openmp());
+}
+
+static PyMethodDef functions[] = {
+    {"get_settings", get_settings, METH_NOARGS, NULL},
+    {"set_settings", set_settings, METH_VARARGS, NULL},
+    {"share_openmp", share_openmp, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyObject *add_exception(PyObject *module, const char *name, PyObject *base, const char *doc)
+{
+    PyObject *kind = PyErr_NewExceptionWithDoc(name, doc, base, NULL);
+    if (kind && PyModule_AddObjectRef(module, strrchr(name, '.') + 1, kind) != 0)
+        Py_CLEAR(kind);
+    return kind;
+}
+
+static bool fill_module(PyObject *module)
+{
+    out_of_memory = add_exception(module, "tilework.OutOfMemory", PyExc_RuntimeError,
+                                  "The work would not fit the card's DRAM or L1.");
+    return out_of_memory &&
+           add_exception(module, "tilework.PortabilityWarning", PyExc_UserWarning,
+                         "A card would not give this result.") &&
+           PyModule_AddStringConstant(module, "version", tw_version()) == 0 &&
+           py_add_graph(module) && py_add_program(module);
+}
+
+PyMODINIT_FUNC PyInit__C(void);
+PyMODINIT_FUNC PyInit__C(void)
+{
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tilework._C", .m_size = -1,
+                                     .m_methods = functions};
+    PyObject *module = PyModule_Create(&definition);
+    if (module && !fill_module(module))
+        Py_CLEAR(module);
+    return module;
+}

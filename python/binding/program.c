@@ -1,0 +1,143 @@
+/* The class Program. */
+#include "binding.h"
+
+typedef struct program_object {
+    PyObject_HEAD
+    tw_program *program;
+} program_object;
+
+static tw_program *program_of(PyObject *self)
+{
+    return ((program_object *)self)->program;
+}
+
+static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(names))
+{
+    tw_graph *graph;
+    tw_weights *weights;
+    tw_compile_options options = {0};
+    if (!PyArg_ParseTuple(args, "O&O&z", py_to_graph, &graph, py_to_weights, &weights,
+                          &options.math_fidelity))
+        return NULL;
+    PyObject *self = PyType_GenericAlloc(type, 0);
+    if (!self)
+        return NULL;
+    tw_error err;
+    tw_status status =
+        tw_program_compile(graph, weights, &options, &((program_object *)self)->program, &err);
+    if (status == TW_OK)
+        return self;
+    Py_DECREF(self);
+    return py_raise(status, &err, PyExc_ValueError);
+}
+
+static void program_dealloc(PyObject *self)
+{
+    tw_program_destroy(program_of(self));
+    py_free_object(self);
+}
+
+static PyObject *program_prepare(PyObject *self, PyObject *Py_UNUSED(none))
+{
+    tw_error err;
+    PyThreadState *state = PyEval_SaveThread();
+    tw_status status = tw_program_prepare(program_of(self), &err);
+    PyEval_RestoreThread(state);
+    return py_none_or_raise(status, &err);
+}
+
+/* `arrays` lists the inputs and then the outputs. */
+static bool run(PyObject *self, PyObject *args, double *out_seconds)
+{
+    PyObject *list;
+    Py_ssize_t input_count;
+    if (!PyArg_ParseTuple(args, "O!n", &PyList_Type, &list, &input_count))
+        return false;
+    Py_ssize_t count = PyList_Size(list);
+    tw_array *arrays = PyMem_Calloc((size_t)count, sizeof *arrays);
+    if (!arrays)
+        return PyErr_NoMemory() != NULL;
+    bool converted = true;
+    for (Py_ssize_t i = 0; i < count && converted; i++)
+        converted = py_to_array(PyList_GetItem(list, i), &arrays[i]);
+    if (converted) {
+        tw_error err;
+        PyThreadState *state = PyEval_SaveThread();
+        tw_status status =
+            tw_program_profile(program_of(self), arrays, (size_t)input_count, arrays + input_count,
+                               (size_t)(count - input_count), out_seconds, &err);
+        PyEval_RestoreThread(state);
+        if (status != TW_OK)
+            py_raise(status, &err, PyExc_ValueError);
+    }
+    PyMem_Free(arrays);
+    return !PyErr_Occurred();
+}
+
+static PyObject *program_run(PyObject *self, PyObject *args)
+{
+    return run(self, args, NULL) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *program_profile(PyObject *self, PyObject *args)
+{
+    tw_host_step step;
+    size_t count = 0;
+    while (tw_program_get_host_step(program_of(self), count, &step))
+        count++;
+    double *seconds = PyMem_Calloc(count, sizeof *seconds);
+    if (!seconds)
+        return PyErr_NoMemory();
+    PyObject *list = run(self, args, seconds) ? PyList_New(0) : NULL;
+    for (size_t i = 0; list && tw_program_get_host_step(program_of(self), i, &step); i++)
+        list = py_append(list, Py_BuildValue("(sN(zi)ddd)", step.kernel, py_from_type(&step.type),
+                                             step.source.file, step.source.line, step.flops,
+                                             step.bytes, seconds[i]));
+    PyMem_Free(seconds);
+    return list;
+}
+
+static PyObject *program_output_types(PyObject *self, PyObject *Py_UNUSED(none))
+{
+    PyObject *list = PyList_New(0);
+    tw_type type;
+    for (size_t i = 0; list && tw_program_get_output(program_of(self), i, &type); i++)
+        list = py_append(list, py_from_type(&type));
+    return list;
+}
+
+static PyObject *program_card_steps(PyObject *self, PyObject *Py_UNUSED(none))
+{
+    PyObject *list = PyList_New(0);
+    tw_card_step step;
+    for (size_t i = 0; list && tw_program_get_card_step(program_of(self), i, &step); i++)
+        list = py_append(list, Py_BuildValue("(sN(zi)Ns)", step.op, py_from_type(&step.type),
+                                             step.source.file, step.source.line,
+                                             PyBool_FromLong(step.estimate), step.note));
+    return list;
+}
+
+static PyObject *program_memory(PyObject *self, PyObject *Py_UNUSED(none))
+{
+    typedef unsigned long long bytes;
+    tw_program_memory memory = tw_program_get_memory(program_of(self));
+    return Py_BuildValue("(sKKKKK)", memory.card, (bytes)memory.dram_peak, (bytes)memory.dram_size,
+                         (bytes)memory.l1_peak, (bytes)memory.l1_size, (bytes)memory.host_scratch);
+}
+
+bool py_add_program(PyObject *module)
+{
+    static PyMethodDef methods[] = {
+        {"prepare", program_prepare, METH_NOARGS},
+        {"run", program_run, METH_VARARGS},
+        {"profile", program_profile, METH_VARARGS},
+        {"output_types", program_output_types, METH_NOARGS},
+        {"card_steps", program_card_steps, METH_NOARGS},
+        {"memory", program_memory, METH_NOARGS},
+        {0},
+    };
+    PyType_Slot slots[] = {
+        {Py_tp_new, program_new}, {Py_tp_dealloc, program_dealloc}, {Py_tp_methods, methods}, {0}};
+    return py_add_type(module, &(PyType_Spec){"tilework._C.Program", sizeof(program_object),
+                                              .slots = slots}) != NULL;
+}

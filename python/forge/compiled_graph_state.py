@@ -1,0 +1,30 @@
+"""What forge.compile returns."""
+
+import torch
+
+from tilework._torch.module_program import ModuleProgram
+
+
+class CompiledModel:
+    """Call it as the module is called. It always returns a flat list of new tensors."""
+
+    def __init__(self, program: ModuleProgram, module_name: str) -> None:
+        self.program = program
+        self.module_name = module_name
+
+    def __call__(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
+        return self.program(*inputs)
+
+    def forward(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
+        return self.program(*inputs)
+
+    def training(self) -> bool:
+        """Whether a backward pass was compiled."""
+        return False
+
+    def refresh_weights(self) -> None:
+        """Read every weight again, after a write through `.data` to only a few of its elements."""
+        self.program.refresh_weights()
+
+    def __repr__(self) -> str:
+        return f"CompiledModel({self.module_name!r})"

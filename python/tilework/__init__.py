@@ -1,0 +1,26 @@
+"""Tenstorrent's software stack on ordinary CPUs. This package holds what upstream lacks."""
+
+from tilework import _C
+from tilework._C import OutOfMemory, PortabilityWarning
+from tilework._settings import Settings, configure, settings
+from tilework.program import CardStep, KernelTime, Memory, Program
+
+__version__ = _C.version
+
+__all__ = [
+    "CardStep",
+    "KernelTime",
+    "Memory",
+    "OutOfMemory",
+    "PortabilityWarning",
+    "Program",
+    "Settings",
+    "configure",
+    "settings",
+    "supported_ops",
+]
+
+
+def supported_ops() -> list[str]:
+    """The ATen ops that a compiled model may use."""
+    return sorted(_C.aten_op_names())

@@ -1,0 +1,48 @@
+"""Describes PyTorch's tensors to the C library, and allocates them for it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    import torch
+
+Type: TypeAlias = tuple[str, tuple[int, ...]]
+Array: TypeAlias = tuple[int, str, Sequence[int], Sequence[int]]
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def type_of(tensor: torch.Tensor) -> Type:
+    return dtype_name(tensor.dtype), tuple(tensor.shape)
+
+
+def describe(tensor_type: Type) -> str:
+    return f"{tensor_type[0]} {list(tensor_type[1])}"
+
+
+def readable(tensor: object, role: str) -> torch.Tensor:
+    """`tensor`, or a copy if its memory does not hold its values as they are."""
+    import torch
+
+    if not isinstance(tensor, torch.Tensor):
+        raise TypeError(f"{role} must be a torch.Tensor, not {type(tensor).__name__}")
+    if not tensor.is_cpu or tensor.layout != torch.strided:
+        raise ValueError(
+            f"{role} must be a strided tensor on the CPU, not {tensor.layout} on {tensor.device}"
+        )
+    return tensor.resolve_neg() if tensor.is_neg() else tensor
+
+
+def array_of(tensor: torch.Tensor) -> Array:
+    """Valid for as long as the caller keeps the tensor's storage alive."""
+    return tensor.data_ptr(), dtype_name(tensor.dtype), tensor.shape, tensor.stride()
+
+
+def empty(tensor_type: Type, device: torch.device | str = "cpu") -> torch.Tensor:
+    import torch
+
+    return torch.empty(tensor_type[1], dtype=getattr(torch, tensor_type[0]), device=device)

@@ -1,0 +1,100 @@
+"""A compiled graph: run it, time it, and ask what it needs of a card."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from tilework import _C, _tensors
+
+if TYPE_CHECKING:
+    import torch
+
+_Result = TypeVar("_Result")
+
+
+class Memory(NamedTuple):
+    """Sizes in bytes. The card's figures come from a dry run of the card plan."""
+
+    card: str
+    dram_peak: int  # over all banks
+    dram_size: int
+    l1_peak: int  # on the fullest core
+    l1_size: int
+    host_scratch: int  # the host plan's arena, without inputs, outputs and weights
+
+
+class CardStep(NamedTuple):
+    """One TT-NN call of the card plan, with the dtype and shape of its result."""
+
+    op: str
+    dtype: str
+    shape: tuple[int, ...]
+    source: str
+    estimate: bool
+    note: str
+
+
+class KernelTime(NamedTuple):
+    """One kernel of the host plan in one run, with the dtype and shape of its result."""
+
+    kernel: str
+    dtype: str
+    shape: tuple[int, ...]
+    source: str
+    flops: float
+    bytes: float
+    seconds: float
+
+
+class Program:
+    """Call it with torch tensors to get a list of new ones. Calls from threads take turns."""
+
+    def __init__(self, native: _C.Program) -> None:
+        self._lock = threading.Lock()
+        self._adopt(native)
+
+    def __call__(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
+        return self._run(_C.Program.run, inputs)[0]
+
+    def profile(self, *inputs: torch.Tensor) -> list[KernelTime]:
+        """Run once and give the time of each kernel."""
+        return [
+            KernelTime(kernel, *result, _source_text(*source), flops, size, seconds)
+            for kernel, result, source, flops, size, seconds in self._run(
+                _C.Program.profile, inputs
+            )[1]
+        ]
+
+    def memory(self) -> Memory:
+        return Memory(*self._native.memory())
+
+    def card_steps(self) -> list[CardStep]:
+        return [
+            CardStep(op, *result, _source_text(*source), estimate, note)
+            for op, result, source, estimate, note in self._native.card_steps()
+        ]
+
+    def _adopt(self, native: _C.Program) -> None:
+        self._native = native
+        self._output_types = native.output_types()
+
+    def _catch_up(self) -> None:
+        """Called under the lock before each run, for a program whose weights can change."""
+
+    def _run(
+        self,
+        method: Callable[[_C.Program, list[_tensors.Array], int], _Result],
+        inputs: Sequence[object],
+    ) -> tuple[list[torch.Tensor], _Result]:
+        tensors = [_tensors.readable(given, f"input {i}") for i, given in enumerate(inputs)]
+        with self._lock:
+            self._catch_up()
+            outputs = [_tensors.empty(output) for output in self._output_types]
+            arrays = [_tensors.array_of(tensor) for tensor in tensors + outputs]
+            return outputs, method(self._native, arrays, len(tensors))
+
+
+def _source_text(file: str | None, line: int) -> str:
+    return f"{file}:{line}" if file else ""
