@@ -45,5 +45,6 @@ void py_free_object(PyObject *self);
 /* Each part adds its functions and classes to the module. */
 bool py_add_graph(PyObject *module);
 bool py_add_program(PyObject *module);
+bool py_add_ttnn(PyObject *module);
 
 #endif

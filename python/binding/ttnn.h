@@ -1,0 +1,16 @@
+/* Shared by the ttnn_*.c parts of tilework._C. */
+#ifndef TW_BINDING_TTNN_H
+#define TW_BINDING_TTNN_H
+
+#include "binding.h"
+
+/* Sets *out_arg, which borrows from `object`, if that is a tensor or a device. */
+bool py_handle_to_arg(PyObject *object, tw_arg *out_arg);
+
+/* A ttnn.Tensor with a reference of its own. */
+PyObject *py_from_tensor(tw_tensor *tensor);
+
+bool py_add_ttnn_handles(PyObject *module);
+bool py_add_ttnn_schemas(PyObject *module);
+
+#endif

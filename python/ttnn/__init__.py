@@ -1,0 +1,88 @@
+"""TT-NN without a card. Tilework computes the values on the CPU and keeps the card's limits."""
+
+from tilework import _install
+
+_install.refuse_official_ttnn()
+
+# ruff: noqa: E402
+import os
+from typing import Any
+
+from tilework import _C
+from ttnn import _schemas
+from ttnn._configs import (
+    Conv2dConfig,
+    Conv2dSliceConfig,
+    GrayskullComputeKernelConfig,
+    MatmulMultiCoreReuseMultiCast1DProgramConfig,
+    MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig,
+    MatmulMultiCoreReuseMultiCastProgramConfig,
+    MatmulMultiCoreReuseProgramConfig,
+    WormholeComputeKernelConfig,
+    init_device_compute_kernel_config,
+)
+from ttnn._tensor import Tensor, from_torch, to_torch
+from ttnn.device import (
+    Device,
+    MeshDevice,
+    close_device,
+    get_arch_name,
+    manage_device,
+    open_device,
+    synchronize_device,
+)
+from ttnn.types import (
+    TILE_SIZE,
+    Arch,
+    BufferType,
+    CoreCoord,
+    CoreGrid,
+    CoreRange,
+    CoreRangeSet,
+    DataType,
+    Layout,
+    MathFidelity,
+    MemoryConfig,
+    Shape,
+    ShardOrientation,
+    ShardSpec,
+    StorageType,
+    TensorMemoryLayout,
+    Tile,
+    UnaryOpType,
+    UnaryWithParam,
+)
+
+_C.ttnn_set_package_folder(os.path.dirname(__file__) + os.sep)
+
+# Every op of the C library, unless Python has a spelling of its own for it.
+globals().update(_schemas.OPERATIONS | globals())
+
+float32 = DataType.FLOAT32
+bfloat16 = DataType.BFLOAT16
+bfloat8_b = DataType.BFLOAT8_B
+bfloat4_b = DataType.BFLOAT4_B
+int32 = DataType.INT32
+uint32 = DataType.UINT32
+uint16 = DataType.UINT16
+uint8 = DataType.UINT8
+
+ROW_MAJOR_LAYOUT = Layout.ROW_MAJOR
+TILE_LAYOUT = Layout.TILE
+
+DRAM_MEMORY_CONFIG = MemoryConfig(TensorMemoryLayout.INTERLEAVED, BufferType.DRAM)
+L1_MEMORY_CONFIG = MemoryConfig(TensorMemoryLayout.INTERLEAVED, BufferType.L1)
+L1_HEIGHT_SHARDED_MEMORY_CONFIG = MemoryConfig(TensorMemoryLayout.HEIGHT_SHARDED, BufferType.L1)
+L1_WIDTH_SHARDED_MEMORY_CONFIG = MemoryConfig(TensorMemoryLayout.WIDTH_SHARDED, BufferType.L1)
+L1_BLOCK_SHARDED_MEMORY_CONFIG = MemoryConfig(TensorMemoryLayout.BLOCK_SHARDED, BufferType.L1)
+
+BlackholeComputeKernelConfig = WormholeComputeKernelConfig
+
+Conv2dL1Full = Conv2dSliceConfig.SliceTypeEnum.L1Full
+Conv2dDRAMSliceHeight = Conv2dSliceConfig.SliceTypeEnum.DRAMSliceHeight
+Conv2dDRAMSliceWidth = Conv2dSliceConfig.SliceTypeEnum.DRAMSliceWidth
+Conv2dL1FullSliceConfig = Conv2dSliceConfig(slice_type=Conv2dL1Full)
+
+
+def __getattr__(name: str) -> Any:
+    raise AttributeError(f"ttnn.{name} is not implemented in Tilework")

@@ -1,0 +1,90 @@
+"""Makes callables and config classes from the schemas in the C library."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from tilework import _C
+from ttnn import types
+
+if TYPE_CHECKING:
+    import inspect
+
+_REQUIRED = object()
+
+
+@functools.cache
+def _defaults(schema: str) -> dict[str, object]:
+    defaults: dict[str, object] = {}
+    for name, kind, _, has_default, default in _C.ttnn_parameters(schema):
+        defaults[name] = default if has_default else _REQUIRED
+        if isinstance(default, str):
+            defaults[name] = getattr(types, kind)[default.upper()]
+    return defaults
+
+
+class Operation:
+    """A TT-NN op. The C library binds and checks its arguments."""
+
+    def __init__(self, name: str, schema: str) -> None:
+        self.__name__ = name
+        self.__doc__ = f"ttnn.{name}({schema})"
+        self.python_fully_qualified_name = f"ttnn.{name}"
+
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        return _C.ttnn_call(self.__name__, args, kwargs)
+
+    def __repr__(self) -> str:
+        return f"<{self.python_fully_qualified_name}>"
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        from inspect import Parameter, Signature
+
+        defaults = _defaults(self.__name__)
+        parameters = [
+            Parameter(
+                name,
+                Parameter.KEYWORD_ONLY if by_name else Parameter.POSITIONAL_OR_KEYWORD,
+                default=defaults[name] if has_default else Parameter.empty,
+            )
+            for name, _, by_name, has_default, _ in _C.ttnn_parameters(self.__name__)
+        ]
+        # Upstream has required parameters after optional ones.
+        return Signature(parameters, __validate_parameters__=False)
+
+
+OPERATIONS = {name: Operation(name, schema) for name, schema in _C.ttnn_ops()}
+
+
+class Config:
+    """Named fields, those of the schema that has the name of the direct subclass."""
+
+    _schema: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if Config in cls.__bases__:
+            cls._schema = cls.__name__
+
+    def __init__(self, **fields: object) -> None:
+        defaults = _defaults(self._schema)
+        if unknown := fields.keys() - defaults.keys():
+            raise TypeError(f"{self._schema} has no field {', '.join(sorted(unknown))}")
+        fields = defaults | fields
+        if missing := [name for name, value in fields.items() if value is _REQUIRED]:
+            raise TypeError(f"{self._schema} needs {', '.join(missing)}")
+        vars(self).update(fields)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name not in vars(self):
+            raise AttributeError(f"{self._schema} has no field {name}")
+        vars(self)[name] = value
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value}" for name, value in vars(self).items())
+        return f"{self._schema}({fields})"
+
+    @property
+    def _spelling(self) -> tuple[str, dict[str, object]]:
+        return self._schema, vars(self)
