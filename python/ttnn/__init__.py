@@ -4,7 +4,7 @@ from tilework import _install
 
 _install.refuse_official_ttnn()
 
-# ruff: noqa: E402
+# ruff: noqa: E402, F401
 import os
 from typing import Any
 
