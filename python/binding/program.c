@@ -97,13 +97,23 @@ static PyObject *program_profile(PyObject *self, PyObject *args)
     return list;
 }
 
-static PyObject *program_output_types(PyObject *self, PyObject *Py_UNUSED(none))
+static PyObject *list_types(PyObject *self, bool (*get)(const tw_program *, size_t, tw_type *))
 {
     PyObject *list = PyList_New(0);
     tw_type type;
-    for (size_t i = 0; list && tw_program_get_output(program_of(self), i, &type); i++)
+    for (size_t i = 0; list && get(program_of(self), i, &type); i++)
         list = py_append(list, py_from_type(&type));
     return list;
+}
+
+static PyObject *program_input_types(PyObject *self, PyObject *Py_UNUSED(none))
+{
+    return list_types(self, tw_program_get_input);
+}
+
+static PyObject *program_output_types(PyObject *self, PyObject *Py_UNUSED(none))
+{
+    return list_types(self, tw_program_get_output);
 }
 
 static PyObject *program_card_steps(PyObject *self, PyObject *Py_UNUSED(none))
@@ -131,6 +141,7 @@ bool py_add_program(PyObject *module)
         {"prepare", program_prepare, METH_NOARGS},
         {"run", program_run, METH_VARARGS},
         {"profile", program_profile, METH_VARARGS},
+        {"input_types", program_input_types, METH_NOARGS},
         {"output_types", program_output_types, METH_NOARGS},
         {"card_steps", program_card_steps, METH_NOARGS},
         {"memory", program_memory, METH_NOARGS},

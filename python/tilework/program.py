@@ -78,17 +78,39 @@ class Program:
 
     def _adopt(self, native: _C.Program) -> None:
         self._native = native
+        self._input_types = native.input_types()
         self._output_types = native.output_types()
 
     def _catch_up(self) -> None:
         """Called under the lock before each run, for a program whose weights can change."""
+
+    def _checked(self, inputs: Sequence[object]) -> list[torch.Tensor]:
+        """The C library checks too, but has no name for what NumPy or float64 would be."""
+        try:
+            tensors = [_tensors.readable(given, f"input {i}") for i, given in enumerate(inputs)]
+        except TypeError as error:
+            raise TypeError(f"{error}; {self._expectation()}") from None
+        if len(tensors) != len(self._input_types):
+            count = f"{len(tensors)} input" + "s" * (len(tensors) != 1)
+            raise ValueError(f"got {count}, but {self._expectation()}")
+        for index, given in enumerate(map(_tensors.type_of, tensors)):
+            if given != self._input_types[index]:
+                raise ValueError(
+                    f"input {index}: got {_tensors.describe(given)}, but expected "
+                    f"{_tensors.describe(self._input_types[index])}, as in the sample inputs"
+                )
+        return tensors
+
+    def _expectation(self) -> str:
+        types = ", ".join(map(_tensors.describe, self._input_types))
+        return f"the program takes {len(self._input_types)}: {types}"
 
     def _run(
         self,
         method: Callable[[_C.Program, list[_tensors.Array], int], _Result],
         inputs: Sequence[object],
     ) -> tuple[list[torch.Tensor], _Result]:
-        tensors = [_tensors.readable(given, f"input {i}") for i, given in enumerate(inputs)]
+        tensors = self._checked(inputs)
         with self._lock:
             self._catch_up()
             outputs = [_tensors.empty(output) for output in self._output_types]

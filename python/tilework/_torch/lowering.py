@@ -77,7 +77,7 @@ class _Lowering:
             return self._add_op(node, node.target)
         if node.op == "get_attr":  # the body of a control-flow op, which is reported itself
             return [_NO_VALUE]
-        raise NotImplementedError(f"{_target_name(node)}: not implemented")
+        raise NotImplementedError(f"{op_name(node)}: not implemented")
 
     def _add_placeholder(self, node: Node) -> int:
         spec, example = self.input_specs[node.name], node.meta["val"]
@@ -93,14 +93,14 @@ class _Lowering:
         assert isinstance(source, Node) and isinstance(index, int)
         value = self.results[source][index]
         if value == _NO_VALUE and not self._follows_a_problem(source):
-            raise NotImplementedError(f"{_target_name(source)}: result {index} is not implemented")
+            raise NotImplementedError(f"{op_name(source)}: result {index} is not implemented")
         return value
 
     def _follows_a_problem(self, node: Node) -> bool:
         return bool(self.problems) and self.results[node][0] == _NO_VALUE
 
     def _add_op(self, node: Node, op: torch._ops.OpOverload) -> list[int]:
-        name = _target_name(node)
+        name = op_name(node)
         examples = _examples(node)
         if name not in _KNOWN_OPS:
             raise NotImplementedError(f"{name}: not implemented")
@@ -160,7 +160,7 @@ def _is_static(tensor: torch.Tensor) -> bool:
     return all(isinstance(size, int) for size in tensor.shape)
 
 
-def _target_name(node: Node) -> str:
+def op_name(node: Node) -> str:
     if not isinstance(node.target, torch._ops.OpOverload):
         return str(getattr(node.target, "__name__", node.target))
     name = node.target._schema.name.removeprefix("aten::")

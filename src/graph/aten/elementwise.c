@@ -18,6 +18,8 @@ static tw_arg rounded_to(tw_builder *builder, tw_arg operand, tw_dtype dtype)
         return dtype == TW_FLOAT32 || dtype == TW_INT64
                    ? operand
                    : TW_VALUE(tw_emit_cast(builder, operand.value, dtype));
+    if (builder->status != TW_OK)
+        return operand;
     const tw_dtype_traits *format = &tw_dtypes[dtype];
     tw_scalar number = tw_scalar_of(builder, operand, !format->is_float);
     union {

@@ -189,6 +189,8 @@ const aten_row tw_aten_layers[] = {
      batch_norm},
     {"_native_batch_norm_legit_no_training",
      "input weight bias running_mean running_var momentum eps", batch_norm},
+    {"_native_batch_norm_legit_functional",
+     "input weight bias running_mean running_var training momentum eps", batch_norm},
     {"layer_norm", "input normalized_shape weight bias eps cudnn_enable", layer_norm},
     {"native_layer_norm", "input normalized_shape weight bias eps", layer_norm},
     {"group_norm", "input num_groups weight bias eps cudnn_enabled", group_norm},

@@ -1,0 +1,216 @@
+"""Calling a compiled model: inputs, changing weights, threads and errors."""
+
+import gc
+import inspect
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import forge
+import pytest
+import tilework
+import torch
+from compiling import Apply, assert_follows, assert_near, check, norm
+from torch import nn
+
+
+@pytest.fixture
+def model():
+    return nn.Sequential(nn.Conv2d(3, 16, 3, bias=False), norm(16), nn.Conv2d(16, 4, 1)).eval()
+
+
+@pytest.fixture
+def image():
+    return torch.randn(2, 3, 40, 40)
+
+
+def test_inputs_may_have_any_strides(model, image):
+    compiled = check(model, image.to(memory_format=torch.channels_last))
+    spread = torch.randn(2, 3, 80, 41)[:, :, ::2, 1:]
+    negated = torch.complex(image, image).conj().imag
+    for other in (image, image.mT, image[:1].expand(2, -1, -1, -1), spread, negated):
+        assert_follows(model, compiled, other)
+
+
+def test_one_sample_for_two_inputs_does_not_merge_them():
+    model, x = Apply(lambda a, b: a - b), torch.randn(5)
+    assert_follows(model, forge.compile(model, [x, x]), x, torch.randn(5))
+
+
+def test_outputs_belong_to_the_caller(image):
+    compiled = check(lambda x: {"same": x, "none": None, "twice": [x * 2] * 2}, image)
+    outputs = compiled(image)
+    compiled(image + 1)
+    assert len({tensor.data_ptr() for tensor in (image, *outputs)}) == 4
+    assert_near(image * 2, outputs[2])
+
+
+def test_a_wrong_call_says_what_was_expected(model, image):
+    compiled = check(model, image)
+    expected = r"float32 \[2, 3, 40, 40\]"
+    with pytest.raises(ValueError, match=f"got 2 inputs, but the program takes 1.*{expected}"):
+        compiled(image, image)
+    with pytest.raises(ValueError, match=rf"input 0.*got float32 \[1, 3, 40, 40\].*{expected}"):
+        compiled(image[:1])
+    for dtype in ("bfloat16", "float64", "complex64"):
+        with pytest.raises(ValueError, match=f"got {dtype}.*{expected}"):
+            compiled(image.to(getattr(torch, dtype)))
+    with pytest.raises(TypeError, match=f"ndarray.*{expected}"):
+        compiled(image.numpy())
+    with pytest.raises(ValueError, match="on the CPU"):
+        compiled(image.to("meta"))
+    assert_follows(model, compiled, image)
+
+
+CHANGES = {
+    "in place": lambda m: m[0].weight[3, 1, 1, 1].add_(5),
+    "state dict": lambda m: m.load_state_dict({k: v + 1 for k, v in m.state_dict().items()}),
+    "through data": lambda m: m[0].weight.data.mul_(2),
+    "statistics through numpy": lambda m: m[1].running_mean.numpy().__setitem__(5, 3.0),
+    "new data": lambda m: setattr(m[0].weight, "data", torch.randn(16, 3, 3, 3)),
+    "new parameter": lambda m: setattr(m[0], "weight", nn.Parameter(m[0].weight.mT)),
+    "new bias": lambda m: setattr(m[0], "bias", nn.Parameter(torch.randn(16))),
+    "lost bias": lambda m: setattr(m[2], "bias", None),
+    "new layer": lambda m: m.__setitem__(2, nn.Conv2d(16, 7, 1)),
+    "added layer": lambda m: m.append(nn.ReLU()),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@torch.no_grad()
+def test_changes_to_the_model_are_seen(model, image, change):
+    compiled = check(model, image)
+    CHANGES[change](model)
+    gc.collect()
+    assert_follows(model, compiled, image)
+
+
+def test_channels_last_weights_are_followed(model, image):
+    compiled = check(model.to(memory_format=torch.channels_last), image)
+    model[0].weight.data.neg_()
+    assert_follows(model, compiled, image)
+
+
+def test_refresh_weights_sees_a_single_element():
+    model, x = nn.Linear(300, 300), torch.ones(1, 300)
+    compiled = check(model, x)
+    model.weight.data[17, 17] = 50
+    compiled.refresh_weights()
+    assert_follows(model, compiled, x)
+
+
+def test_weights_made_in_inference_mode(image):
+    with torch.inference_mode():
+        model = nn.Conv2d(3, 4, 3)
+        compiled = check(model, image)
+        model.weight.mul_(3)
+        assert_follows(model, compiled, image)
+
+
+def test_tied_weights_may_be_untied():
+    model, x = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4)), torch.randn(2, 4)
+    for untied in model:
+        model[1].weight = model[0].weight
+        compiled = check(model, x)
+        untied.weight = nn.Parameter(torch.randn(4, 4))
+        assert_follows(model, compiled, x)
+
+
+def test_a_weight_of_another_type_is_named(model, image):
+    compiled = check(model, image)
+    model.bfloat16()
+    with pytest.raises(ValueError, match=r"'0\.weight' is now bfloat16.*compile again"):
+        compiled(image)
+    assert_follows(model.float(), compiled, image)
+
+
+def test_training_mode_is_left_at_compile_time_and_refused_later(model, image):
+    with pytest.warns(UserWarning, match=r"called eval\(\)"):
+        compiled = forge.compile(model.train(), [image])
+    assert_follows(model, compiled, image)
+    model.train()
+    with pytest.raises(NotImplementedError, match=r"call model\.eval\(\)"):
+        compiled(image)
+    assert_follows(model.eval(), compiled, image)
+
+
+class Unsupported(nn.Module):
+    def forward(self, x):
+        x = torch.lgamma(x)
+        x = torch.fft.rfft(x).abs() + 1
+        values, indices = x.max(1)
+        x = torch.nn.functional.pad(x, (1, 1), mode="circular")
+        return x.sum(1) + values * indices
+
+
+def test_unsupported_ops_are_listed_together_with_their_lines():
+    with pytest.raises(NotImplementedError) as failure:
+        forge.compile(nn.Sequential(Unsupported()), [torch.randn(3, 8)])
+    first = inspect.getsourcelines(Unsupported.forward)[1]
+    lines = str(failure.value).splitlines()[1:-1]
+    problems = ["lgamma: not", "fft_rfft: not", "max: result 1", "pad: only the mode"]
+    assert len(lines) == 2 * len(problems)
+    for number, problem in enumerate(problems):
+        assert problem in lines[2 * number]
+        assert f"{__file__}:{first + 1 + number} (in 0)" in lines[2 * number + 1]
+
+
+def test_changing_an_input_is_refused():
+    with pytest.raises(NotImplementedError, match="in place"):
+        forge.compile(nn.ReLU(inplace=True), [torch.randn(3)])
+
+
+def test_a_model_without_weights_is_planned_and_one_too_large_is_refused():
+    with torch.device("meta"):
+        small, x = nn.Linear(32768, 32768), torch.empty(1, 32768)
+        large = nn.Sequential(*(nn.Linear(32768, 32768) for _ in range(4)))
+    compiled = forge.compile(small, [x])
+    assert compiled.program.memory().dram_peak >= 4 * 2**30
+    with pytest.raises(ValueError, match="weight 'weight'.*meta"):
+        compiled(torch.zeros(1, 32768))
+    with pytest.raises(tilework.OutOfMemory, match="DRAM"):
+        forge.compile(large, [x])
+
+
+def test_pytorch_only_carries_tensors(model, image):
+    compiled = check(model, image)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as watch:
+        compiled(image)
+    assert {event.name for event in watch.events() if "aten::" in event.name} == {"aten::empty"}
+
+
+def test_calls_from_several_threads(model, image):
+    programs = [check(model, image), check(model, image)]
+    images = [image + i for i in range(40)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda i: programs[i % 2](images[i])[0], range(40)))
+    for given, result in zip(images, results, strict=True):
+        assert_near(model(given), result)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_call(model, image):
+    compiled = check(model, image)
+    expected = compiled(image)[0].numpy()
+    child = os.fork()
+    if child == 0:
+        os._exit(0 if (compiled(image)[0].numpy() == expected).all() else 1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_denormals_survive_a_call(model, image):
+    check(model, image)
+    assert (torch.tensor(1e-38) / 100).item() > 0
+
+
+@pytest.mark.parametrize(
+    ("variable", "phrase"),
+    [("TILEWORK_ISA", "scalar"), ("TILEWORK_THREADS", "1 to 256"), ("TILEWORK_LOG", "ops")],
+)
+def test_a_mistyped_setting_lists_the_valid_values(variable, phrase):
+    script = "import sys, tilework; assert 'torch' not in sys.modules; tilework.settings()"
+    environment = os.environ | {variable: "fast"}
+    result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    message = result.stderr.decode().splitlines()[-1]
+    assert message.startswith("ValueError") and variable in message and phrase in message
