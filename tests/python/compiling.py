@@ -1,9 +1,10 @@
 """Compiling a function or a module, and comparing it with PyTorch by an error bound."""
 
-import forge
 import torch
 from torch import nn
 from torch.utils._pytree import tree_leaves
+
+import forge
 
 
 class Apply(nn.Module):

@@ -4,13 +4,14 @@ import itertools
 import math
 
 import pytest
-import tilework
 import torch
 import torch.nn.functional as F
 from compiling import Apply, check, norm
+from torch import nn
+
+import tilework
 from tilework._torch.export import export
 from tilework._torch.lowering import op_name
-from torch import nn
 
 aten = torch.ops.aten
 

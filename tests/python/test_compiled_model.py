@@ -7,12 +7,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import forge
 import pytest
-import tilework
 import torch
 from compiling import Apply, assert_follows, assert_near, check, norm
 from torch import nn
+
+import forge
+import tilework
 
 
 @pytest.fixture

@@ -3,11 +3,12 @@
 import random
 
 import pytest
-import tilework
 import torch
 import torch.nn.functional as F
 from compiling import check, kernels, norm
 from torch import nn
+
+import tilework
 
 
 class Bottleneck(nn.Module):
