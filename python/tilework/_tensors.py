@@ -34,7 +34,14 @@ def readable(tensor: object, role: str) -> torch.Tensor:
         raise ValueError(
             f"{role} must be a strided tensor on the CPU, not {tensor.layout} on {tensor.device}"
         )
+    if not is_aligned(tensor):
+        return tensor.clone()
     return tensor.resolve_neg() if tensor.is_neg() else tensor
+
+
+def is_aligned(tensor: torch.Tensor) -> bool:
+    """A tensor mapped from a safetensors file may begin at any byte."""
+    return tensor.data_ptr() % tensor.element_size() == 0
 
 
 def array_of(tensor: torch.Tensor) -> Array:

@@ -73,7 +73,7 @@ class WeightWatch:
             for index, tensor in enumerate(tensors):
                 if tensor is not self._tensors[index] or marks[index] != self._marks[index]:
                     self._bind(index, tensor)
-                    self._tensors[index], self._marks[index] = tensor, marks[index]
+                    self._tensors[index], self._marks[index] = tensor, _marks_of([tensor])[0]
         # Writes through .data, and to tensors made in inference mode, leave no mark.
         self.weights.notice_changes()
         return True
@@ -83,6 +83,10 @@ class WeightWatch:
 
     def _bind(self, index: int, tensor: torch.Tensor) -> None:
         name = self._names[index]
+        if not _tensors.is_aligned(tensor):
+            # Moved, not copied: a copy would miss later writes through .data.
+            with torch.inference_mode(tensor.is_inference()):
+                tensor.data = tensor.detach().clone()
         # The alias keeps the memory alive even if the parameter is given other data.
         alias = _tensors.readable(tensor, f"weight '{name}'").detach()
         self.weights.bind(name, _tensors.array_of(alias))
