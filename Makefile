@@ -25,7 +25,7 @@ help:
 
 # $(call compile,FOLDER,CONFIGURE_OPTIONS,BUILD_OPTIONS). Ninja works out what is stale.
 define compile
-@$(IN_VENV) cmake -B $(1) -G Ninja --log-level=WARNING -DTILEWORK_TESTS=ON $(2) $(CMAKE_FLAGS)
+@$(IN_VENV) cmake -B $(1) -G Ninja -DTILEWORK_TESTS=ON $(2) $(CMAKE_FLAGS) >/dev/null
 @$(IN_VENV) cmake --build $(1) $(3)
 endef
 CTEST = $(IN_VENV) ctest --output-on-failure --no-tests=error --test-dir

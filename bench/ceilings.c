@@ -36,7 +36,7 @@ enum {
 
 enum {
     MAX_THREADS = 256,
-    TRIALS = 7,
+    TRIALS = 20,
     STEPS = 1 << 24,
     STREAMS = 4
 };

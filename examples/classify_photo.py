@@ -22,7 +22,7 @@ MODEL = "microsoft/resnet-50"
 TOLERANCE = 1e-4  # of the largest logit
 HUB_SECONDS = 5
 
-console = Console(markup=False, highlight=False)
+console = Console(markup=False, highlight=False, soft_wrap=True)
 
 
 @contextmanager
