@@ -10,7 +10,6 @@ from compiling import Apply, check, norm
 from torch import nn
 
 import tilework
-from tilework._torch.export import export
 from tilework._torch.lowering import op_name
 
 aten = torch.ops.aten
@@ -133,6 +132,7 @@ def norms(x):
         aten._native_batch_norm_legit_functional(x, c, c, c, c.abs(), False, 0.1, 0.2)[0],
         *(F.layer_norm(x, (7,), w, -w), F.layer_norm(x, (5, 7), eps=0.5)),
         aten.native_layer_norm(x, [7], None, w, 0.1)[0],
+        *(F.batch_norm(x, None, None, c, training=True), F.instance_norm(x, bias=c)),
         F.group_norm(x, 2, c, -c),
         *(F.dropout(x, 0.5, False), F.dropout2d(x, 0.5, False), F.alpha_dropout(x, 0.5)),
     ]
@@ -174,7 +174,8 @@ def test_nan_and_infinity_go_where_pytorch_puts_them(family):
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 def test_the_families_reach_every_row():
-    graphs = [export(Apply(family), [torch.randn(2, 4, 5, 7)]).graph for family in FAMILIES]
+    inputs = (torch.randn(2, 4, 5, 7),)
+    graphs = [torch.export.export(Apply(family), inputs).graph for family in FAMILIES]
     reached = {op_name(node) for graph in graphs for node in graph.nodes}
     assert set(tilework.supported_ops()) - reached == set()
 

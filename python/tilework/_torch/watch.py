@@ -61,7 +61,7 @@ class WeightWatch:
         self._marks: list[tuple[int, int] | None] = [None] * len(self._names)
 
     def update(self) -> bool:
-        """Bind what has changed. False if weights came or went, so that the graph is out of date."""
+        """Bind what has changed. False if weights came or went, which needs a new graph."""
         tensors = self._look_up()
         if any(holder.get(key) is not tensors[index] for index, holder, key in self._ties):
             return False

@@ -89,13 +89,40 @@ static tw_value inverse_deviation(tw_builder *builder, const aten_call *call, tw
     return tw_emit_floats(builder, TW_FN_RSQRT, TW_FLOAT32, TW_VALUE(padded));
 }
 
+/* To a mean of 0 and a variance of 1 over `axes`, in float32. */
+static tw_value standardise(tw_builder *builder, const aten_call *call, tw_value x, int32_t axes)
+{
+    tw_reduce_params mean = {TW_FN_ADD, true, axes, TW_FLOAT32};
+    tw_value centred = tw_emit_floats(builder, TW_FN_SUB, TW_FLOAT32, TW_VALUE(x),
+                                      TW_VALUE(tw_emit(builder, &tw_op_reduce, &mean, &x, 1)));
+    tw_value squares = tw_emit_floats(builder, TW_FN_SQUARE, TW_FLOAT32, TW_VALUE(centred));
+    tw_value scale =
+        inverse_deviation(builder, call, tw_emit(builder, &tw_op_reduce, &mean, &squares, 1));
+    return affine(builder, centred, scale, TW_NO_VALUE, TW_FLOAT32);
+}
+
+/* Applies the call's weight and bias per channel, and gives the result the input's dtype. */
+static tw_value finish_norm(tw_builder *builder, const aten_call *call, tw_value standard)
+{
+    tw_shape shape = tw_shape_of(builder, standard);
+    tw_value scale = per_channel(builder, aten_optional_tensor(call, "weight"), &shape);
+    tw_value shift = per_channel(builder, aten_optional_tensor(call, "bias"), &shape);
+    return affine(builder, standard, scale, shift,
+                  tw_dtype_of(builder, aten_tensor(call, "input")));
+}
+
+/* Variant 1 is instance_norm, which keeps the images of a batch apart. */
 static tw_value batch_norm(tw_builder *builder, aten_call *call)
 {
-    if (aten_int(call, "training", false))
-        return tw_builder_fail(builder, TW_ERR_UNSUPPORTED,
-                               "it uses the batch's statistics, and " CALL_EVAL);
     tw_value x = aten_tensor(call, "input"), bias = aten_optional_tensor(call, "bias");
     tw_shape shape = tw_shape_of(builder, x);
+    if (aten_int(call, call->row->variant ? "use_input_stats" : "training", false)) {
+        if (aten_has(call, "running_mean"))
+            return tw_builder_fail(builder, TW_ERR_UNSUPPORTED,
+                                   "it updates its statistics, and " CALL_EVAL);
+        int32_t axes = ((1 << shape.rank) - 1) & ~(call->row->variant ? 3 : 2);
+        return finish_norm(builder, call, standardise(builder, call, x, axes));
+    }
     tw_value scale = inverse_deviation(builder, call, aten_tensor(call, "running_var"));
     scale = affine(builder, scale, aten_optional_tensor(call, "weight"), TW_NO_VALUE, TW_FLOAT32);
     tw_value shift = tw_emit_floats(builder, TW_FN_MUL, TW_FLOAT32,
@@ -106,25 +133,13 @@ static tw_value batch_norm(tw_builder *builder, aten_call *call)
     return affine(builder, x, scale, per_channel(builder, shift, &shape), tw_dtype_of(builder, x));
 }
 
-/* To a mean of 0 and a variance of 1 over the last `count` axes, in float32. */
-static tw_value standardise(tw_builder *builder, const aten_call *call, tw_value x, int64_t count)
-{
-    int64_t rank = tw_shape_of(builder, x).rank;
-    if (count > rank)
-        return tw_builder_fail(builder, TW_ERR_INVALID, "the input has too few axes");
-    tw_reduce_params mean = {TW_FN_ADD, true, ((1 << count) - 1) << (rank - count), TW_FLOAT32};
-    tw_value centred = tw_emit_floats(builder, TW_FN_SUB, TW_FLOAT32, TW_VALUE(x),
-                                      TW_VALUE(tw_emit(builder, &tw_op_reduce, &mean, &x, 1)));
-    tw_value squares = tw_emit_floats(builder, TW_FN_SQUARE, TW_FLOAT32, TW_VALUE(centred));
-    tw_value scale =
-        inverse_deviation(builder, call, tw_emit(builder, &tw_op_reduce, &mean, &squares, 1));
-    return affine(builder, centred, scale, TW_NO_VALUE, TW_FLOAT32);
-}
-
 static tw_value layer_norm(tw_builder *builder, aten_call *call)
 {
     tw_value x = aten_tensor(call, "input");
-    tw_value standard = standardise(builder, call, x, aten_shape(call, "normalized_shape").rank);
+    int64_t count = aten_shape(call, "normalized_shape").rank, rank = tw_shape_of(builder, x).rank;
+    if (count > rank)
+        return tw_builder_fail(builder, TW_ERR_INVALID, "the input has too few axes");
+    tw_value standard = standardise(builder, call, x, ((1 << count) - 1) << (rank - count));
     return affine(builder, standard, aten_optional_tensor(call, "weight"),
                   aten_optional_tensor(call, "bias"), tw_dtype_of(builder, x));
 }
@@ -141,13 +156,9 @@ static tw_value group_norm(tw_builder *builder, aten_call *call)
     int64_t each = shape.dims[1] / groups;
     for (int64_t i = 2; i < shape.rank; i++)
         each *= shape.dims[i];
-    tw_value standard = standardise(
-        builder, call, tw_emit_reshape(builder, x, TW_SHAPE(shape.dims[0], groups, each)), 1);
-    standard = tw_emit_reshape(builder, standard, shape);
-    tw_value scale = per_channel(builder, aten_optional_tensor(call, "weight"), &shape);
-    return affine(builder, standard, scale,
-                  per_channel(builder, aten_optional_tensor(call, "bias"), &shape),
-                  tw_dtype_of(builder, x));
+    tw_value grouped = tw_emit_reshape(builder, x, TW_SHAPE(shape.dims[0], groups, each));
+    tw_value standard = standardise(builder, call, grouped, 1 << 2);
+    return finish_norm(builder, call, tw_emit_reshape(builder, standard, shape));
 }
 
 static tw_value attention(tw_builder *builder, aten_call *call)
@@ -191,6 +202,9 @@ const aten_row tw_aten_layers[] = {
      "input weight bias running_mean running_var momentum eps", batch_norm},
     {"_native_batch_norm_legit_functional",
      "input weight bias running_mean running_var training momentum eps", batch_norm},
+    {"instance_norm",
+     "input weight bias running_mean running_var use_input_stats momentum eps cudnn_enabled",
+     batch_norm, .variant = 1},
     {"layer_norm", "input normalized_shape weight bias eps cudnn_enable", layer_norm},
     {"native_layer_norm", "input normalized_shape weight bias eps", layer_norm},
     {"group_norm", "input num_groups weight bias eps cudnn_enabled", group_norm},
