@@ -237,7 +237,8 @@ static void expect_close(const tw_array *expected, const tw_array *actual, doubl
     int64_t count = tw_shape_count(&expected->type.shape);
     double scale = 1;
     for (int64_t i = 0; i < count; i++)
-        scale = fmax(scale, fabsf(wanted[i]));
+        if (fabsf(wanted[i]) > scale) /* a loop of fmax crashes GCC 12 for aarch64 */
+            scale = fabsf(wanted[i]);
     for (int64_t i = 0; i < count; i++)
         CHECK(fabsf(wanted[i] - got[i]) <= tolerance * scale);
 }
