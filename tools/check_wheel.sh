@@ -1,5 +1,6 @@
 #!/bin/sh
-# Builds a wheel into dist/, installs it into a new environment outside the checkout, and uses it.
+# Builds a wheel into dist/, installs it into a new environment outside the checkout, and there
+# runs the README's first example.
 set -eu
 
 scratch=$(mktemp -d)
@@ -9,7 +10,8 @@ rm -f dist/tilework-*.whl
 python -m pip wheel --quiet --no-deps --wheel-dir dist .
 python -m venv "$scratch/venv"
 # The constraints give the PyTorch that the other tests use.
-"$scratch/venv/bin/pip" install --quiet --constraint requirements/run.txt pytest dist/tilework-*abi3*.whl
+"$scratch/venv/bin/pip" install --quiet --constraint requirements/run.txt \
+    pytest dist/tilework-*abi3*.whl
 
 cat > "$scratch/test_wheel.py" <<'PYTHON'
 import sys
@@ -32,5 +34,10 @@ def test_a_model_compiles_and_the_plugin_is_found(record_forge_property):
     (expected,), (actual,) = forge.verify.verify(inputs, model, forge.compile(model, inputs))
     torch.testing.assert_close(actual, expected)
 PYTHON
+awk '/^```/ && inside { exit } inside; /^```python/ { inside = 1 }' README.md > "$scratch/readme.py"
+
 cd "$scratch"
-PYTHONPATH='' venv/bin/python -m pytest -q test_wheel.py
+unset PYTHONPATH
+test -s readme.py || { echo "README.md has no Python example" >&2; exit 1; }
+venv/bin/python readme.py
+venv/bin/python -m pytest -q test_wheel.py
