@@ -31,7 +31,7 @@ move_elements(int64_t size, const char *from, tw_block source, char *to, tw_bloc
                    from + (row * source.row_step + i * source.step) * size, (size_t)size);
 }
 
-static void move_blocks(const tw_call *call, int64_t begin, int64_t end)
+static void move_blocks(const tw_task_call *call, int64_t begin, int64_t end)
 {
     const copy_state *state = call->state;
     int64_t size = tw_dtype_size(call->inputs[0].dtype);
@@ -51,7 +51,7 @@ static void move_blocks(const tw_call *call, int64_t begin, int64_t end)
     }
 }
 
-static void convert_blocks(const tw_call *call, int64_t begin, int64_t end)
+static void convert_blocks(const tw_task_call *call, int64_t begin, int64_t end)
 {
     const copy_state *state = call->state;
     const tw_view *from = &call->inputs[0], *to = &call->outputs[0];

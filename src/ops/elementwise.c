@@ -8,7 +8,7 @@ typedef struct elementwise_state {
     tw_walk walk;
 } elementwise_state;
 
-static void evaluate_blocks(const tw_call *call, int64_t begin, int64_t end)
+static void evaluate_blocks(const tw_task_call *call, int64_t begin, int64_t end)
 {
     const elementwise_state *state = call->state;
     tw_evaluator evaluator;

@@ -32,7 +32,7 @@ static _Atomic int64_t *claimed_of(const tw_schedule *schedule, int thread, size
 }
 
 /* Takes half of what is left at a time: few claims, and little to wait for at the end. */
-static void drain_share(const tw_task *task, const tw_call *call, _Atomic int64_t *claimed,
+static void drain_share(const tw_task *task, const tw_task_call *call, _Atomic int64_t *claimed,
                         int64_t first, int64_t count)
 {
     int64_t least = tw_div_up(count, 32),
@@ -48,7 +48,7 @@ static void drain_share(const tw_task *task, const tw_call *call, _Atomic int64_
 }
 
 /* Each thread starts on the same part of every task, whose data its cache holds, and then helps. */
-static void share_items(const job *work, size_t index, const tw_call *call, tw_member member)
+static void share_items(const job *work, size_t index, const tw_task_call *call, tw_member member)
 {
     const tw_task *task = &work->tasks[index];
     atomic_store_explicit(claimed_of(work->schedule, member.index, index + 1), 0,
@@ -67,7 +67,7 @@ static void run_tasks(void *context, tw_member member)
     bool keeps_time = work->seconds && member.index == 0;
     for (size_t index = 0; index < work->task_count; index++) {
         const tw_task *task = &work->tasks[index];
-        tw_call call = {
+        tw_task_call call = {
             .inputs = task->operands,
             .outputs = task->operands + task->input_count,
             .state = task->state,

@@ -17,7 +17,7 @@ typedef struct extent {
     int64_t position, count, weight;
 } extent;
 
-static extent extent_of(const tw_call *call, int axis, int64_t index)
+static extent extent_of(const tw_task_call *call, int axis, int64_t index)
 {
     const pool_state *state = call->state;
     int64_t size = call->inputs[0].shape.dims[1 + axis];
@@ -35,7 +35,7 @@ static extent extent_of(const tw_call *call, int axis, int64_t index)
     return (extent){taps.position, taps.count, weight};
 }
 
-static void pool_rows(const tw_call *call, int64_t begin, int64_t end)
+static void pool_rows(const tw_task_call *call, int64_t begin, int64_t end)
 {
     const tw_pool2d_params *params = &((const pool_state *)call->state)->params;
     const tw_view *input = &call->inputs[0], *output = &call->outputs[0];

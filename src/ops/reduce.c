@@ -51,7 +51,7 @@ static void reset(const reduce_state *state, lanes *values, int64_t count)
             values->floats[i] = identities[state->fn].real;
 }
 
-static void combine(const tw_call *call, int64_t count, lanes *into, const void *values)
+static void combine(const tw_task_call *call, int64_t count, lanes *into, const void *values)
 {
     const reduce_state *state = call->state;
     const tw_function *function = &call->kernels->functions[state->fn];
@@ -60,7 +60,7 @@ static void combine(const tw_call *call, int64_t count, lanes *into, const void 
 }
 
 /* Combines steps first to end of the block that starts at `start` into sums->total. */
-static void accumulate(const tw_call *call, tw_block start, int64_t first, int64_t end,
+static void accumulate(const tw_task_call *call, tw_block start, int64_t first, int64_t end,
                        int64_t width, accumulator *sums)
 {
     const reduce_state *state = call->state;
@@ -81,7 +81,7 @@ static void accumulate(const tw_call *call, tw_block start, int64_t first, int64
     }
 }
 
-static void reduce_items(const tw_call *call, int64_t begin, int64_t end)
+static void reduce_items(const tw_task_call *call, int64_t begin, int64_t end)
 {
     const reduce_state *state = call->state;
     accumulator *sums = call->scratch;

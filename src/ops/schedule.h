@@ -7,18 +7,18 @@
 #include "ops/op.h"
 
 /* What a running task sees. */
-typedef struct tw_call {
+typedef struct tw_task_call {
     const tw_view *inputs, *outputs;
     const void *state;
     void *scratch; /* this thread's own */
     const tw_kernels *kernels;
     const char *_Atomic *failure; /* set to a string literal to fail the run */
-} tw_call;
+} tw_task_call;
 
 typedef struct tw_task_def {
     const char *name;
     /* Handles items begin to end. It never allocates, and its values do not depend on the range. */
-    void (*run)(const tw_call *call, int64_t begin, int64_t end);
+    void (*run)(const tw_task_call *call, int64_t begin, int64_t end);
     bool flushes_denormals; /* in long sums they cost a hundred cycles each and add nothing */
 } tw_task_def;
 

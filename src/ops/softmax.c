@@ -9,7 +9,7 @@ static tw_block row_of(const tw_view *view, int64_t row)
                       view->strides[last]};
 }
 
-static void softmax_rows(const tw_call *call, int64_t begin, int64_t end)
+static void softmax_rows(const tw_task_call *call, int64_t begin, int64_t end)
 {
     const tw_softmax_params *params = call->state;
     const tw_view *input = &call->inputs[0], *output = &call->outputs[0];

@@ -8,7 +8,7 @@ typedef struct depthwise_state {
     tw_finish finish;
 } depthwise_state;
 
-static void convolve_rows(const tw_call *call, int64_t begin, int64_t end)
+static void convolve_rows(const tw_task_call *call, int64_t begin, int64_t end)
 {
     const depthwise_state *state = call->state;
     const tw_window *window = &state->window;

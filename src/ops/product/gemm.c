@@ -67,8 +67,8 @@ static void multiply_in_chunks(const gemm_state *state, const tw_kernels *kernel
 }
 
 /* Returns the part of the result that it wrote. */
-static tw_block multiply_block(const tw_call *call, int64_t first_row, int64_t rows, int64_t group,
-                               int64_t first_panel, int64_t panels)
+static tw_block multiply_block(const tw_task_call *call, int64_t first_row, int64_t rows,
+                               int64_t group, int64_t first_panel, int64_t panels)
 {
     const gemm_state *state = call->state;
     const tw_gemm *gemm = &state->gemm;
@@ -104,7 +104,7 @@ static tw_block multiply_block(const tw_call *call, int64_t first_row, int64_t r
     return (tw_block){result->offset + result_at + first, rows, result->strides[1], end - first, 1};
 }
 
-void tw_gemm_run(const tw_call *call, int64_t begin, int64_t end)
+void tw_gemm_run(const tw_task_call *call, int64_t begin, int64_t end)
 {
     const gemm_state *state = call->state;
     const tw_view *result = &call->outputs[0];

@@ -54,7 +54,7 @@ tw_finish tw_finish_of(const tw_expr *activation)
     return finish;
 }
 
-tw_sums tw_finish_sums(const tw_finish *finish, const tw_call *call, int64_t bias_at,
+tw_sums tw_finish_sums(const tw_finish *finish, const tw_task_call *call, int64_t bias_at,
                        int64_t residual_at, int64_t result_at, int axis)
 {
     const tw_view *bias = &call->inputs[TW_PRODUCT_BIAS],

@@ -28,7 +28,7 @@ typedef struct tw_finish {
 tw_finish tw_finish_of(const tw_expr *activation);
 
 /* Sums for the given offsets into the bias, the residual and the result. Rows run along `axis`. */
-tw_sums tw_finish_sums(const tw_finish *finish, const tw_call *call, int64_t bias_at,
+tw_sums tw_finish_sums(const tw_finish *finish, const tw_task_call *call, int64_t bias_at,
                        int64_t residual_at, int64_t result_at, int axis);
 
 /* Packs [groups, columns, outer, inner, length] weights into [groups, floats]: panels of `width`
@@ -53,7 +53,7 @@ void tw_schedule_gemm(tw_schedule *schedule, const tw_task_def *def, const tw_ge
 tw_view tw_pack_for_gemm(tw_schedule *schedule, const tw_view *weights);
 
 /* The `run` of every task definition given to tw_schedule_gemm. */
-void tw_gemm_run(const tw_call *call, int64_t begin, int64_t end);
+void tw_gemm_run(const tw_task_call *call, int64_t begin, int64_t end);
 
 /* The first `rank` axes of `view`, with no memory and no offset. */
 tw_view tw_geometry_of(const tw_view *view, int64_t rank);
