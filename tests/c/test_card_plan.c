@@ -315,14 +315,20 @@ static void test_random_image_networks(void)
     }
 }
 
-static void test_a_batch_too_large_for_l1_is_pooled_in_parts(void)
+static void test_images_too_large_for_l1_are_pooled_in_parts(void)
 {
     /* A pool pads its one channel to 8 on the way in and to 16 on the way out. */
-    model m = begin(TW_SHAPE(3, 900, 900, 1));
-    tw_pool2d_params params = {.window = {.size = {2, 2}, .stride = {1, 1}, .dilation = {1, 1}}};
-    apply(&m, &tw_op_pool2d, &params);
-    m.pools = true;
-    CHECK(check_and_destroy(&m, "ttnn.max_pool2d") > 1);
+    const tw_shape shapes[] = {TW_SHAPE(3, 900, 900, 1), TW_SHAPE(1, 5000, 800, 1)};
+    for (int32_t is_tall = 0; is_tall < 2; is_tall++) {
+        model m = begin(shapes[is_tall]);
+        tw_pool2d_params params = {
+            .window = {{3, 2}, {1 + is_tall, 1}, {1, 1}, .pad_before = {1}, .pad_after = {1}},
+            .average = is_tall,
+            .ceil_mode = true};
+        apply(&m, &tw_op_pool2d, &params);
+        m.pools = true;
+        CHECK(check_and_destroy(&m, is_tall ? "ttnn.avg_pool2d" : "ttnn.max_pool2d") > 1);
+    }
 }
 
 static void test_a_primitive_without_an_op_is_an_estimate(void)
@@ -354,5 +360,5 @@ static void test_a_primitive_without_an_op_is_an_estimate(void)
 }
 
 RUN_TESTS(test_random_graphs_of_any_rank, test_random_image_networks,
-          test_a_batch_too_large_for_l1_is_pooled_in_parts,
+          test_images_too_large_for_l1_are_pooled_in_parts,
           test_a_primitive_without_an_op_is_an_estimate)

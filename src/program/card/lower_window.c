@@ -6,7 +6,7 @@
 
 enum {
     MOST_ARGUMENTS = 24,
-    MOST_POOL_PARTS = 64,
+    MOST_POOL_PARTS = 256,
 };
 
 typedef struct arguments {
@@ -114,56 +114,114 @@ tw_slot tw_lower_conv2d(tw_card_builder *builder, const tw_node *node)
                              tw_named("bias_tensor", bias)));
 }
 
-/* A pool to make on some of the images. */
-typedef struct pool_call {
-    const char *op;
-    tw_shape images;
-    const tw_arg *args; /* those that follow the images' sizes */
-    size_t count;
-} pool_call;
+/* Some whole images, or a band of one image's rows. */
+typedef struct pool_part {
+    int64_t first_image, image_count;
+    int64_t first_row, row_count; /* of the input */
+    tw_window window;
+} pool_part;
 
-static tw_slot pool_images(tw_card_builder *builder, const pool_call *pool, tw_slot input,
-                           int64_t first, int64_t count)
+static pool_part band_of(pool_part image, int64_t first_output, int64_t end_output, bool is_last)
 {
-    const int64_t *dims = pool->images.dims;
-    int64_t pixels = dims[1] * dims[2];
-    tw_arg zero = TW_INT(0), one = TW_INT(1);
-    if (count < dims[0])
-        input = tw_card_call(
-            builder, "ttnn.slice",
-            TW_ARGS(TW_SLOT(input), TW_LIST(zero, zero, TW_INT(first * pixels), zero),
-                    TW_LIST(one, one, TW_INT((first + count) * pixels), TW_INT(dims[3]))));
-    tw_arg in_dram = tw_named("memory_config", TW_LIST(TW_STRING("MemoryConfig")));
-    arguments all = {0};
-    append(&all, TW_ARGS(TW_SLOT(input), TW_INT(count), TW_INT(dims[1]), TW_INT(dims[2]),
-                         TW_INT(dims[3])));
-    append(&all, pool->args, pool->count);
-    append(&all, &in_dram, 1);
-    return tw_card_call(builder, pool->op, all.items, all.count);
+    const tw_window *window = &image.window;
+    int64_t start = first_output * window->stride[0] - window->pad_before[0];
+    int64_t end = (end_output - 1) * window->stride[0] - window->pad_before[0] +
+                  (window->size[0] - 1) * window->dilation[0] + 1;
+    pool_part band = image;
+    band.first_row = tw_max(start, 0);
+    band.row_count = (is_last ? image.row_count : tw_min(end, image.row_count)) - band.first_row;
+    band.window.pad_before[0] = tw_max(-start, 0);
+    if (!is_last)
+        band.window.pad_after[0] = tw_max(end - image.row_count, 0);
+    return band;
 }
 
-/* A pool must hold all its images in L1, so a large batch goes in parts. */
-static tw_slot pool_in_parts(tw_card_builder *builder, const tw_node *node, const char *op,
-                             const tw_arg *args, size_t count)
+static tw_slot call_pool(tw_card_builder *builder, const tw_node *node, const char *op,
+                         tw_slot input, const pool_part *part)
 {
-    tw_type type = tw_card_type(builder, node->inputs[0]);
-    if (!tw_dtype_is_float(type.dtype))
+    const int64_t *dims = builder->graph->values[node->inputs[0]].type.shape.dims;
+    int64_t first = (part->first_image * dims[1] + part->first_row) * dims[2];
+    int64_t count = part->image_count * part->row_count * dims[2];
+    tw_arg zero = TW_INT(0), one = TW_INT(1), channels = TW_INT(dims[3]);
+    if (count < dims[0] * dims[1] * dims[2])
+        input = tw_card_call(builder, "ttnn.slice",
+                             TW_ARGS(TW_SLOT(input), TW_LIST(zero, zero, TW_INT(first), zero),
+                                     TW_LIST(one, one, TW_INT(first + count), channels)));
+
+    tw_arg images = TW_INT(part->image_count), height = TW_INT(part->row_count);
+    tw_arg width = TW_INT(dims[2]);
+    tw_arg in_dram = tw_named("memory_config", TW_LIST(TW_STRING("MemoryConfig")));
+    if (node->op == &tw_op_adaptive_pool2d) {
+        const tw_adaptive_pool2d_params *params = node->params;
+        return tw_card_call(builder, op,
+                            TW_ARGS(TW_SLOT(input), images, height, width, channels,
+                                    PAIR(params->output_size), in_dram));
+    }
+    const tw_pool2d_params *params = node->params;
+    const tw_window *window = &part->window;
+    const tw_arg shared[] = {TW_SLOT(input),
+                             images,
+                             height,
+                             width,
+                             channels,
+                             PAIR(window->size),
+                             PAIR(window->stride),
+                             PADDING(window),
+                             in_dram,
+                             tw_named("ceil_mode", TW_FLAG(params->ceil_mode != 0))};
+    const tw_arg dilation = tw_named("dilation", PAIR(window->dilation));
+    arguments all = {0};
+    append(&all, shared, TW_COUNT_OF(shared));
+    if (params->average)
+        append(&all, TW_ARGS(tw_named("count_include_pad", TW_FLAG(params->count_padding != 0)),
+                             tw_named("divisor_override",
+                                      params->divisor ? TW_INT(params->divisor) : TW_NONE)));
+    else
+        append(&all, &dilation, 1);
+    return tw_card_call(builder, op, all.items, all.count);
+}
+
+/* Each part gives `images` images, or `rows` rows of one. `results` has room for them all. */
+static tw_slot pool_parts(tw_card_builder *builder, const tw_node *node, const char *op,
+                          tw_slot input, int64_t images, int64_t rows, tw_arg *results)
+{
+    tw_shape output = tw_card_type(builder, node->output).shape;
+    pool_part part = {.row_count = tw_card_type(builder, node->inputs[0]).shape.dims[1]};
+    if (node->op == &tw_op_pool2d)
+        part.window = ((const tw_pool2d_params *)node->params)->window;
+    size_t count = 0;
+    for (; part.first_image < output.dims[0]; part.first_image += images) {
+        part.image_count = tw_min(images, output.dims[0] - part.first_image);
+        for (int64_t row = 0; row < output.dims[1]; row += rows) {
+            pool_part band = band_of(part, row, row + rows, row + rows >= output.dims[1]);
+            results[count++] = TW_SLOT(call_pool(builder, node, op, input, &band));
+        }
+    }
+    tw_arg list = {.kind = TW_ARG_LIST, .list = {results, count}};
+    return count == 1 ? results[0].value
+                      : tw_card_call(builder, "ttnn.concat", TW_ARGS(list, TW_INT(2)));
+}
+
+/* A pool must hold all its input in L1. So the batch is halved until it does, and then the rows. */
+static tw_slot pool_in_parts(tw_card_builder *builder, const tw_node *node, const char *op)
+{
+    tw_type output = tw_card_type(builder, node->output);
+    if (!tw_dtype_is_float(output.dtype))
         return tw_card_give_up(builder, "a card pools only bfloat16");
-    pool_call pool = {op, type.shape, args, count};
-    int64_t batch = type.shape.dims[0];
     tw_slot input = get_flat(builder, node->inputs[0], TW_BFLOAT16);
-    for (int64_t part_count = 1; input; part_count *= 2) {
-        tw_arg parts[MOST_POOL_PARTS] = {0};
-        tw_arg list = {.kind = TW_ARG_LIST, .list.items = parts};
-        int64_t each = tw_div_up(batch, part_count);
-        for (int64_t first = 0; first < batch; first += each)
-            parts[list.list.count++] =
-                TW_SLOT(pool_images(builder, &pool, input, first, tw_min(each, batch - first)));
-        if (builder->status != TW_ERR_CARD_LIMIT || each <= 1 || part_count == MOST_POOL_PARTS)
-            return list.list.count == 1
-                       ? parts[0].value
-                       : tw_card_call(builder, "ttnn.concat", TW_ARGS(list, TW_INT(2)));
-        builder->status = TW_OK;
+    const int64_t *dims = output.shape.dims;
+    tw_arg results[MOST_POOL_PARTS] = {0};
+    for (int64_t images = dims[0], rows = dims[1]; input; builder->status = TW_OK) {
+        tw_slot result = pool_parts(builder, node, op, input, images, rows, results);
+        if (images > 1)
+            images = tw_div_up(images, 2);
+        else if (rows > 1 && node->op == &tw_op_pool2d)
+            rows = tw_div_up(rows, 2);
+        else
+            return result;
+        if (builder->status != TW_ERR_CARD_LIMIT ||
+            tw_div_up(dims[0], images) * tw_div_up(dims[1], rows) > MOST_POOL_PARTS)
+            return result;
     }
     return 0;
 }
@@ -190,17 +248,9 @@ tw_slot tw_lower_pool2d(tw_card_builder *builder, const tw_node *node)
                      !window->pad_after[axis];
     if (is_global)
         return pool_globally(builder, node, params->average);
-    if (!params->average)
-        return pool_in_parts(builder, node, "ttnn.max_pool2d",
-                             TW_ARGS(PAIR(window->size), PAIR(window->stride), PADDING(window),
-                                     PAIR(window->dilation), TW_FLAG(params->ceil_mode != 0)));
-    if (window->dilation[0] != 1 || window->dilation[1] != 1)
+    if (params->average && (window->dilation[0] != 1 || window->dilation[1] != 1))
         return tw_card_give_up(builder, "ttnn.avg_pool2d has no dilation");
-    return pool_in_parts(builder, node, "ttnn.avg_pool2d",
-                         TW_ARGS(PAIR(window->size), PAIR(window->stride), PADDING(window),
-                                 TW_FLAG(params->ceil_mode != 0),
-                                 TW_FLAG(params->count_padding != 0),
-                                 params->divisor ? TW_INT(params->divisor) : TW_NONE));
+    return pool_in_parts(builder, node, params->average ? "ttnn.avg_pool2d" : "ttnn.max_pool2d");
 }
 
 tw_slot tw_lower_adaptive_pool2d(tw_card_builder *builder, const tw_node *node)
@@ -213,6 +263,5 @@ tw_slot tw_lower_adaptive_pool2d(tw_card_builder *builder, const tw_node *node)
     if (size[0] == 1 && size[1] == 1)
         return pool_globally(builder, node, params->average);
     return pool_in_parts(builder, node,
-                         params->average ? "ttnn.adaptive_avg_pool2d" : "ttnn.adaptive_max_pool2d",
-                         TW_ARGS(PAIR(size)));
+                         params->average ? "ttnn.adaptive_avg_pool2d" : "ttnn.adaptive_max_pool2d");
 }
