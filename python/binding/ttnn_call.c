@@ -34,8 +34,11 @@ static bool to_arg(PyObject *object, PyObject *kept, int depth, tw_arg *out_arg)
 static bool to_list(PyObject *tuple, Py_ssize_t count, PyObject *named, PyObject *kept, int depth,
                     tw_arg *out_arg)
 {
-    if (named && !(named = keep(kept, PyDict_Copy(named))))
-        return false;
+    if (named) {
+        named = keep(kept, PyDict_Copy(named));
+        if (!named)
+            return false;
+    }
     Py_ssize_t total = count + (named ? PyDict_Size(named) : 0);
     PyObject *room =
         keep(kept, PyByteArray_FromStringAndSize(NULL, total * (Py_ssize_t)sizeof(tw_arg)));
@@ -53,7 +56,8 @@ static bool to_list(PyObject *tuple, Py_ssize_t count, PyObject *named, PyObject
             PyDict_Next(named, &position, &name, &value);
         if (!to_arg(value, kept, depth + 1, &items[i]))
             return false;
-        if (name && !(items[i].name = PyUnicode_AsUTF8AndSize(name, NULL)))
+        items[i].name = name ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
+        if (name && !items[i].name)
             return false;
     }
     return true;
@@ -84,6 +88,12 @@ static PyObject *plain_form(PyObject *object)
                         (PyObject *)Py_TYPE(object));
 }
 
+static bool other_to_arg(PyObject *object, PyObject *kept, int depth, tw_arg *out_arg)
+{
+    PyObject *plain = keep(kept, plain_form(object));
+    return plain && to_arg(plain, kept, depth + 1, out_arg);
+}
+
 static bool to_arg(PyObject *object, PyObject *kept, int depth, tw_arg *out_arg)
 {
     if (py_handle_to_arg(object, out_arg))
@@ -107,8 +117,7 @@ static bool to_arg(PyObject *object, PyObject *kept, int depth, tw_arg *out_arg)
     else if (PyTuple_Check(object) || PyList_Check(object))
         return sequence_to_arg(object, kept, depth, out_arg);
     else
-        return (object = keep(kept, plain_form(object))) &&
-               to_arg(object, kept, depth + 1, out_arg);
+        return other_to_arg(object, kept, depth, out_arg);
     return !PyErr_Occurred();
 }
 /* NOLINTEND(misc-no-recursion) */

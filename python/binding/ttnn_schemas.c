@@ -45,9 +45,10 @@ static PyObject *parameters(PyObject *Py_UNUSED(module), PyObject *name)
 static PyObject *op_schemas(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
     PyObject *list = PyList_New(0);
-    const char *name;
-    for (size_t i = 0; list && (name = tw_ttnn_op_name(i)); i++)
+    for (size_t i = 0; list && tw_ttnn_op_name(i); i++) {
+        const char *name = tw_ttnn_op_name(i);
         list = py_append(list, Py_BuildValue("(ss)", name, tw_ttnn_schema(name)));
+    }
     return list;
 }
 

@@ -94,7 +94,7 @@ static tw_status check_argument(const tw_fields *fields, size_t position, uint64
         return tw_fail(err, TW_ERR_INVALID, "at most %zu arguments may be given by position",
                        schema->positional_count);
     size_t index = arg->name ? index_of(schema, arg->name) : position;
-    if (index == schema->count)
+    if (arg->name && index == schema->count)
         return is_queue(arg->name)
                    ? TW_OK
                    : tw_fail(err, TW_ERR_INVALID, "there is no parameter '%.100s'", arg->name);

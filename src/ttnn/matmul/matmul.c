@@ -168,6 +168,11 @@ static tw_status place(tw_call *call, const tw_product *product, tw_spec *spec,
     for (size_t i = 0; given && i < 2; i++)
         if (given->buffer == tw_fields_at(&call->args, i)->tensor->buffer)
             return tw_refuse(call, "optional_output_tensor must not be an operand");
+    tw_grid tile =
+        tw_fields_grid(&call->args, "output_tile", (tw_grid){TW_TILE_SIZE, TW_TILE_SIZE});
+    if (tile.x != TW_TILE_SIZE || tile.y != TW_TILE_SIZE)
+        return tw_fail(call->err, TW_ERR_UNSUPPORTED,
+                       "an output_tile other than 32x32 is not implemented in Tilework");
     TW_TRY(tw_shape_check(&spec->shape, call->err));
     if (product->k == 0 || tw_shape_count(&spec->shape) == 0)
         return tw_call_output(call, "optional_output_tensor", spec, out_result);
@@ -225,7 +230,7 @@ static tw_status matmul(tw_call *call)
     "bool transpose_a=False, bool transpose_b=False, MemoryConfig? memory_config=None, "           \
     "DataType? dtype=None, MatmulProgramConfig? program_config=None, "                             \
     "Activation? activation=None, ComputeKernelConfig? compute_kernel_config=None, "               \
-    "Grid? core_grid=None, Unsupported output_tile=None, Tensor? optional_output_tensor=None, "    \
+    "Grid? core_grid=None, Pair? output_tile=None, Tensor? optional_output_tensor=None, "          \
     "Unsupported global_cb=None, Unsupported sub_device_id=None"
 
 const tw_ttnn_op tw_matmul_ops[] = {
