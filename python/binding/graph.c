@@ -32,12 +32,18 @@ static bool has_type(PyObject *object, PyTypeObject *type)
 
 int py_to_graph(PyObject *object, void *out_graph)
 {
-    return has_type(object, graph_type) && (*(tw_graph **)out_graph = graph_of(object));
+    if (!has_type(object, graph_type))
+        return false;
+    *(tw_graph **)out_graph = graph_of(object);
+    return true;
 }
 
 int py_to_weights(PyObject *object, void *out_weights)
 {
-    return has_type(object, weights_type) && (*(tw_weights **)out_weights = weights_of(object));
+    if (!has_type(object, weights_type))
+        return false;
+    *(tw_weights **)out_weights = weights_of(object);
+    return true;
 }
 
 static PyObject *graph_new(PyTypeObject *type, PyObject *Py_UNUSED(args),

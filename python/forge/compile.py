@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -41,7 +42,7 @@ def compile_main(
     return CompiledModel(program, module_name or type(module).__name__)
 
 
-def _as_list(sample_inputs: object) -> list[torch.Tensor]:
+def _as_list(sample_inputs: Any) -> list[torch.Tensor]:
     samples = list(sample_inputs) if isinstance(sample_inputs, list | tuple) else [sample_inputs]
     for index, sample in enumerate(samples):
         if not isinstance(sample, torch.Tensor):

@@ -29,7 +29,8 @@ static void *map_aligned(size_t bytes)
     if (bytes > SIZE_MAX / 2)
         return NULL;
     size_t size = whole_pages(bytes);
-    char *mapped = mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    char *mapped =
+        mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     if (mapped == MAP_FAILED)
         return NULL;
     size_t lead = -(uintptr_t)mapped % HUGE_PAGE;
@@ -69,10 +70,10 @@ bool tw_reserve(void *items_address, size_t *capacity, size_t needed, size_t ite
     size_t wanted = 2 * needed + 2;
     void *items;
     memcpy((void *)&items, items_address, sizeof items);
-    items = realloc(items, wanted * item_size);
-    if (!items)
+    void *grown = realloc(items, wanted * item_size);
+    if (!grown)
         return false;
-    memcpy(items_address, (const void *)&items, sizeof items);
+    memcpy(items_address, (const void *)&grown, sizeof grown);
     *capacity = wanted;
     return true;
 }

@@ -158,20 +158,23 @@ static char *address(const tw_view *view, int64_t at)
     return (char *)view->data + at * tw_dtype_size(view->dtype);
 }
 
+static bool is_plain(const tw_view *view, const tw_block *block, tw_domain domain)
+{
+    return view->dtype == (domain == TW_INTS ? TW_INT64 : TW_FLOAT32) && !tw_view_is_tiled(view) &&
+           (block->step == 1 || block->columns == 1) &&
+           (block->rows == 1 || block->row_step == block->columns);
+}
+
 void *tw_block_target(const tw_view *view, const tw_block *block, tw_domain domain, void *buffer)
 {
-    bool in_place = view->dtype == (domain == TW_INTS ? TW_INT64 : TW_FLOAT32) &&
-                    !tw_view_is_tiled(view) && (block->step == 1 || block->columns == 1) &&
-                    (block->rows == 1 || block->row_step == block->columns);
-    return in_place ? address(view, block->at) : buffer;
+    return is_plain(view, block, domain) ? address(view, block->at) : buffer;
 }
 
 const void *tw_block_read(const tw_view *view, const tw_block *block, tw_domain domain,
                           void *buffer)
 {
-    const void *in_place = tw_block_target(view, block, domain, NULL);
-    if (in_place)
-        return in_place;
+    if (is_plain(view, block, domain))
+        return address(view, block->at);
     for (int64_t row = 0; row < block->rows; row++) {
         int64_t at = block->at + row * block->row_step;
         char *values = (char *)buffer + row * block->columns * tw_domain_size(domain);
@@ -186,7 +189,7 @@ const void *tw_block_read(const tw_view *view, const tw_block *block, tw_domain 
 bool tw_block_write(const tw_view *view, const tw_block *block, tw_domain domain,
                     const void *values)
 {
-    if (values == tw_block_target(view, block, domain, NULL))
+    if (is_plain(view, block, domain) && values == address(view, block->at))
         return true;
     bool fits = true;
     for (int64_t row = 0; row < block->rows; row++) {

@@ -24,7 +24,7 @@ static void expect_product(const tw_op_def *op, tw_epilogue *params, tw_view *in
                                    tw_expr_of(TW_FN_CLAMP, 1, (double[]){-0.5, 1}),
                                    tw_expr_of(TW_FN_LEAKY_RELU, 1, (double[]){0.25})};
     *params = (tw_epilogue){activations[activation], TW_FLOAT32};
-    for (int64_t i = 0; i < tw_shape_count(&shape); i++) {
+    for (int64_t i = 0; channels && i < tw_shape_count(&shape); i++) {
         double x = sums[i] + (has_bias ? get(&inputs[TW_PRODUCT_BIAS], i % channels) : 0) +
                    (has_residual ? get(&inputs[TW_PRODUCT_RESIDUAL], i) : 0);
         sums[i] = (double[]){x, fmax(x, 0), fmin(fmax(x, -0.5), 1), x > 0 ? x : x / 4}[activation];
@@ -43,7 +43,7 @@ static void expect_matmul(int64_t left_batch, int64_t right_batch, int64_t m, in
     const double *a = values_of(&inputs[0]), *b = values_of(&inputs[1]);
     tw_shape shape = TW_SHAPE(left_batch, right_batch, m, n);
     double *sums = new_doubles(tw_shape_count(&shape));
-    for (int64_t i = 0; i < tw_shape_count(&shape); i++) {
+    for (int64_t i = 0; n && i < tw_shape_count(&shape); i++) {
         int64_t column = i % n, row = i / n % m, right = i / n / m % right_batch,
                 left = i / n / m / right_batch;
         sums[i] = 0;

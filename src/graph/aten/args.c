@@ -103,7 +103,7 @@ int64_t aten_axis(tw_builder *builder, int64_t dim, int64_t rank)
 
 int32_t aten_axes(const aten_call *call, int64_t rank)
 {
-    int64_t dims[TW_MAX_RANK], count = aten_ints(call, "dim", dims, TW_MAX_RANK);
+    int64_t dims[TW_MAX_RANK] = {0}, count = aten_ints(call, "dim", dims, TW_MAX_RANK);
     int32_t all = (1 << rank) - 1, axes = count ? 0 : all;
     for (int64_t i = 0; i < count; i++)
         axes |= 1 << aten_axis(call->builder, dims[i], rank);

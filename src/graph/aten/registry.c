@@ -86,9 +86,11 @@ tw_status tw_graph_add_op(tw_graph *graph, const char *name, const tw_arg *args,
 {
     for (size_t i = 0; i < result_count; i++)
         out_results[i] = TW_NO_VALUE;
-    const aten_row *row = find_row(name ? name : "", 0);
+    if (!name)
+        return tw_fail(err, TW_ERR_INVALID, "an op needs a name");
+    const aten_row *row = find_row(name, 0);
     if (!row)
-        return tw_fail(err, TW_ERR_UNSUPPORTED, "%s: not implemented", name ? name : "");
+        return tw_fail(err, TW_ERR_UNSUPPORTED, "%s: not implemented", name);
     tw_builder builder = {graph, err};
     aten_call call = {row, &builder, .results = out_results, .result_count = result_count};
     builder.status = match_args(&call, args, arg_count, err);
