@@ -331,6 +331,17 @@ static void test_images_too_large_for_l1_are_pooled_in_parts(void)
     }
 }
 
+static void test_a_batch_too_large_for_any_slice_is_convolved_in_parts(void)
+{
+    model m = begin(TW_SHAPE(60000, 3, 3, 2));
+    tw_conv2d_params params = {.epilogue.dtype = TW_FLOAT32,
+                               .window = {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}},
+                               .groups = 1};
+    tw_value inputs[TW_PRODUCT_INPUT_COUNT] = {m.last, weight(&m, TW_SHAPE(2, 2, 3, 3))};
+    add(&m, &tw_op_conv2d, &params, inputs, TW_PRODUCT_INPUT_COUNT);
+    CHECK(check_and_destroy(&m, "ttnn.conv2d") > 1);
+}
+
 static void test_a_primitive_without_an_op_is_an_estimate(void)
 {
     model m = begin(TW_SHAPE(4, 5));
@@ -361,4 +372,5 @@ static void test_a_primitive_without_an_op_is_an_estimate(void)
 
 RUN_TESTS(test_random_graphs_of_any_rank, test_random_image_networks,
           test_images_too_large_for_l1_are_pooled_in_parts,
+          test_a_batch_too_large_for_any_slice_is_convolved_in_parts,
           test_a_primitive_without_an_op_is_an_estimate)

@@ -6,7 +6,7 @@
 
 enum {
     MOST_ARGUMENTS = 24,
-    MOST_POOL_PARTS = 256,
+    MOST_PARTS = 256,
 };
 
 typedef struct arguments {
@@ -33,9 +33,27 @@ static tw_slot get_flat(tw_card_builder *builder, tw_value images, tw_dtype dtyp
                        tw_card_layout(builder, images, &flat, &flat));
 }
 
+static tw_slot slice_rows(tw_card_builder *builder, tw_slot flat, int64_t first, int64_t count)
+{
+    tw_shape shape = tw_card_spec(builder, flat).shape;
+    if (count == shape.dims[2])
+        return flat;
+    tw_arg zero = TW_INT(0), one = TW_INT(1);
+    return tw_card_call(builder, "ttnn.slice",
+                        TW_ARGS(TW_SLOT(flat), TW_LIST(zero, zero, TW_INT(first), zero),
+                                TW_LIST(one, one, TW_INT(first + count), TW_INT(shape.dims[3]))));
+}
+
+static tw_slot join_rows(tw_card_builder *builder, const tw_arg *parts, size_t count)
+{
+    tw_arg list = {.kind = TW_ARG_LIST, .list = {parts, count}};
+    return count == 1 ? parts[0].value
+                      : tw_card_call(builder, "ttnn.concat", TW_ARGS(list, TW_INT(2)));
+}
+
 /* Calls one of the three ops that take the description of a convolution. */
 static tw_slot call_conv(tw_card_builder *builder, const char *op, const tw_node *node,
-                         tw_dtype dtype, const tw_arg *args, size_t count)
+                         int64_t images, tw_dtype dtype, const tw_arg *args, size_t count)
 {
     const tw_conv2d_params *params = node->params;
     const tw_window *window = &params->window;
@@ -45,7 +63,7 @@ static tw_slot call_conv(tw_card_builder *builder, const char *op, const tw_node
         tw_named("device", TW_DEVICE(NULL)),
         tw_named("in_channels", TW_INT(input.dims[3])),
         tw_named("out_channels", TW_INT(tw_card_type(builder, node->output).shape.dims[3])),
-        tw_named("batch_size", TW_INT(input.dims[0])),
+        tw_named("batch_size", TW_INT(images)),
         tw_named("input_height", TW_INT(input.dims[1])),
         tw_named("input_width", TW_INT(input.dims[2])),
         tw_named("kernel_size", PAIR(window->size)),
@@ -62,8 +80,8 @@ static tw_slot call_conv(tw_card_builder *builder, const char *op, const tw_node
 }
 
 /* Turns the weight or the bias into its matrix, before anything else runs. */
-static tw_slot prepare(tw_card_builder *builder, const tw_node *node, tw_product_input which,
-                       const tw_spec *input)
+static tw_slot prepare(tw_card_builder *builder, const tw_node *node, int64_t images,
+                       tw_product_input which, const tw_spec *input)
 {
     tw_value value = node->inputs[which];
     if (!builder->graph->values[value].is_constant)
@@ -87,31 +105,55 @@ static tw_slot prepare(tw_card_builder *builder, const tw_node *node, tw_product
         tw_named("has_bias", TW_FLAG(node->inputs[TW_PRODUCT_BIAS] != TW_NO_VALUE)),
     };
     const char *op = is_weight ? "ttnn.prepare_conv_weights" : "ttnn.prepare_conv_bias";
-    tw_slot slot =
-        call_conv(builder, op, node, input->dtype, args, TW_COUNT_OF(args) - (is_weight ? 0 : 2));
+    tw_slot slot = call_conv(builder, op, node, images, input->dtype, args,
+                             TW_COUNT_OF(args) - (is_weight ? 0 : 2));
     if (slot)
         builder->plan->calls[slot].is_setup = true;
     return slot;
 }
 
+/* The parts are equal, so that one prepared weight suits them all. */
+static tw_slot conv_parts(tw_card_builder *builder, const tw_node *node, tw_slot input,
+                          int64_t part_count)
+{
+    tw_spec spec = tw_card_spec(builder, input);
+    int64_t images = tw_card_type(builder, node->output).shape.dims[0] / part_count;
+    int64_t rows = spec.shape.dims[2] / part_count;
+    tw_slot weight = prepare(builder, node, images, TW_PRODUCT_WEIGHT, &spec);
+    tw_arg bias = TW_NONE, results[MOST_PARTS] = {0};
+    if (node->inputs[TW_PRODUCT_BIAS] != TW_NO_VALUE)
+        bias = TW_SLOT(prepare(builder, node, images, TW_PRODUCT_BIAS, &spec));
+    for (int64_t i = 0; i < part_count; i++) {
+        tw_slot part = slice_rows(builder, input, i * rows, rows);
+        results[i] = TW_SLOT(call_conv(builder, "ttnn.conv2d", node, images, spec.dtype,
+                                       TW_ARGS(tw_named("input_tensor", TW_SLOT(part)),
+                                               tw_named("weight_tensor", TW_SLOT(weight)),
+                                               tw_named("bias_tensor", bias))));
+    }
+    return join_rows(builder, results, (size_t)part_count);
+}
+
 tw_slot tw_lower_conv2d(tw_card_builder *builder, const tw_node *node)
 {
     const tw_conv2d_params *params = node->params;
-    const tw_value *inputs = node->inputs;
-    if (params->epilogue.activation.step_count > 0 || inputs[TW_PRODUCT_RESIDUAL] != TW_NO_VALUE)
+    if (params->epilogue.activation.step_count > 0 ||
+        node->inputs[TW_PRODUCT_RESIDUAL] != TW_NO_VALUE)
         return tw_card_give_up(builder, "the card plan does not take a fused convolution");
+    tw_type output = tw_card_type(builder, node->output);
+    tw_slot input = get_flat(builder, node->inputs[TW_PRODUCT_INPUT], tw_card_dtype(output.dtype));
+    if (!input)
+        return 0;
 
-    tw_dtype dtype = tw_card_dtype(tw_card_type(builder, node->output).dtype);
-    tw_slot input = get_flat(builder, inputs[TW_PRODUCT_INPUT], dtype);
-    tw_spec spec = tw_card_spec(builder, input);
-    tw_slot weight = prepare(builder, node, TW_PRODUCT_WEIGHT, &spec);
-    tw_arg bias = TW_NONE;
-    if (inputs[TW_PRODUCT_BIAS] != TW_NO_VALUE)
-        bias = TW_SLOT(prepare(builder, node, TW_PRODUCT_BIAS, &spec));
-    return call_conv(builder, "ttnn.conv2d", node, dtype,
-                     TW_ARGS(tw_named("input_tensor", TW_SLOT(input)),
-                             tw_named("weight_tensor", TW_SLOT(weight)),
-                             tw_named("bias_tensor", bias)));
+    /* ttnn.conv2d slices the images but never the batch, so that may not fit even then. */
+    int64_t batch = output.shape.dims[0];
+    tw_slot result = conv_parts(builder, node, input, 1);
+    for (int64_t count = 2; !result && count <= tw_min(batch, MOST_PARTS); count++) {
+        if (batch % count == 0 && builder->status != TW_ERR_NO_MEMORY) {
+            builder->status = TW_OK;
+            result = conv_parts(builder, node, input, count);
+        }
+    }
+    return result;
 }
 
 /* Some whole images, or a band of one image's rows. */
@@ -141,15 +183,10 @@ static tw_slot call_pool(tw_card_builder *builder, const tw_node *node, const ch
 {
     const int64_t *dims = builder->graph->values[node->inputs[0]].type.shape.dims;
     int64_t first = (part->first_image * dims[1] + part->first_row) * dims[2];
-    int64_t count = part->image_count * part->row_count * dims[2];
-    tw_arg zero = TW_INT(0), one = TW_INT(1), channels = TW_INT(dims[3]);
-    if (count < dims[0] * dims[1] * dims[2])
-        input = tw_card_call(builder, "ttnn.slice",
-                             TW_ARGS(TW_SLOT(input), TW_LIST(zero, zero, TW_INT(first), zero),
-                                     TW_LIST(one, one, TW_INT(first + count), channels)));
+    input = slice_rows(builder, input, first, part->image_count * part->row_count * dims[2]);
 
     tw_arg images = TW_INT(part->image_count), height = TW_INT(part->row_count);
-    tw_arg width = TW_INT(dims[2]);
+    tw_arg width = TW_INT(dims[2]), channels = TW_INT(dims[3]);
     tw_arg in_dram = tw_named("memory_config", TW_LIST(TW_STRING("MemoryConfig")));
     if (node->op == &tw_op_adaptive_pool2d) {
         const tw_adaptive_pool2d_params *params = node->params;
@@ -197,9 +234,7 @@ static tw_slot pool_parts(tw_card_builder *builder, const tw_node *node, const c
             results[count++] = TW_SLOT(call_pool(builder, node, op, input, &band));
         }
     }
-    tw_arg list = {.kind = TW_ARG_LIST, .list = {results, count}};
-    return count == 1 ? results[0].value
-                      : tw_card_call(builder, "ttnn.concat", TW_ARGS(list, TW_INT(2)));
+    return join_rows(builder, results, count);
 }
 
 /* A pool must hold all its input in L1. So the batch is halved until it does, and then the rows. */
@@ -210,7 +245,7 @@ static tw_slot pool_in_parts(tw_card_builder *builder, const tw_node *node, cons
         return tw_card_give_up(builder, "a card pools only bfloat16");
     tw_slot input = get_flat(builder, node->inputs[0], TW_BFLOAT16);
     const int64_t *dims = output.shape.dims;
-    tw_arg results[MOST_POOL_PARTS] = {0};
+    tw_arg results[MOST_PARTS] = {0};
     for (int64_t images = dims[0], rows = dims[1]; input; builder->status = TW_OK) {
         tw_slot result = pool_parts(builder, node, op, input, images, rows, results);
         if (images > 1)
@@ -220,7 +255,7 @@ static tw_slot pool_in_parts(tw_card_builder *builder, const tw_node *node, cons
         else
             return result;
         if (builder->status != TW_ERR_CARD_LIMIT ||
-            tw_div_up(dims[0], images) * tw_div_up(dims[1], rows) > MOST_POOL_PARTS)
+            tw_div_up(dims[0], images) * tw_div_up(dims[1], rows) > MOST_PARTS)
             return result;
     }
     return 0;
