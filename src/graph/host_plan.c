@@ -132,6 +132,7 @@ tw_status tw_host_plan_init(tw_host_plan *plan, const tw_graph *graph, tw_weight
 {
     *plan = (tw_host_plan){.weights = tw_weights_retain(weights)};
     TW_TRY(tw_schedule_init(&plan->schedule, err));
+    plan->schedule.keeps_constants = true;
     TW_TRY(tw_graph_fuse(graph, &plan->graph, err));
     plan->dense_inputs = (void **)calloc(graph->input_count + 1, sizeof(void *));
     planner work = {plan->graph, &plan->schedule,

@@ -1,4 +1,5 @@
-/* Depthwise convolution, vectorised over channels. */
+/* Convolution whose groups are narrower than a vector, depthwise above all. It is vectorised over
+ * channels. */
 #include "kernels/sums.h"
 
 enum {
@@ -7,7 +8,8 @@ enum {
 };
 
 typedef struct window {
-    int64_t width, stride;
+    int64_t width, stride; /* a width of 0 stands for any window */
+    int group_channels;
 } window;
 
 typedef tw_vf block_sums[PIXELS][VECTORS];
@@ -54,9 +56,20 @@ TW_INLINE void add_row_sharing_loads(const tw_depthwise_row *row, window shape, 
     }
 }
 
-TW_INLINE void add_row_of_any_window(const tw_depthwise_row *row, block at, const float *input,
-                                     const float *weights, block_sums sums)
+/* Each lane gets channel `member` of its own group. */
+TW_INLINE tw_vf spread(tw_vf x, int group_channels, int member)
 {
+    tw_vi sources = {0};
+    TW_UNROLL
+    for (int lane = 0; lane < TW_LANES; lane++)
+        sources[lane] = lane - lane % group_channels + member;
+    return group_channels == 1 ? x : tw_vf_shuffle(x, sources);
+}
+
+TW_INLINE void add_row_of_any_window(const tw_depthwise_row *row, window shape, block at,
+                                     const float *input, const float *weights, block_sums sums)
+{
+    TW_KEEP_LOOP
     for (int64_t tap = 0; tap < row->window_width; tap++) {
         TW_UNROLL
         for (int p = 0; p < PIXELS; p++) {
@@ -67,14 +80,17 @@ TW_INLINE void add_row_of_any_window(const tw_depthwise_row *row, block at, cons
             for (int v = 0; v < at.vectors; v++) {
                 tw_vf x = tw_vf_load_up_to(input + column * row->pixel_step + v * TW_LANES,
                                            channels_in(at, v));
-                sums[p][v] =
-                    tw_vf_fma(x, tw_vf_load(weights + (tap * VECTORS + v) * TW_LANES), sums[p][v]);
+                TW_UNROLL
+                for (int member = 0; member < shape.group_channels; member++) {
+                    tw_vf w = tw_vf_load(
+                        weights + ((tap * shape.group_channels + member) * VECTORS + v) * TW_LANES);
+                    sums[p][v] = tw_vf_fma(spread(x, shape.group_channels, member), w, sums[p][v]);
+                }
             }
         }
     }
 }
 
-/* A `shape` of no width stands for any window. */
 TW_INLINE void convolve_block(const tw_depthwise_row *row, window shape, block at,
                               const float *weights)
 {
@@ -87,12 +103,14 @@ TW_INLINE void convolve_block(const tw_depthwise_row *row, window shape, block a
             sums[p][v] = bias;
     }
     const float *input = row->input + at.channel;
+    TW_KEEP_LOOP
     for (int64_t y = 0; y < row->window_rows; y++) {
-        const float *taps = weights + y * row->window_width * VECTORS * TW_LANES;
+        const float *taps =
+            weights + y * row->window_width * shape.group_channels * VECTORS * TW_LANES;
         if (shape.width)
             add_row_sharing_loads(row, shape, at, input + y * row->row_step, taps, sums);
         else
-            add_row_of_any_window(row, at, input + y * row->row_step, taps, sums);
+            add_row_of_any_window(row, shape, at, input + y * row->row_step, taps, sums);
     }
     TW_UNROLL
     for (int p = 0; p < PIXELS; p++) {
@@ -138,17 +156,39 @@ TW_INLINE void convolve_row(const tw_depthwise_row *given, window shape)
     }
 }
 
+/* One function for each shape: in a single large one, compilers spill the sums. */
+#define DEFINE_ROW(name, ...)                                                                      \
+    __attribute__((noinline)) static void name(const tw_depthwise_row *row)                        \
+    {                                                                                              \
+        convolve_row(row, (window){__VA_ARGS__});                                                  \
+    }
+
+DEFINE_ROW(three_wide, 3, 1, 1)
+DEFINE_ROW(three_wide_strided, 3, 2, 1)
+DEFINE_ROW(five_wide, 5, 1, 1)
+DEFINE_ROW(seven_wide, 7, 1, 1)
+DEFINE_ROW(any_window, 0, 0, 1)
+DEFINE_ROW(groups_of_two, 0, 0, 2)
+DEFINE_ROW(groups_of_four, 0, 0, 4)
+DEFINE_ROW(groups_of_eight, 0, 0, 8)
+
 void PER_ISA(tw_depthwise)(const tw_depthwise_row *row)
 {
     int64_t width = row->dilation == 1 ? row->window_width : 0;
-    if (width == 3 && row->stride == 1)
-        convolve_row(row, (window){3, 1});
+    if (WIDEST_GROUP >= 2 && row->group_channels == 2)
+        groups_of_two(row);
+    else if (WIDEST_GROUP >= 4 && row->group_channels == 4)
+        groups_of_four(row);
+    else if (WIDEST_GROUP >= 8 && row->group_channels == 8)
+        groups_of_eight(row);
+    else if (width == 3 && row->stride == 1)
+        three_wide(row);
     else if (width == 3 && row->stride == 2)
-        convolve_row(row, (window){3, 2});
+        three_wide_strided(row);
     else if (width == 5 && row->stride == 1)
-        convolve_row(row, (window){5, 1});
+        five_wide(row);
     else if (width == 7 && row->stride == 1)
-        convolve_row(row, (window){7, 1});
+        seven_wide(row);
     else
-        convolve_row(row, (window){0, 0});
+        any_window(row);
 }

@@ -2,110 +2,204 @@
 #include "kernels/sums.h"
 
 enum {
-    UNROLL = 4
+    UNROLL = 4,
+    LINE_FLOATS = 16,
 };
+
+/* Constants after inlining, so the sums live in registers and nothing is tested per vector. */
+typedef struct tile_shape {
+    int rows, vectors;
+    bool is_ragged; /* the last vector is not full */
+} tile_shape;
 
 typedef tw_vf tile_sums[TW_GEMM_TILE_ROWS][PANEL_VECTORS];
 
-TW_INLINE void multiply_add(int rows, int vectors, const float *const *inputs, int64_t at,
+/* A run of tiles of one height. */
+typedef struct tile_run {
+    int64_t first_row, end_row;
+    const char *prefetch;
+    int64_t prefetch_step;
+} tile_run;
+
+#define EACH_ROW                                                                                   \
+    TW_UNROLL                                                                                      \
+    for (int r = 0; r < shape.rows; r++)
+#define EACH_VECTOR                                                                                \
+    TW_UNROLL                                                                                      \
+    for (int v = 0; v < shape.vectors; v++)
+
+TW_INLINE int64_t columns_in(tile_shape shape, const tw_gemm_panel *panel, int v)
+{
+    return shape.is_ragged && v + 1 == shape.vectors ? panel->columns & (TW_LANES - 1) : TW_LANES;
+}
+
+TW_INLINE void multiply_add(tile_shape shape, const float *const *inputs, int64_t at,
                             const float *weights, tile_sums sums)
 {
     tw_vf row_of_weights[PANEL_VECTORS];
-    TW_UNROLL
-    for (int v = 0; v < vectors; v++)
+    EACH_VECTOR {
         row_of_weights[v] = tw_vf_load(weights + v * TW_LANES);
-    TW_UNROLL
-    for (int r = 0; r < rows; r++) {
+    }
+    EACH_ROW {
         tw_vf x = tw_vf_splat(inputs[r][at]);
-        TW_UNROLL
-        for (int v = 0; v < vectors; v++)
+        EACH_VECTOR {
             sums[r][v] = tw_vf_fma(x, row_of_weights[v], sums[r][v]);
-    }
-}
-
-/* `rows` and `vectors` are constants after inlining, so the sums live in registers. */
-TW_INLINE void multiply_tile(int rows, int vectors, const tw_gemm_panel *panel, int64_t first_row,
-                             const char *prefetch, int64_t prefetch_step)
-{
-    const tw_sums *ends = &panel->sums;
-    tile_sums sums;
-    TW_UNROLL
-    for (int v = 0; v < vectors; v++) {
-        int64_t column = v * TW_LANES, count = v + 1 < vectors ? TW_LANES : panel->columns - column;
-        tw_vf bias = load_bias(ends, column, count);
-        TW_UNROLL
-        for (int r = 0; r < rows; r++)
-            sums[r][v] =
-                ends->addend ? bias + load_addend(ends, first_row + r, column, count) : bias;
-    }
-
-    const float *inputs[TW_GEMM_TILE_ROWS], *weights = panel->weights;
-    TW_UNROLL
-    for (int r = 0; r < rows; r++)
-        inputs[r] = panel->input + panel->row_starts[first_row + r];
-    const tw_depth *depth = &panel->depth;
-    for (int64_t outer = 0; outer < depth->outer; outer++) {
-        for (int64_t inner = 0; inner < depth->inner; inner++) {
-            int64_t at = outer * depth->outer_step + inner * depth->inner_step;
-            int64_t end = at + depth->length;
-            for (; at + UNROLL <= end; at += UNROLL, prefetch += prefetch_step) {
-                __builtin_prefetch(prefetch, 0, 2);
-                TW_UNROLL
-                for (int k = 0; k < UNROLL; k++, weights += vectors * TW_LANES)
-                    multiply_add(rows, vectors, inputs, at + k, weights, sums);
-            }
-            for (; at < end; at++, weights += vectors * TW_LANES)
-                multiply_add(rows, vectors, inputs, at, weights, sums);
         }
     }
-
-    const tw_sums kept = *ends; /* a copy, which the stores cannot alias */
-    TW_UNROLL
-    for (int v = 0; v < vectors; v++) {
-        int64_t column = v * TW_LANES, count = v + 1 < vectors ? TW_LANES : panel->columns - column;
-        TW_UNROLL
-        for (int r = 0; r < rows; r++)
-            store_sum(&kept, first_row + r, column, count, sums[r][v]);
-    }
 }
 
-TW_INLINE void multiply_panel(int vectors, const tw_gemm_panel *panel)
+TW_INLINE void add_products(tile_shape shape, const tw_gemm_panel *panel, int64_t row,
+                            tile_run *run, tile_sums sums)
 {
-    /* Tiles of even height: a short one has too few sums to hide the latency of a multiply-add. */
-    int64_t tiles = (panel->rows + TW_GEMM_TILE_ROWS - 1) / TW_GEMM_TILE_ROWS;
-    int64_t height = panel->rows / tiles, taller = panel->rows % tiles;
-    /* Each tile fetches its share of the next weights, so that memory is never waited for. */
-    int64_t depth = panel->depth.outer * panel->depth.inner * panel->depth.length;
-    int64_t step = (UNROLL * (int64_t)sizeof(tw_vf) * vectors + tiles - 1) / tiles;
-    for (int64_t tile = 0, row = 0; tile < tiles; tile++) {
-        const char *prefetch = (const char *)panel->prefetch + tile * step * (depth / UNROLL);
-        int64_t rows = height + (tile < taller);
-        if (rows == 6)
-            multiply_tile(6, vectors, panel, row, prefetch, step);
-        else if (rows == 5)
-            multiply_tile(5, vectors, panel, row, prefetch, step);
-        else if (rows == 4)
-            multiply_tile(4, vectors, panel, row, prefetch, step);
-        else if (rows == 3)
-            multiply_tile(3, vectors, panel, row, prefetch, step);
-        else if (rows == 2)
-            multiply_tile(2, vectors, panel, row, prefetch, step);
-        else
-            multiply_tile(1, vectors, panel, row, prefetch, step);
-        row += rows;
+    const float *inputs[TW_GEMM_TILE_ROWS], *weights = panel->weights;
+    EACH_ROW {
+        inputs[r] = panel->input + panel->row_starts[row + r];
+    }
+    const tw_depth *depth = &panel->depth;
+    int64_t outer = 0, inner = 0;
+    do {
+        int64_t at = outer * depth->outer_step + inner * depth->inner_step;
+        TW_KEEP_LOOP
+        for (int64_t end = at + (depth->length & -UNROLL); at != end; at += UNROLL) {
+            __builtin_prefetch(run->prefetch, 0, 2);
+            run->prefetch += run->prefetch_step;
+            TW_UNROLL
+            for (int k = 0; k < UNROLL; k++, weights += shape.vectors * TW_LANES)
+                multiply_add(shape, inputs, at + k, weights, sums);
+        }
+        TW_KEEP_LOOP
+        for (int64_t end = at + (depth->length & (UNROLL - 1)); at != end;
+             at++, weights += shape.vectors * TW_LANES)
+            multiply_add(shape, inputs, at, weights, sums);
+        if (++inner == depth->inner) {
+            inner = 0;
+            outer++;
+        }
+    } while (outer < depth->outer);
+}
+
+/* The rows of a tile are far apart, and hardware would fetch them too late. */
+TW_INLINE void fetch_rows(tile_shape shape, const float *first, int64_t step)
+{
+    EACH_ROW {
+        TW_UNROLL
+        for (int64_t at = 0; at < shape.vectors * TW_LANES; at += LINE_FLOATS)
+            __builtin_prefetch(first + r * step + at);
     }
 }
+
+TW_INLINE void finish_tile(tile_shape shape, const tw_gemm_panel *panel, int64_t row,
+                           tile_sums sums)
+{
+    const tw_sums *ends = &panel->sums;
+    if (ends->addend) {
+        const float *addend = ends->addend + row * ends->addend_step;
+        EACH_ROW {
+            EACH_VECTOR {
+                sums[r][v] += tw_vf_load_up_to(addend + v * TW_LANES, columns_in(shape, panel, v));
+            }
+            addend += ends->addend_step;
+        }
+    }
+    if (ends->low > -INFINITY) {
+        EACH_ROW {
+            EACH_VECTOR {
+                sums[r][v] = tw_vf_at_least(sums[r][v], tw_vf_splat(ends->low));
+            }
+        }
+    }
+    if (ends->high < INFINITY) {
+        EACH_ROW {
+            EACH_VECTOR {
+                sums[r][v] = tw_vf_at_most(sums[r][v], tw_vf_splat(ends->high));
+            }
+        }
+    }
+    int64_t step = ends->result_step;
+    float *result = ends->result + row * step;
+    EACH_ROW {
+        EACH_VECTOR {
+            tw_vf_store_up_to(result + v * TW_LANES, sums[r][v], columns_in(shape, panel, v));
+        }
+        result += step;
+    }
+}
+
+TW_INLINE const char *multiply_tiles(tile_shape shape, const tw_gemm_panel *panel, tile_run run)
+{
+    const tw_sums *ends = &panel->sums;
+    for (int64_t row = run.first_row; row < run.end_row; row += shape.rows) {
+        tile_sums sums;
+        EACH_VECTOR {
+            tw_vf bias = load_bias(ends, v * TW_LANES, columns_in(shape, panel, v));
+            EACH_ROW {
+                sums[r][v] = bias;
+            }
+        }
+        if (ends->addend)
+            fetch_rows(shape, ends->addend + row * ends->addend_step, ends->addend_step);
+        else
+            fetch_rows(shape, ends->result + row * ends->result_step, ends->result_step);
+        add_products(shape, panel, row, &run, sums);
+        finish_tile(shape, panel, row, sums);
+    }
+    return run.prefetch;
+}
+
+/* One function for each shape: in a single large one, compilers spill the sums. */
+typedef const char *tile_function(const tw_gemm_panel *panel, const tile_run *run);
+
+#define DEFINE_TILE(name, ...)                                                                     \
+    static const char *name(const tw_gemm_panel *panel, const tile_run *run)                       \
+    {                                                                                              \
+        return multiply_tiles((tile_shape){__VA_ARGS__}, panel, *run);                             \
+    }
+
+/* Defines `name`, a table of tile functions by height. */
+#define DEFINE_TILES(name, ...)                                                                    \
+    DEFINE_TILE(name##_1, 1, __VA_ARGS__)                                                          \
+    DEFINE_TILE(name##_2, 2, __VA_ARGS__)                                                          \
+    DEFINE_TILE(name##_3, 3, __VA_ARGS__)                                                          \
+    DEFINE_TILE(name##_4, 4, __VA_ARGS__)                                                          \
+    DEFINE_TILE(name##_5, 5, __VA_ARGS__)                                                          \
+    DEFINE_TILE(name##_6, 6, __VA_ARGS__)                                                          \
+    static tile_function *const name[TW_GEMM_TILE_ROWS] = {name##_1, name##_2, name##_3,           \
+                                                           name##_4, name##_5, name##_6};
+
+DEFINE_TILES(one_vector, 1, false)
+DEFINE_TILES(one_ragged, 1, true)
+DEFINE_TILES(two_vectors, 2, false)
+DEFINE_TILES(two_ragged, 2, true)
+#if PANEL_VECTORS == 4
+DEFINE_TILES(three_vectors, 3, false)
+DEFINE_TILES(three_ragged, 3, true)
+DEFINE_TILES(four_vectors, 4, false)
+DEFINE_TILES(four_ragged, 4, true)
+#endif
+
+static tile_function *const *const tiles_by_width[PANEL_VECTORS][2] = {
+    {one_vector, one_ragged},
+    {two_vectors, two_ragged},
+#if PANEL_VECTORS == 4
+    {three_vectors, three_ragged},
+    {four_vectors, four_ragged},
+#endif
+};
 
 void PER_ISA(tw_gemm)(const tw_gemm_panel *panel)
 {
-    if (panel->columns <= TW_LANES)
-        multiply_panel(1, panel);
-#if PANEL_VECTORS == 4
-    else if (panel->columns <= 2 * TW_LANES)
-        multiply_panel(2, panel);
-    else if (panel->columns <= 3 * TW_LANES)
-        multiply_panel(3, panel);
-#endif
-    else
-        multiply_panel(PANEL_VECTORS, panel);
+    uint32_t vectors = (uint32_t)(panel->columns + TW_LANES - 1) / TW_LANES;
+    tile_function *const *by_height = tiles_by_width[vectors - 1][panel->columns % TW_LANES != 0];
+    /* Tiles of even height: a short one has too few sums to hide the latency of a multiply-add. */
+    uint32_t rows = (uint32_t)panel->rows,
+             tiles = (rows + TW_GEMM_TILE_ROWS - 1) / TW_GEMM_TILE_ROWS;
+    uint32_t height = rows / tiles, taller = rows % tiles;
+    /* Each tile fetches its share of the next weights, so that memory is never waited for. */
+    uint32_t step = (UNROLL * (uint32_t)sizeof(tw_vf) * vectors + tiles - 1) / tiles;
+    tile_run run = {0, (int64_t)taller * (height + 1), panel->prefetch, step};
+    if (taller)
+        run.prefetch = by_height[height](panel, &run);
+    run.first_row = run.end_row;
+    run.end_row = rows;
+    by_height[height - 1](panel, &run);
 }

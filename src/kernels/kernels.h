@@ -39,13 +39,31 @@ typedef struct tw_gemm_panel {
 /* One row of output pixels, channels last. */
 typedef struct tw_depthwise_row {
     const float *input;   /* pixel 0 of the first row under the window */
-    const float *weights; /* panels of [window_rows, window_width, TW_DEPTHWISE_VECTORS vectors] */
+    const float *weights; /* panels of [window_rows, window_width, group_channels, the vectors] */
     int64_t panel_step;
     int64_t row_step, pixel_step, input_width;
     int64_t window_rows, window_width, stride, dilation, pad_before;
     int64_t output_width, channels;
+    int64_t
+        group_channels; /* in and out alike: 1, or a power of 2 up to the table's widest_group */
     tw_sums sums;
 } tw_depthwise_row;
+
+#define TW_WINOGRAD_MAX_SIDE 6
+
+/* The input under one tile of `size` by `size` output pixels, where the size is 2 or 4. */
+typedef struct tw_winograd_patch {
+    int64_t size, channels;
+    const float *pixels[TW_WINOGRAD_MAX_SIDE][TW_WINOGRAD_MAX_SIDE];
+    float *points; /* [(size + 2)^2, channels] */
+} tw_winograd_patch;
+
+/* One tile of the result, of which `height` by `width` pixels lie inside the image. */
+typedef struct tw_winograd_tile {
+    int64_t size, channels, height, width;
+    const float *points;
+    tw_sums rows[TW_WINOGRAD_MAX_SIDE - 2];
+} tw_winograd_tile;
 
 /* One output pixel, channels last. */
 typedef struct tw_pool_window {
@@ -58,9 +76,12 @@ typedef struct tw_pool_window {
 typedef struct tw_kernels {
     int64_t lanes;         /* floats in a vector */
     int64_t panel_columns; /* the most that one tw_gemm_panel takes */
+    int64_t widest_group;  /* that a tw_depthwise_row takes */
     const tw_function *functions;
     void (*gemm)(const tw_gemm_panel *panel);
     void (*depthwise)(const tw_depthwise_row *row);
+    void (*winograd_input)(const tw_winograd_patch *patch);
+    bool (*winograd_output)(const tw_winograd_tile *tile); /* false if a sum was not finite */
     void (*max_pool)(const tw_pool_window *window);
     void (*average_pool)(const tw_pool_window *window);
     /* `y` may be `x`. */

@@ -13,9 +13,14 @@
 /* A tile of sums, a row of weights and one input value fill the registers. */
 #define PANEL_VECTORS (TW_REGISTERS == 32 ? 4 : 2)
 
+/* Wider groups of channels are better off as matrix products. */
+#define WIDEST_GROUP (TW_LANES < 8 ? TW_LANES : 8)
+
 extern const tw_function PER_ISA(tw_functions)[TW_FN_COUNT];
 void PER_ISA(tw_gemm)(const tw_gemm_panel *panel);
 void PER_ISA(tw_depthwise)(const tw_depthwise_row *row);
+void PER_ISA(tw_winograd_input)(const tw_winograd_patch *patch);
+bool PER_ISA(tw_winograd_output)(const tw_winograd_tile *tile);
 void PER_ISA(tw_max_pool)(const tw_pool_window *window);
 void PER_ISA(tw_average_pool)(const tw_pool_window *window);
 void PER_ISA(tw_softmax)(int64_t count, const float *x, float *y, bool take_log);

@@ -3,9 +3,12 @@
 const tw_kernels PER_ISA(tw_table) = {
     .lanes = TW_LANES,
     .panel_columns = PANEL_VECTORS * TW_LANES,
+    .widest_group = WIDEST_GROUP,
     .functions = PER_ISA(tw_functions),
     .gemm = PER_ISA(tw_gemm),
     .depthwise = PER_ISA(tw_depthwise),
+    .winograd_input = PER_ISA(tw_winograd_input),
+    .winograd_output = PER_ISA(tw_winograd_output),
     .max_pool = PER_ISA(tw_max_pool),
     .average_pool = PER_ISA(tw_average_pool),
     .softmax = PER_ISA(tw_softmax),

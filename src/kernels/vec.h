@@ -13,8 +13,10 @@
 #define TW_INLINE static inline __attribute__((always_inline))
 #if defined(__clang__)
 #define TW_UNROLL _Pragma("clang loop unroll(full)")
+#define TW_KEEP_LOOP _Pragma("clang loop unroll(disable)")
 #else
 #define TW_UNROLL _Pragma("GCC unroll 32")
+#define TW_KEEP_LOOP _Pragma("GCC unroll 1")
 #endif
 
 #if defined(TW_PORTABLE_LANES)
@@ -57,6 +59,20 @@ TW_INLINE void tw_vf_store(float *target, tw_vf x)
 TW_INLINE tw_vf tw_vf_select(tw_vi mask, tw_vf yes, tw_vf no)
 {
     return (tw_vf)((mask & (tw_vi)yes) | (~mask & (tw_vi)no));
+}
+
+/* Lane i takes lane sources[i]. One instruction where those are constants. */
+TW_INLINE tw_vf tw_vf_shuffle(tw_vf x, tw_vi sources)
+{
+#if defined(__clang__)
+    tw_vf result = x;
+    TW_UNROLL
+    for (int lane = 0; lane < TW_LANES; lane++)
+        result[lane] = x[sources[lane] % TW_LANES];
+    return result;
+#else
+    return __builtin_shuffle(x, sources);
+#endif
 }
 
 /* Each target defines:

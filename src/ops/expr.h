@@ -40,7 +40,8 @@ const tw_function *tw_function_of(tw_fn fn);
 int tw_expr_constant(tw_expr *expr, tw_scalar value);
 int tw_expr_apply(tw_expr *expr, tw_fn fn, int a, int b, int c);
 
-/* `fn` on floats: its first `input_count` operands are inputs, and the rest come from `constants`. */
+/* `fn` on floats: its first `input_count` operands are inputs, and the rest come from `constants`.
+ */
 tw_expr tw_expr_of(tw_fn fn, int input_count, const double *constants);
 
 /* Appends the steps of `inner`, with its input i replaced by the operand inputs[i]. Returns the

@@ -55,6 +55,7 @@ typedef struct tw_buffer {
 struct tw_schedule {
     const tw_kernels *kernels;
     int threads;
+    bool keeps_constants; /* work on weights is done once, so it may be heavy */
     tw_task *tasks;
     size_t task_count, task_capacity;
     size_t first_task;  /* those before it compute constants, and are not part of a run */

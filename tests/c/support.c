@@ -126,6 +126,7 @@ static void run(const tw_op_def *op, const tw_op_args *args, const tw_view *outp
     CHECK_OK(tw_schedule_init(&schedule, &err));
     schedule.kernels = kernels;
     schedule.threads = threads;
+    schedule.keeps_constants = true;
     tw_schedule_op(&schedule, op, args, output);
     CHECK_OK(tw_schedule_lay_out(&schedule, &err));
     CHECK_OK(tw_schedule_allocate(&schedule, &err));

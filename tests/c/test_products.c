@@ -140,7 +140,7 @@ static void dense_and_grouped_convolution(void)
     for (int i = 0; i < 40; i++)
         expect_conv(any_window(pick(2, 4), pick(2, 5), pick(1, 18)));
     for (int i = 0; i < 30; i++)
-        expect_conv(any_window(pick(2, 11), 4, 4));
+        expect_conv(any_window(pick(2, 11), 2 << i % 3, (2 << i % 3) * pick(1, 2)));
     expect_conv(any_window(1, 700, 20));
     expect_conv(any_window(2, 500, 9));
 }
@@ -151,6 +151,22 @@ static void depthwise_convolution(void)
         expect_conv(any_window(channels, 1, 1));
         expect_conv(any_window(channels, 1, channels < 12 ? pick(2, 3) : 1));
     }
+}
+
+/* Wide enough for Winograd's method, with tiles of either size and in several rounds. */
+static void winograd_convolution(void)
+{
+    for (int i = 0; i < 16; i++) {
+        conv_case c = {pick(1, 2),
+                       pick(5, 14),
+                       pick(5, 14),
+                       1,
+                       pick(60, 75),
+                       pick(60, 75),
+                       {{3, 3}, {1, 1}, {1, 1}, {pick(0, 2), pick(0, 2)}, {pick(0, 2), 1}}};
+        expect_conv(c);
+    }
+    expect_conv((conv_case){1, 70, 66, 1, 52, 56, {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}});
 }
 
 static void nan_survives_a_fused_relu(void)
@@ -181,4 +197,5 @@ static void mismatches_are_named(void)
 }
 
 RUN_TESTS(matmul_of_every_tail, matmul_past_the_block_sizes, dense_and_grouped_convolution,
-          depthwise_convolution, nan_survives_a_fused_relu, mismatches_are_named)
+          depthwise_convolution, winograd_convolution, nan_survives_a_fused_relu,
+          mismatches_are_named)

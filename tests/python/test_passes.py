@@ -1,11 +1,12 @@
 """What the passes make of a model, and random graphs of image layers against PyTorch."""
 
+import math
 import random
 
 import pytest
 import torch
 import torch.nn.functional as F
-from compiling import check, kernels, norm
+from compiling import assert_follows, check, kernels, norm
 from torch import nn
 
 import tilework
@@ -31,6 +32,16 @@ def test_norms_residuals_activations_and_permutes_leave_no_kernel():
     block = ["conv pointwise", "conv depthwise", "conv pointwise"]
     assert [name for name in kernels(compiled, image) if name != "copy"] == block * 2
     assert kernels(compiled, image).count("copy") <= 3  # to and from channels-last, at the ends
+
+
+@pytest.mark.parametrize("side", [8, 30])
+def test_winograd_keeps_nan_and_infinity_to_their_own_windows(side):
+    model = nn.Sequential(nn.Conv2d(96, 100, 3, padding=1), nn.LeakyReLU())
+    image = torch.randn(2, 96, side, side)
+    image[0, 5, 3, 3], image[1, 70, 0, 6] = math.nan, math.inf
+    compiled = check(model, torch.randn_like(image))
+    assert "winograd product" in kernels(compiled, image)
+    assert_follows(model, compiled, image)
 
 
 def test_a_chain_is_one_pass_and_repeated_work_is_done_once():

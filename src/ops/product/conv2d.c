@@ -108,8 +108,10 @@ static void schedule_as_gemm(tw_schedule *schedule, const tw_op_args *args, cons
 
 static void conv2d_plan(tw_schedule *schedule, const tw_op_args *args, const tw_view *outputs)
 {
-    const tw_conv2d_params *conv = args->params;
-    if (conv->groups > 1 && args->inputs[TW_PRODUCT_WEIGHT].shape.dims[1] == 1)
+    int64_t winograd_size = tw_winograd_size(schedule, args, &outputs[0].shape);
+    if (winograd_size)
+        tw_schedule_winograd(schedule, args, &outputs[0], winograd_size);
+    else if (tw_has_narrow_groups(schedule, args))
         tw_schedule_depthwise(schedule, args, &outputs[0]);
     else
         schedule_as_gemm(schedule, args, &outputs[0]);

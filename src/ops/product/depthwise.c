@@ -1,10 +1,11 @@
-/* Depthwise convolution, one row of the result at a time. */
+/* Depthwise convolution and other narrow groups, one row of the result at a time. */
 #include "base/numbers.h"
 #include "ops/product/product.h"
 #include "ops/window.h"
 
 typedef struct depthwise_state {
     tw_window window;
+    int64_t group_channels;
     tw_finish finish;
 } depthwise_state;
 
@@ -14,7 +15,8 @@ static void convolve_rows(const tw_task_call *call, int64_t begin, int64_t end)
     const tw_window *window = &state->window;
     const tw_view *input = &call->inputs[TW_PRODUCT_INPUT], *result = &call->outputs[0];
     const tw_view *residual = &call->inputs[TW_PRODUCT_RESIDUAL];
-    int64_t tap_row = window->size[1] * TW_DEPTHWISE_VECTORS * call->kernels->lanes;
+    int64_t tap_row =
+        window->size[1] * state->group_channels * TW_DEPTHWISE_VECTORS * call->kernels->lanes;
     tw_evaluator evaluator;
     if (state->finish.rest.step_count)
         tw_evaluator_init(&evaluator, &state->finish.rest, call->kernels, call->scratch,
@@ -39,6 +41,7 @@ static void convolve_rows(const tw_task_call *call, int64_t begin, int64_t end)
             .pad_before = window->pad_before[1],
             .output_width = result->shape.dims[2],
             .channels = result->shape.dims[3],
+            .group_channels = state->group_channels,
             .sums = tw_finish_sums(&state->finish, call, 0,
                                    image * residual->strides[0] + y * residual->strides[1],
                                    result_at, 2),
@@ -53,31 +56,44 @@ static void convolve_rows(const tw_task_call *call, int64_t begin, int64_t end)
 
 static const tw_task_def depthwise_task = {"conv depthwise", convolve_rows,
                                            .flushes_denormals = true};
+static const tw_task_def narrow_task = {"conv narrow groups", convolve_rows,
+                                        .flushes_denormals = true};
+
+bool tw_has_narrow_groups(const tw_schedule *schedule, const tw_op_args *args)
+{
+    int64_t groups = ((const tw_conv2d_params *)args->params)->groups;
+    const int64_t *dims = args->inputs[TW_PRODUCT_WEIGHT].shape.dims;
+    return groups > 1 && dims[1] <= schedule->kernels->widest_group &&
+           (dims[1] & (dims[1] - 1)) == 0 && dims[0] / groups % dims[1] == 0;
+}
 
 void tw_schedule_depthwise(tw_schedule *schedule, const tw_op_args *args, const tw_view *output)
 {
     const tw_conv2d_params *conv = args->params;
     const int64_t *dims = output->shape.dims, *size = conv->window.size;
+    int64_t group_channels = args->inputs[TW_PRODUCT_WEIGHT].shape.dims[1];
 
-    /* Where a channel feeds several outputs, it is repeated for each. */
-    tw_view input = args->inputs[TW_PRODUCT_INPUT];
-    tw_shape shape = input.shape;
-    input = tw_split_axes(&input,
-                          TW_SHAPE(shape.dims[0], shape.dims[1], shape.dims[2], conv->groups, 1));
-    input = tw_view_broadcast(&input, &TW_SHAPE(shape.dims[0], shape.dims[1], shape.dims[2],
-                                                conv->groups, dims[3] / conv->groups));
+    /* A group with more outputs than inputs has its inputs repeated. */
+    tw_shape shape = args->inputs[TW_PRODUCT_INPUT].shape;
+    tw_shape spread =
+        TW_SHAPE(shape.dims[0], shape.dims[1], shape.dims[2], conv->groups, 1, group_channels);
+    tw_view input = tw_split_axes(&args->inputs[TW_PRODUCT_INPUT], spread);
+    spread.dims[4] = dims[3] / shape.dims[3];
+    input = tw_view_broadcast(&input, &spread);
     shape.dims[3] = dims[3];
 
-    tw_view weights =
-        tw_split_axes(&args->inputs[TW_PRODUCT_WEIGHT], TW_SHAPE(1, dims[3], size[0], size[1], 1));
+    tw_view weights = tw_split_axes(&args->inputs[TW_PRODUCT_WEIGHT],
+                                    TW_SHAPE(1, dims[3], group_channels, size[0], size[1]));
+    weights = tw_view_permute(&weights, (int64_t[]){0, 1, 3, 4, 2});
     int64_t width = TW_DEPTHWISE_VECTORS * schedule->kernels->lanes;
     tw_view operands[TW_PRODUCT_OPERANDS] = {tw_stage_input(schedule, &input, shape)};
     operands[TW_PRODUCT_WEIGHT] = tw_pack_panels(schedule, &weights, width, width);
     tw_product_stage_ends(schedule, args, output, output->shape, operands);
 
-    depthwise_state state = {conv->window, tw_finish_of(&conv->epilogue.activation)};
+    depthwise_state state = {conv->window, group_channels,
+                             tw_finish_of(&conv->epilogue.activation)};
     tw_task task = {
-        .def = &depthwise_task,
+        .def = group_channels == 1 ? &depthwise_task : &narrow_task,
         .items = dims[0] * dims[1],
         .state = &state,
         .state_size = sizeof state,
@@ -86,7 +102,8 @@ void tw_schedule_depthwise(tw_schedule *schedule, const tw_op_args *args, const 
         .input_count = TW_PRODUCT_INPUT_COUNT,
         .output_count = 1,
         .overwritable = 1u << TW_PRODUCT_RESIDUAL,
-        .flops = 2.0 * (double)tw_shape_count(&output->shape) * (double)(size[0] * size[1]),
+        .flops = 2.0 * (double)tw_shape_count(&output->shape) *
+                 (double)(size[0] * size[1] * group_channels),
     };
     tw_schedule_add(schedule, &task);
     tw_stage_finish(schedule, &operands[TW_PRODUCT_RESULT], output);

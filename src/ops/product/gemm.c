@@ -9,6 +9,8 @@
 #include "ops/product/product.h"
 
 enum {
+    CHUNK_FLOATS = 16384,
+    MIN_BLOCK_ROWS = 10 * TW_GEMM_TILE_ROWS,
     MAX_BLOCK_ROWS = 40 * TW_GEMM_TILE_ROWS,
 };
 
@@ -39,22 +41,22 @@ static void locate_rows(const tw_view *rows, int64_t first, int64_t count, int64
     }
 }
 
-/* Sums go on from the stored result, so cutting the depth does not change a bit of them. */
+/* Each chunk adds to the stored result of the one before. */
 static void multiply_in_chunks(const gemm_state *state, const tw_kernels *kernels,
-                               const tw_gemm_panel *whole, const float *after_panel)
+                               const tw_gemm_panel *whole)
 {
     const tw_depth *depth = &whole->depth;
     int64_t width = tw_round_up(whole->columns, kernels->lanes);
     tw_gemm_panel chunk = *whole;
     for (int64_t outer = 0; outer < depth->outer; outer += state->outer_chunk) {
-        for (int64_t at = 0; at < tw_max(depth->length, 1); at += state->length_chunk) {
+        for (int64_t at = 0; at < depth->length; at += state->length_chunk) {
             chunk.input = whole->input + outer * depth->outer_step + at;
             chunk.depth.outer = tw_min(state->outer_chunk, depth->outer - outer);
             chunk.depth.length = tw_min(state->length_chunk, depth->length - at);
             bool is_last = outer + chunk.depth.outer == depth->outer &&
                            at + chunk.depth.length == depth->length;
             const float *next_weights = chunk.weights + depth_size(&chunk.depth) * width;
-            chunk.prefetch = is_last ? after_panel : next_weights;
+            chunk.prefetch = is_last ? whole->prefetch : next_weights;
             chunk.sums.low = is_last ? whole->sums.low : -INFINITY;
             chunk.sums.high = is_last ? whole->sums.high : INFINITY;
             kernels->gemm(&chunk);
@@ -84,6 +86,10 @@ static tw_block multiply_block(const tw_task_call *call, int64_t first_row, int6
     int64_t first = first_panel * width,
             end = tw_min(result->shape.dims[2], first + panels * width);
 
+    const float *packed_start = tw_view_floats(packed);
+    int64_t packed_floats = packed->shape.dims[0] * packed->shape.dims[1];
+    int64_t padded_columns = tw_round_up(result->shape.dims[2], call->kernels->lanes);
+
     tw_gemm_panel panel = {
         .input = tw_view_floats(&call->inputs[TW_PRODUCT_INPUT]) +
                  tw_view_locate(&gemm->group_starts, group_rank, group),
@@ -96,10 +102,12 @@ static tw_block multiply_block(const tw_task_call *call, int64_t first_row, int6
         panel.weights = weights + column * depth;
         panel.sums = tw_finish_sums(&gemm->finish, call, group * gemm->bias_step + column,
                                     residual_at + column, result_at + column, 1);
-        const float *after =
-            panel.weights + tw_round_up(panel.columns, call->kernels->lanes) * depth;
-        bool wraps = after == tw_view_floats(packed) + tw_shape_count(&packed->shape);
-        multiply_in_chunks(state, call->kernels, &panel, wraps ? tw_view_floats(packed) : after);
+        int64_t next = (weights - packed_start) + tw_min(column + width, padded_columns) * depth;
+        panel.prefetch = packed_start + (next < packed_floats ? next : 0);
+        if (state->outer_chunk < gemm->depth.outer || state->length_chunk < gemm->depth.length)
+            multiply_in_chunks(state, call->kernels, &panel);
+        else
+            call->kernels->gemm(&panel);
     }
     return (tw_block){result->offset + result_at + first, rows, result->strides[1], end - first, 1};
 }
@@ -140,22 +148,21 @@ static int64_t even_part(int64_t total, int64_t largest, int64_t unit)
 static void choose_blocks(gemm_state *state, const tw_schedule *schedule, const tw_view *operands)
 {
     const tw_depth *depth = &state->gemm.depth;
-    int64_t rows = operands[TW_PRODUCT_RESULT].shape.dims[1],
-            cache = tw_cpu_l2_bytes() / (int64_t)sizeof(float);
-    int64_t chunk = 16384 / schedule->kernels->panel_columns,
-            run = tw_max(depth->inner * depth->length, 1);
-    state->outer_chunk = even_part(depth->outer, chunk / run, 1);
-    state->length_chunk =
-        depth->inner == 1 ? even_part(depth->length, chunk, 16) : tw_max(depth->length, 1);
+    int64_t chunk = CHUNK_FLOATS / schedule->kernels->panel_columns;
+    state->outer_chunk =
+        even_part(depth->outer, chunk / tw_max(depth->inner * depth->length, 1), 1);
+    state->length_chunk = depth->inner == 1 ? even_part(depth->length, chunk, 16) : depth->length;
 
-    /* Neighbouring rows of a convolution share most of their values. */
-    int64_t row_floats = tw_max(tw_shape_count(&operands[TW_PRODUCT_INPUT].shape) / rows, 1);
-    int64_t largest = tw_clamp(cache / 2 / row_floats, 8L * TW_GEMM_TILE_ROWS, MAX_BLOCK_ROWS);
+    /* By the whole input, because neighbouring rows of a convolution share most of their values. */
+    const int64_t *dims = operands[TW_PRODUCT_RESULT].shape.dims;
+    int64_t row_floats = tw_max(tw_shape_count(&operands[TW_PRODUCT_INPUT].shape) / dims[1], 1);
+    int64_t cache = tw_cpu_l2_bytes() / (int64_t)sizeof(float), rows = cache / 2 / row_floats;
     /* Weights that stay in the cache need no long block to pay for them, and short blocks go
      * through the input and the result in the order of memory. */
-    if (tw_shape_count(&operands[TW_PRODUCT_WEIGHT].shape) <= cache / 2)
-        largest = 24;
-    state->block_rows = even_part(rows, largest, TW_GEMM_TILE_ROWS);
+    if (tw_shape_count(&operands[TW_PRODUCT_WEIGHT].shape) <= cache / 4)
+        rows = CHUNK_FLOATS / (row_floats + dims[0] * dims[2]);
+    state->block_rows =
+        even_part(dims[1], tw_clamp(rows, MIN_BLOCK_ROWS, MAX_BLOCK_ROWS), TW_GEMM_TILE_ROWS);
 }
 
 void tw_schedule_gemm(tw_schedule *schedule, const tw_task_def *def, const tw_gemm *gemm,

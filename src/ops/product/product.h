@@ -58,7 +58,15 @@ void tw_gemm_run(const tw_task_call *call, int64_t begin, int64_t end);
 /* The first `rank` axes of `view`, with no memory and no offset. */
 tw_view tw_geometry_of(const tw_view *view, int64_t rank);
 
-/* For a convolution whose groups have one input channel each. */
+/* Other methods of convolution, each after the test of whether it applies. */
+
+bool tw_has_narrow_groups(const tw_schedule *schedule, const tw_op_args *args);
 void tw_schedule_depthwise(tw_schedule *schedule, const tw_op_args *args, const tw_view *output);
+
+/* The side of the tiles that cost least; 0 if the direct method does. */
+int64_t tw_winograd_size(const tw_schedule *schedule, const tw_op_args *args,
+                         const tw_shape *output);
+void tw_schedule_winograd(tw_schedule *schedule, const tw_op_args *args, const tw_view *output,
+                          int64_t size);
 
 #endif
