@@ -49,7 +49,8 @@ TW_API TW_MUST_USE tw_status tw_settings_get(tw_settings *out_settings, tw_error
 TW_API TW_MUST_USE tw_status tw_settings_set(const tw_settings *settings, tw_error *err);
 
 /* Runs on the OpenMP team of a library that is already loaded, such as PyTorch, whenever that team
- * has our thread count. Two pools would spin on each other's cores. Returns whether one was found. */
+ * has our thread count. Two pools would spin on each other's cores. Returns whether one was found.
+ */
 TW_API bool tw_threads_share_openmp(void);
 
 #ifdef __cplusplus

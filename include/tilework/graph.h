@@ -59,8 +59,11 @@ TW_API void tw_weights_release(tw_weights *weights);
 TW_API TW_MUST_USE tw_status tw_weights_bind(tw_weights *weights, const char *name,
                                              const tw_array *array, tw_error *err);
 
-/* Compares a few values of each weight with what they were, and treats those that differ as bound
- * again. It catches whole updates made behind the caller's back, not single elements. */
+#define TW_WEIGHT_BYTES_COMPARED_WHOLE 8192
+
+/* Treats each weight whose values have changed as bound again. Of one that spans more than
+ * TW_WEIGHT_BYTES_COMPARED_WHOLE it looks only at a few, and may miss a change to single elements.
+ */
 TW_API void tw_weights_notice_changes(tw_weights *weights);
 
 #ifdef __cplusplus

@@ -43,6 +43,7 @@ PyTypeObject *py_add_type(PyObject *module, PyType_Spec *spec);
 void py_free_object(PyObject *self);
 
 /* Each part adds its functions and classes to the module. */
+bool py_add_fingerprint(PyObject *module);
 bool py_add_graph(PyObject *module);
 bool py_add_program(PyObject *module);
 bool py_add_ttnn(PyObject *module);

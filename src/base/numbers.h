@@ -32,4 +32,10 @@ static inline int64_t tw_round_up(int64_t x, int64_t multiple)
     return tw_div_up(x, multiple) * multiple;
 }
 
+/* One step of a quick checksum. A change to a single word always changes the sum. */
+static inline uint64_t tw_mix(uint64_t sum, uint64_t word)
+{
+    return ((sum << 29 | sum >> 35) ^ word) * 0x9E3779B97F4A7C15u;
+}
+
 #endif

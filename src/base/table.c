@@ -52,7 +52,8 @@ size_t tw_table_find(const tw_table *table, tw_digest key)
 
 static bool grow(tw_table *table)
 {
-    tw_table larger = {.count = table->count, .capacity = table->capacity ? 2 * table->capacity : 64};
+    tw_table larger = {.count = table->count,
+                       .capacity = table->capacity ? 2 * table->capacity : 64};
     larger.entries = calloc(larger.capacity, sizeof *larger.entries);
     if (!larger.entries)
         return false;

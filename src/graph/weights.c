@@ -5,9 +5,10 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "ops/primitives.h"
 
-/* Cache lines looked at in each weight. A model has hundreds, and looks on every call. */
+/* Cache lines looked at in a large weight. A model has hundreds, and looks on every call. */
 #define SAMPLE_LINES ((size_t)4)
 
 tw_status tw_weights_create(tw_weights **out_weights, tw_error *err)
@@ -58,17 +59,36 @@ static const char *sampled_line(const tw_slot *slot, size_t line)
            (slot->span - TW_CACHE_LINE) * line / (SAMPLE_LINES - 1);
 }
 
+/* One sum for each word of a line, so that the multiplications overlap. */
+typedef struct line_sums {
+    uint64_t words[TW_CACHE_LINE / sizeof(uint64_t)];
+} line_sums;
+
+static inline void add_line(line_sums *sums, const char *bytes, size_t size)
+{
+    line_sums line = {0};
+    memcpy(&line, bytes, size);
+    for (size_t i = 0; i < TW_COUNT_OF(line.words); i++)
+        sums->words[i] = tw_mix(sums->words[i], line.words[i]);
+}
+
 static uint64_t sample_of(const tw_slot *slot)
 {
-    uint64_t words[SAMPLE_LINES][TW_CACHE_LINE / sizeof(uint64_t)] = {0}, sum = 0;
-    if (slot->span > sizeof words)
+    line_sums sums = {0};
+    const char *data = slot->array.data;
+    if (slot->span > TW_WEIGHT_BYTES_COMPARED_WHOLE) {
         for (size_t line = 0; line < SAMPLE_LINES; line++)
-            memcpy(words[line], sampled_line(slot, line), TW_CACHE_LINE);
-    else if (slot->span)
-        memcpy(words, slot->array.data, slot->span);
-    for (size_t line = 0; line < SAMPLE_LINES; line++)
-        for (size_t i = 0; i < TW_CACHE_LINE / sizeof(uint64_t); i++)
-            sum = ((sum << 29 | sum >> 35) ^ words[line][i]) * 0x9E3779B97F4A7C15u;
+            add_line(&sums, sampled_line(slot, line), TW_CACHE_LINE);
+    } else {
+        size_t rest = slot->span % TW_CACHE_LINE;
+        for (size_t at = 0; at < slot->span - rest; at += TW_CACHE_LINE)
+            add_line(&sums, data + at, TW_CACHE_LINE);
+        if (rest)
+            add_line(&sums, data + slot->span - rest, rest);
+    }
+    uint64_t sum = 0;
+    for (size_t i = 0; i < TW_COUNT_OF(sums.words); i++)
+        sum = tw_mix(sum, sums.words[i]);
     return sum;
 }
 

@@ -65,7 +65,8 @@ bool tw_view_same_geometry(const tw_view *a, const tw_view *b);
 
 /* Dimension i of the result is dimension order[i] of `view`. */
 tw_view tw_view_permute(const tw_view *view, const int64_t *order);
-tw_view tw_view_slice(const tw_view *view, int64_t axis, int64_t start, int64_t count, int64_t step);
+tw_view tw_view_slice(const tw_view *view, int64_t axis, int64_t start, int64_t count,
+                      int64_t step);
 tw_view tw_view_broadcast(const tw_view *view, const tw_shape *shape);
 
 /* False if strides cannot express the new shape, which must have as many elements. */

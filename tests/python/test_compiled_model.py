@@ -69,6 +69,7 @@ CHANGES = {
     "state dict": lambda m: m.load_state_dict({k: v + 1 for k, v in m.state_dict().items()}),
     "through data": lambda m: m[0].weight.data.mul_(2),
     "statistics through numpy": lambda m: m[1].running_mean.numpy().__setitem__(5, 3.0),
+    "other strides": lambda m: setattr(m[0].weight, "data", m[0].weight.data.mT),
     "new data": lambda m: setattr(m[0].weight, "data", torch.randn(16, 3, 3, 3)),
     "new parameter": lambda m: setattr(m[0], "weight", nn.Parameter(m[0].weight.mT)),
     "new bias": lambda m: setattr(m[0], "bias", nn.Parameter(torch.randn(16))),
@@ -93,9 +94,12 @@ def test_channels_last_weights_are_followed(model, image):
     assert_follows(model, compiled, image)
 
 
-def test_refresh_weights_sees_a_single_element():
+@torch.no_grad()
+def test_a_single_element_of_a_large_weight_is_seen_by_its_version_or_by_a_refresh():
     model, x = nn.Linear(300, 300), torch.ones(1, 300)
     compiled = check(model, x)
+    model.weight[5, 17] = -30
+    assert_follows(model, compiled, x)
     model.weight.data[17, 17] = 50
     compiled.refresh_weights()
     assert_follows(model, compiled, x)

@@ -9,7 +9,7 @@ import torch
 from tilework import _C, _tensors
 from tilework._torch.export import export
 from tilework._torch.lowering import lower
-from tilework._torch.watch import Structure, WeightWatch
+from tilework._torch.watch import ModuleWatch
 from tilework.program import Program
 
 
@@ -44,20 +44,20 @@ class ModuleProgram(Program):
         exported = export(self._module, [_tensors.empty(*sample) for sample in self._samples])
         exported_at = time.perf_counter()
         graph, tensors = lower(exported)
-        watch = WeightWatch(self._module, tensors)
+        watch = ModuleWatch(self._module, tensors)
         native = _C.Program(graph, watch.weights, self._math_fidelity)
         built_at = time.perf_counter()
         # A model on the meta device can be planned but not run.
         if not any(tensor.is_meta for tensor in tensors.values()):
             watch.update()
             native.prepare()
-        self._watch, self._structure = watch, Structure(self._module)
+        self._watch = watch
         self.timings = CompileTimes(
             exported_at - start, built_at - exported_at, time.perf_counter() - built_at
         )
         return native
 
     def _catch_up(self) -> None:
-        if not (self._structure.is_unchanged() and self._watch.update()):
+        if not self._watch.update():
             self._adopt(self._compile())
             self._watch.update()

@@ -1,120 +1,150 @@
-"""Notices when a module no longer is what was compiled. Runs before every call, so it keeps its
-loops inside `map`."""
+"""Notices when a module no longer is what was compiled."""
 
 import operator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, TypeAlias
 
 import torch
 
 from tilework import _C, _tensors
 
-_is_training = operator.attrgetter("training")
+_Place: TypeAlias = tuple[dict[str, Any], str]
+_CONTAINERS = (torch.nn.Sequential, torch.nn.ModuleList, torch.nn.ModuleDict)
 _version = operator.attrgetter("_version")
 
 
-class Structure:
-    """The submodules, their training flags, and which parameters and buffers there are."""
-
-    def __init__(self, module: torch.nn.Module) -> None:
-        self._modules = list(module.modules())
-        self._children = [m._modules for m in self._modules if m._modules]
-        self._known_children = [dict(children) for children in self._children]
-        self._flags = list(map(_is_training, self._modules))
-        self._absent = [
-            (holder, name)
-            for m in self._modules
-            for holder in (m._parameters, m._buffers)
-            for name, tensor in holder.items()
-            if tensor is None
-        ]
-
-    def is_unchanged(self) -> bool:
-        return (
-            self._children == self._known_children
-            and list(map(_is_training, self._modules)) == self._flags
-            and all(holder.get(name) is None for holder, name in self._absent)
-        )
-
-
-class WeightWatch:
+class ModuleWatch:
     """Keeps a set of C weights bound to the tensors that a module holds under the same names."""
 
     def __init__(self, module: torch.nn.Module, tensors: dict[str, torch.Tensor]) -> None:
         self.weights = _C.Weights()
-        self._names = list(tensors)
-        places = [_find(module, name) or ({name: tensor}, name) for name, tensor in tensors.items()]
-        self._holders = [holder for holder, _ in places]
-        self._keys = [key for _, key in places]
-        # A tensor that has two names is exported under one of them.
-        self._ties = [
-            (index, *place)
-            for index, aliases in enumerate(_aliases(module, self._look_up()))
-            for name in aliases
-            if name != self._names[index] and (place := _find(module, name))
+        self._places = {
+            name: _find(module, name) or ({name: tensor}, name) for name, tensor in tensors.items()
+        }
+        self._ties = list(_ties(module, self._places))
+        self._structure = [(holder, key, holder[key]) for holder, key in _structure(module)]
+        self._child_counts = [
+            (m._modules, len(m._modules)) for m in module.modules() if isinstance(m, _CONTAINERS)
         ]
-        self._bound: dict[int, torch.Tensor] = {}
-        self.forget()
+        self._bound: dict[str, _Binding] = {}
+        self._glance: _Glance | None = None
 
     def forget(self) -> None:
         """Have the next update bind everything again."""
-        self._tensors: list[Any] = [None] * len(self._names)
-        self._marks: list[tuple[int, int] | None] = [None] * len(self._names)
+        self._glance = None
+        for binding in self._bound.values():
+            binding.marks = None
 
     def update(self) -> bool:
-        """Bind what has changed. False if weights came or went, which needs a new graph."""
-        tensors = self._look_up()
-        if any(holder.get(key) is not tensors[index] for index, holder, key in self._ties):
-            return False
-        same_objects = all(map(operator.is_, tensors, self._tensors))
-        if not same_objects and not all(isinstance(tensor, torch.Tensor) for tensor in tensors):
-            return False
-        marks = _marks_of(tensors)
-        if not same_objects or marks != self._marks:
-            for index, tensor in enumerate(tensors):
-                if tensor is not self._tensors[index] or marks[index] != self._marks[index]:
-                    self._bind(index, tensor)
-                    self._tensors[index], self._marks[index] = tensor, _marks_of([tensor])[0]
+        """Bind what has changed. False if the module needs a new graph."""
+        if self._glance is None or not self._glance.is_unchanged():
+            self._glance = None
+            if not self._has_same_structure():
+                return False
+            self._bind_changed()
+            self._glance = self._new_glance()
         # Writes through .data, and to tensors made in inference mode, leave no mark.
         self.weights.notice_changes()
         return True
 
-    def _look_up(self) -> list[Any]:
-        return list(map(dict.get, self._holders, self._keys))
+    def _has_same_structure(self) -> bool:
+        return (
+            all(_at((holder, key)) is value for holder, key, value in self._structure)
+            and all(len(children) == count for children, count in self._child_counts)
+            and all(_at(place) is _at(other) for place, other in self._ties)
+            and all(isinstance(_at(place), torch.Tensor) for place in self._places.values())
+        )
 
-    def _bind(self, index: int, tensor: torch.Tensor) -> None:
-        name = self._names[index]
+    def _bind_changed(self) -> None:
+        for name, place in self._places.items():
+            tensor, binding = _at(place), self._bound.get(name)
+            if binding is None or binding.tensor is not tensor or binding.marks != _marks(tensor):
+                binding = _Binding(name, tensor)
+                self.weights.bind(name, _tensors.array_of(binding.alias))
+                self._bound[name] = binding
+
+    def _new_glance(self) -> "_Glance":
+        places = [(holder, key) for holder, key, _ in self._structure]
+        places += [*self._places.values(), *(other for _, other in self._ties)]
+        places += [(children, "") for children, _ in self._child_counts]  # for their sizes
+        return _Glance(places, [binding.tensor for binding in self._bound.values()])
+
+
+class _Binding:
+    def __init__(self, name: str, tensor: torch.Tensor) -> None:
         if not _tensors.is_aligned(tensor):
             # Moved, not copied: a copy would miss later writes through .data.
             with torch.inference_mode(tensor.is_inference()):
                 tensor.data = tensor.detach().clone()
+        self.tensor = tensor
         # The alias keeps the memory alive even if the parameter is given other data.
-        alias = _tensors.readable(tensor, f"weight '{name}'").detach()
-        self.weights.bind(name, _tensors.array_of(alias))
-        self._bound[index] = alias
+        self.alias = _tensors.readable(tensor, f"weight '{name}'").detach()
+        self.marks: object = _marks(tensor)
 
 
-def _marks_of(tensors: list[torch.Tensor]) -> list[tuple[int, int] | None]:
-    try:
-        versions = list(map(_version, tensors))
-    except RuntimeError:
-        versions = [0 if tensor.is_inference() else tensor._version for tensor in tensors]
-    return list(zip(map(torch.Tensor.data_ptr, tensors), versions, strict=True))
+class _Glance:
+    """Tells quickly that nothing has changed, which is the case before nearly every call."""
+
+    def __init__(self, places: list[_Place], tensors: list[torch.Tensor]) -> None:
+        self._watched = (
+            tuple(holder for holder, _ in places),
+            tuple(key for _, key in places),
+            tuple(tensors),
+            torch.Tensor.__dlpack_c_exchange_api__,
+        )
+        # Reading a version is slow, and the C library compares all of a small weight's values.
+        self._versioned = [
+            tensor
+            for tensor in tensors
+            if not tensor.is_inference()
+            and (tensor.nbytes > _C.WEIGHT_BYTES_COMPARED_WHOLE or not tensor.is_contiguous())
+        ]
+        self._seen = self._look()
+
+    def is_unchanged(self) -> bool:
+        return self._look() == self._seen
+
+    def _look(self) -> tuple[int, list[int]]:
+        return _C.fingerprint(*self._watched), list(map(_version, self._versioned))
 
 
-def _find(module: torch.nn.Module, name: str) -> tuple[dict[str, Any], str] | None:
-    """The dictionary and key under which `module` holds a tensor; None for a literal constant."""
+def _marks(tensor: torch.Tensor) -> object:
+    return _tensors.array_of(tensor), 0 if tensor.is_inference() else tensor._version
+
+
+def _at(place: _Place) -> Any:
+    return place[0].get(place[1])
+
+
+def _structure(module: torch.nn.Module) -> Iterator[_Place]:
+    """Where the module keeps its layers, their modes, and the weights that they lack."""
+    for layer in module.modules():
+        yield vars(layer), "training"
+        yield from ((layer._modules, name) for name in layer._modules)
+        for holder in _holders(layer)[:2]:
+            yield from ((holder, name) for name, tensor in holder.items() if tensor is None)
+
+
+def _holders(layer: torch.nn.Module) -> list[dict[str, Any]]:
+    return [layer._parameters, layer._buffers, vars(layer)]
+
+
+def _find(module: torch.nn.Module, name: str) -> _Place | None:
+    """Where `module` holds a tensor; None for a literal constant."""
     path, _, key = name.rpartition(".")
     try:
         owner = module.get_submodule(path)
     except AttributeError:
         return None
-    holders: list[dict[str, Any]] = [owner._parameters, owner._buffers, vars(owner)]
-    return next(((holder, key) for holder in holders if key in holder), None)
+    return next(((holder, key) for holder in _holders(owner) if key in holder), None)
 
 
-def _aliases(module: torch.nn.Module, tensors: list[torch.Tensor]) -> list[list[str]]:
-    names: dict[int, list[str]] = {}
-    for named in (module.named_parameters, module.named_buffers):
-        for name, tensor in named(remove_duplicate=False):
-            names.setdefault(id(tensor), []).append(name)
-    return [names.get(id(tensor), []) for tensor in tensors]
+def _ties(module: torch.nn.Module, places: dict[str, _Place]) -> Iterator[tuple[_Place, _Place]]:
+    """A tensor that is held in two places is exported under one of their names."""
+    exported = {id(_at(place)): place for place in places.values()}
+    for layer in module.modules():
+        for holder in _holders(layer):
+            for key, value in holder.items():
+                place = exported.get(id(value))
+                if place and (place[0] is not holder or place[1] != key):
+                    yield place, (holder, key)
