@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from compiling import Apply
 from torch import nn
 
 import forge
@@ -16,22 +17,13 @@ def n150(monkeypatch):
     monkeypatch.setenv("TILEWORK_CARD", "n150")
 
 
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, *inputs):
-        return self.function(*inputs)
-
-
 def blank(*shape, dtype=torch.float32):
     """Takes no memory, and compiling reads no value."""
     return torch.zeros((), dtype=dtype).expand(shape)
 
 
 def plan(model, *inputs):
-    model = model if isinstance(model, nn.Module) else Function(model)
+    model = model if isinstance(model, nn.Module) else Apply(model)
     return forge.compile(model.eval(), list(inputs)).program
 
 
@@ -50,6 +42,13 @@ def test_a_pointwise_weight_is_a_matrix_not_a_tile_for_each_value():
     program = plan(nn.Conv2d(960, 1280, 1), blank(1, 960, 1, 1))
     assert 960 * 1280 * 4 <= program.memory().dram_peak < 1.2 * 960 * 1280 * 4
     assert [name for name in work(program) if name != "reshape"] == ["conv2d"]
+
+
+def test_a_weight_that_is_read_many_times_is_stored_once():
+    conv = nn.Conv2d(256, 256, 3, padding=1)
+    once, often = (plan(nn.Sequential(*[conv] * count), blank(1, 256, 4, 4)) for count in (1, 9))
+    assert work(often).count("conv2d") == 9
+    assert often.memory().dram_peak < 1.1 * once.memory().dram_peak
 
 
 def test_activations_are_freed_after_their_last_use():
@@ -131,7 +130,7 @@ def test_empty_tensors_take_no_memory():
 
 
 def test_a_model_too_large_names_its_line_and_may_fit_another_card(monkeypatch):
-    model, inputs = Function(lambda x: (x @ x.T).exp().sum()), blank(45000, 8)
+    model, inputs = Apply(lambda x: (x @ x.T).exp().sum()), blank(45000, 8)
     with pytest.raises(tilework.OutOfMemory, match=r"(?s)n150.*45000, 45000.*test_card_plan\.py:"):
         plan(model, inputs)
     monkeypatch.setenv("TILEWORK_CARD", "p150")

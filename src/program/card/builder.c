@@ -70,7 +70,6 @@ static tw_slot add_call(tw_card_builder *builder, const char *op, const tw_arg *
     }
     tw_planned_call *call = &builder->plan->calls[slot];
     call->uploads = uploads;
-    call->is_setup = uploads != TW_NO_VALUE;
     call->spec.shape = *shape;
     try_call(builder, call);
     return builder->status == TW_OK ? slot : 0;
@@ -81,14 +80,38 @@ tw_slot tw_card_call(tw_card_builder *builder, const char *op, const tw_arg *arg
     return add_call(builder, op, args, count, TW_NO_VALUE, &(tw_shape){0});
 }
 
+/* What a set-up call makes stays on the card, so a weight that several nodes read is made once. */
+static tw_slot add_setup(tw_card_builder *builder, const char *op, const tw_arg *args, size_t count,
+                         tw_value uploads, const tw_shape *shape)
+{
+    if (builder->status != TW_OK)
+        return 0;
+    for (size_t slot = 1; slot < builder->plan->call_count; slot++) {
+        const tw_planned_call *call = &builder->plan->calls[slot];
+        if (call->is_setup && call->uploads == uploads &&
+            (uploads == TW_NO_VALUE || tw_shape_equal(&call->spec.shape, shape)) &&
+            tw_planned_call_equals(call, op, args, count))
+            return (tw_slot)slot;
+    }
+    tw_slot slot = add_call(builder, op, args, count, uploads, shape);
+    if (slot)
+        builder->plan->calls[slot].is_setup = true;
+    return slot;
+}
+
+tw_slot tw_card_set_up(tw_card_builder *builder, const char *op, const tw_arg *args, size_t count)
+{
+    return add_setup(builder, op, args, count, TW_NO_VALUE, &(tw_shape){0});
+}
+
 tw_slot tw_card_upload(tw_card_builder *builder, tw_value value, const tw_spec *spec,
                        bool to_device)
 {
-    return add_call(builder, "ttnn.from_torch",
-                    TW_ARGS(TW_ARRAY(NULL), tw_named("dtype", TW_DTYPE(spec->dtype)),
-                            tw_named("layout", TW_STRING(tw_layout_names[spec->layout])),
-                            tw_named("device", to_device ? TW_DEVICE(NULL) : TW_NONE)),
-                    value, &spec->shape);
+    return add_setup(builder, "ttnn.from_torch",
+                     TW_ARGS(TW_ARRAY(NULL), tw_named("dtype", TW_DTYPE(spec->dtype)),
+                             tw_named("layout", TW_STRING(tw_layout_names[spec->layout])),
+                             tw_named("device", to_device ? TW_DEVICE(NULL) : TW_NONE)),
+                     value, &spec->shape);
 }
 
 tw_slot tw_card_give_up(tw_card_builder *builder, const char *format, ...)

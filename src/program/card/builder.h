@@ -37,6 +37,9 @@ typedef struct tw_card_builder {
 
 tw_slot tw_card_call(tw_card_builder *builder, const char *op, const tw_arg *args, size_t count);
 
+/* A call on constants, which runs before all others. An equal one is not made again. */
+tw_slot tw_card_set_up(tw_card_builder *builder, const char *op, const tw_arg *args, size_t count);
+
 /* An input or a constant, in the dtype, shape and layout of `spec`. */
 tw_slot tw_card_upload(tw_card_builder *builder, tw_value value, const tw_spec *spec,
                        bool to_device);

@@ -51,9 +51,13 @@ static tw_slot join_rows(tw_card_builder *builder, const tw_arg *parts, size_t c
                       : tw_card_call(builder, "ttnn.concat", TW_ARGS(list, TW_INT(2)));
 }
 
+typedef tw_slot call_adder(tw_card_builder *builder, const char *op, const tw_arg *args,
+                           size_t count);
+
 /* Calls one of the three ops that take the description of a convolution. */
-static tw_slot call_conv(tw_card_builder *builder, const char *op, const tw_node *node,
-                         int64_t images, tw_dtype dtype, const tw_arg *args, size_t count)
+static tw_slot call_conv(tw_card_builder *builder, call_adder *add, const char *op,
+                         const tw_node *node, int64_t images, tw_dtype dtype, const tw_arg *args,
+                         size_t count)
 {
     const tw_conv2d_params *params = node->params;
     const tw_window *window = &params->window;
@@ -76,7 +80,7 @@ static tw_slot call_conv(tw_card_builder *builder, const char *op, const tw_node
     arguments all = {0};
     append(&all, args, count);
     append(&all, description, TW_COUNT_OF(description));
-    return tw_card_call(builder, op, all.items, all.count);
+    return add(builder, op, all.items, all.count);
 }
 
 /* Turns the weight or the bias into its matrix, before anything else runs. */
@@ -105,11 +109,8 @@ static tw_slot prepare(tw_card_builder *builder, const tw_node *node, int64_t im
         tw_named("has_bias", TW_FLAG(node->inputs[TW_PRODUCT_BIAS] != TW_NO_VALUE)),
     };
     const char *op = is_weight ? "ttnn.prepare_conv_weights" : "ttnn.prepare_conv_bias";
-    tw_slot slot = call_conv(builder, op, node, images, input->dtype, args,
-                             TW_COUNT_OF(args) - (is_weight ? 0 : 2));
-    if (slot)
-        builder->plan->calls[slot].is_setup = true;
-    return slot;
+    return call_conv(builder, tw_card_set_up, op, node, images, input->dtype, args,
+                     TW_COUNT_OF(args) - (is_weight ? 0 : 2));
 }
 
 /* The parts are equal, so that one prepared weight suits them all. */
@@ -125,10 +126,10 @@ static tw_slot conv_parts(tw_card_builder *builder, const tw_node *node, tw_slot
         bias = TW_SLOT(prepare(builder, node, images, TW_PRODUCT_BIAS, &spec));
     for (int64_t i = 0; i < part_count; i++) {
         tw_slot part = slice_rows(builder, input, i * rows, rows);
-        results[i] = TW_SLOT(call_conv(builder, "ttnn.conv2d", node, images, spec.dtype,
-                                       TW_ARGS(tw_named("input_tensor", TW_SLOT(part)),
-                                               tw_named("weight_tensor", TW_SLOT(weight)),
-                                               tw_named("bias_tensor", bias))));
+        results[i] = TW_SLOT(call_conv(
+            builder, tw_card_call, "ttnn.conv2d", node, images, spec.dtype,
+            TW_ARGS(tw_named("input_tensor", TW_SLOT(part)),
+                    tw_named("weight_tensor", TW_SLOT(weight)), tw_named("bias_tensor", bias))));
     }
     return join_rows(builder, results, (size_t)part_count);
 }

@@ -30,6 +30,40 @@ static tw_arg *copy_nested(const tw_arg *args, size_t count, tw_arg *target)
     }
     return end;
 }
+
+static bool args_equal(const tw_arg *a, const tw_arg *b, size_t count);
+
+static bool arg_equal(const tw_arg *a, const tw_arg *b)
+{
+    if (a->kind != b->kind || strcmp(a->name ? a->name : "", b->name ? b->name : "") != 0)
+        return false;
+    switch (a->kind) {
+    case TW_ARG_BOOL:
+    case TW_ARG_INT:
+        return a->integer == b->integer;
+    case TW_ARG_FLOAT:
+        return a->real == b->real;
+    case TW_ARG_STRING:
+        return strcmp(a->string, b->string) == 0;
+    case TW_ARG_DTYPE:
+        return a->dtype == b->dtype;
+    case TW_ARG_VALUE:
+        return a->value == b->value;
+    case TW_ARG_LIST:
+        return a->list.count == b->list.count &&
+               args_equal(a->list.items, b->list.items, a->list.count);
+    default: /* None and the placeholders hold nothing */
+        return true;
+    }
+}
+
+static bool args_equal(const tw_arg *a, const tw_arg *b, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!arg_equal(&a[i], &b[i]))
+            return false;
+    return true;
+}
 /* NOLINTEND(misc-no-recursion) */
 
 /* One block, in which the items of lists follow the arguments themselves. */
@@ -53,6 +87,13 @@ tw_slot tw_card_plan_add(tw_card_plan *plan, const char *op, const tw_arg *args,
     plan->calls[plan->call_count] =
         (tw_planned_call){.op = op, .args = copy, .arg_count = count, .source = source};
     return (tw_slot)plan->call_count++;
+}
+
+bool tw_planned_call_equals(const tw_planned_call *call, const char *op, const tw_arg *args,
+                            size_t count)
+{
+    return call->arg_count == count && strcmp(call->op, op) == 0 &&
+           args_equal(call->args, args, count);
 }
 
 void tw_planned_call_free(tw_planned_call *call)

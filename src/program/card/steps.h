@@ -51,6 +51,8 @@ typedef void tw_slot_visitor(void *context, tw_slot slot);
 
 void tw_planned_call_visit_operands(const tw_planned_call *call, tw_slot_visitor *visit,
                                     void *context);
+bool tw_planned_call_equals(const tw_planned_call *call, const char *op, const tw_arg *args,
+                            size_t count);
 void tw_planned_call_free(tw_planned_call *call);
 
 /* `tensors` is indexed by slot. `values` is the memory of `call->uploads`, or NULL in a dry run. */
