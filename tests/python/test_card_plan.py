@@ -75,7 +75,8 @@ def classifier():
 
 
 @pytest.mark.parametrize(
-    "shape", [(1, 3, 33, 47), (256, 3, 224, 224), (2, 3, 2160, 3840), (2, 3, 20, 4000)]
+    "shape",
+    [(1, 3, 33, 47), (256, 3, 224, 224), (1031, 3, 224, 224), (2, 3, 2160, 3840), (2, 3, 20, 4000)],
 )
 def test_any_batch_and_size_fits_with_real_ops(shape):
     program = plan(classifier(), blank(*shape))

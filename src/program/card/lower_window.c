@@ -113,25 +113,38 @@ static tw_slot prepare(tw_card_builder *builder, const tw_node *node, int64_t im
                      TW_COUNT_OF(args) - (is_weight ? 0 : 2));
 }
 
-/* The parts are equal, so that one prepared weight suits them all. */
+/* Each part has `most` images. A shorter last one needs weights prepared for it. */
 static tw_slot conv_parts(tw_card_builder *builder, const tw_node *node, tw_slot input,
-                          int64_t part_count)
+                          int64_t most)
 {
     tw_spec spec = tw_card_spec(builder, input);
-    int64_t images = tw_card_type(builder, node->output).shape.dims[0] / part_count;
-    int64_t rows = spec.shape.dims[2] / part_count;
-    tw_slot weight = prepare(builder, node, images, TW_PRODUCT_WEIGHT, &spec);
-    tw_arg bias = TW_NONE, results[MOST_PARTS] = {0};
-    if (node->inputs[TW_PRODUCT_BIAS] != TW_NO_VALUE)
-        bias = TW_SLOT(prepare(builder, node, images, TW_PRODUCT_BIAS, &spec));
-    for (int64_t i = 0; i < part_count; i++) {
-        tw_slot part = slice_rows(builder, input, i * rows, rows);
-        results[i] = TW_SLOT(call_conv(
-            builder, tw_card_call, "ttnn.conv2d", node, images, spec.dtype,
-            TW_ARGS(tw_named("input_tensor", TW_SLOT(part)),
-                    tw_named("weight_tensor", TW_SLOT(weight)), tw_named("bias_tensor", bias))));
+    int64_t batch = tw_card_type(builder, node->output).shape.dims[0];
+    int64_t rows = spec.shape.dims[2] / batch;
+    tw_arg weight = TW_NONE, bias = TW_NONE, results[MOST_PARTS] = {0};
+    size_t count = 0;
+    for (int64_t first = 0; first < batch; first += most) {
+        int64_t images = tw_min(most, batch - first);
+        if (first == 0 || images < most) {
+            weight = TW_SLOT(prepare(builder, node, images, TW_PRODUCT_WEIGHT, &spec));
+            if (node->inputs[TW_PRODUCT_BIAS] != TW_NO_VALUE)
+                bias = TW_SLOT(prepare(builder, node, images, TW_PRODUCT_BIAS, &spec));
+        }
+        tw_slot part = slice_rows(builder, input, first * rows, images * rows);
+        results[count++] = TW_SLOT(
+            call_conv(builder, tw_card_call, "ttnn.conv2d", node, images, spec.dtype,
+                      TW_ARGS(tw_named("input_tensor", TW_SLOT(part)),
+                              tw_named("weight_tensor", weight), tw_named("bias_tensor", bias))));
     }
-    return join_rows(builder, results, (size_t)part_count);
+    return join_rows(builder, results, count);
+}
+
+static tw_slot retry_conv(tw_card_builder *builder, const tw_node *node, tw_slot input,
+                          int64_t most)
+{
+    if (builder->status == TW_ERR_NO_MEMORY)
+        return 0;
+    builder->status = TW_OK;
+    return conv_parts(builder, node, input, most);
 }
 
 tw_slot tw_lower_conv2d(tw_card_builder *builder, const tw_node *node)
@@ -147,13 +160,14 @@ tw_slot tw_lower_conv2d(tw_card_builder *builder, const tw_node *node)
 
     /* ttnn.conv2d slices the images but never the batch, so that may not fit even then. */
     int64_t batch = output.shape.dims[0];
-    tw_slot result = conv_parts(builder, node, input, 1);
-    for (int64_t count = 2; !result && count <= tw_min(batch, MOST_PARTS); count++) {
-        if (batch % count == 0 && builder->status != TW_ERR_NO_MEMORY) {
-            builder->status = TW_OK;
-            result = conv_parts(builder, node, input, count);
-        }
-    }
+    tw_slot result = conv_parts(builder, node, input, batch);
+    /* Equal parts come first, since one prepared weight suits them all. */
+    for (int64_t count = 2; !result && count <= tw_min(batch, MOST_PARTS); count++)
+        if (batch % count == 0)
+            result = retry_conv(builder, node, input, batch / count);
+    for (int64_t count = 2; !result && count <= tw_min(batch, MOST_PARTS); count *= 2)
+        if (batch % count != 0)
+            result = retry_conv(builder, node, input, tw_div_up(batch, count));
     return result;
 }
 
