@@ -220,3 +220,23 @@ def test_needs_no_torch_and_exits_quietly_with_an_open_device():
 def test_log_has_a_line_for_each_op():
     log = run_script(SCRIPT, TILEWORK_LOG="ops").stderr
     assert log == "tilework: ttnn.ones -> (bfloat16 [2, 3] ROW_MAJOR DRAM) at <string>:2\n"
+
+
+def test_dtype_converts_only_where_it_does_upstream(device):
+    tiles, _ = random(device, 64, 32, dtype=ttnn.float32)
+    rows = ttnn.to_layout(tiles, ttnn.ROW_MAJOR_LAYOUT)
+    assert ttnn.to_layout(rows, ttnn.TILE_LAYOUT, ttnn.bfloat16).dtype == ttnn.bfloat16
+    assert ttnn.to_memory_config(tiles, ttnn.L1_MEMORY_CONFIG, ttnn.bfloat16).dtype == ttnn.bfloat16
+    for op, tensor, target in [
+        (ttnn.to_layout, tiles, ttnn.ROW_MAJOR_LAYOUT),
+        (ttnn.to_layout, rows.cpu(), ttnn.TILE_LAYOUT),
+        (ttnn.to_memory_config, tiles, ttnn.DRAM_MEMORY_CONFIG),
+    ]:
+        with pytest.warns(tilework.PortabilityWarning, match="dtype has no effect"):
+            assert op(tensor, target, ttnn.bfloat16).dtype == ttnn.float32
+
+    with pytest.raises(RuntimeError, match="dtype cannot be different"):
+        ttnn.to_layout(random(device, 5, 5)[0], ttnn.ROW_MAJOR_LAYOUT, ttnn.float32)
+    shards = ttnn.to_memory_config(tiles, sharded("HEIGHT_SHARDED", 2, 1, [32, 32]))
+    with pytest.raises(RuntimeError, match="dtype cannot be specified"):
+        ttnn.to_memory_config(shards, sharded("HEIGHT_SHARDED", 1, 1, [64, 32]), ttnn.bfloat16)

@@ -141,6 +141,15 @@ static tw_status from_device(tw_call *call)
     return tw_call_return(call, result);
 }
 
+/* Upstream drops `dtype` in some conversions, and so do we, but not in silence. */
+static tw_status keep_dtype(tw_call *call, const tw_tensor *tensor, tw_spec *spec, const char *when)
+{
+    if (spec->dtype == tensor->spec.dtype)
+        return TW_OK;
+    spec->dtype = tensor->spec.dtype;
+    return tw_call_warn(call, "dtype has no effect %s, here or on a card; use ttnn.typecast", when);
+}
+
 static tw_status to_layout(tw_call *call)
 {
     tw_tensor *tensor = tw_fields_tensor(&call->args, "tensor");
@@ -148,13 +157,22 @@ static tw_status to_layout(tw_call *call)
                     .shape = tensor->spec.shape,
                     .layout = (tw_layout)tw_fields_enum(&call->args, "layout", 0)};
     if (spec.layout == tensor->spec.layout) {
-        if (spec.dtype != tensor->spec.dtype)
-            TW_TRY(tw_call_warn(call, "dtype has no effect when the layout stays, here or on a "
-                                      "card; use ttnn.typecast"));
+        TW_TRY(keep_dtype(call, tensor, &spec, "when the layout stays"));
         return tw_call_return(call, tensor);
     }
-    if (spec.layout == TW_ROW_MAJOR && tw_dtype_is_block(tensor->spec.dtype) &&
-        spec.dtype == tensor->spec.dtype)
+    if (!call->device) {
+        TW_TRY(keep_dtype(call, tensor, &spec, "on a host tensor"));
+    } else if (spec.layout == TW_ROW_MAJOR && spec.dtype != tensor->spec.dtype) {
+        tw_shape padded = tw_spec_padded_shape(&tensor->spec);
+        if (!tw_shape_equal(&padded, &spec.shape))
+            return tw_refuse(call, "dtype cannot be different from tensor dtype when converting to "
+                                   "ROW_MAJOR_LAYOUT on device; use ttnn.typecast first");
+        /* Block formats become bfloat16 in any case. */
+        if (spec.dtype == TW_BFLOAT16 && tw_dtype_is_block(tensor->spec.dtype))
+            spec.dtype = tensor->spec.dtype;
+        TW_TRY(keep_dtype(call, tensor, &spec, "on the way to ROW_MAJOR_LAYOUT"));
+    }
+    if (spec.layout == TW_ROW_MAJOR && tw_dtype_is_block(tensor->spec.dtype))
         spec.dtype = call->device ? TW_BFLOAT16 : TW_FLOAT32;
     tw_call_place(call, &tensor->spec, &spec);
     return return_converted(call, tensor, &spec);
@@ -166,6 +184,17 @@ static tw_status to_memory_config(tw_call *call)
     tw_spec spec = tensor->spec;
     spec.dtype = tw_fields_dtype(&call->args, "dtype", spec.dtype);
     tw_call_place(call, &tensor->spec, &spec);
+    const tw_memory_config *from = &tensor->spec.memory, *to = &spec.memory;
+    if (tw_memory_equal(from, to) && !tw_fields_has(&call->args, "output_tensor")) {
+        TW_TRY(keep_dtype(call, tensor, &spec, "when the memory config stays"));
+    } else if (tw_memory_is_sharded(from) && tw_memory_is_sharded(to) &&
+               tw_fields_has(&call->args, "dtype")) {
+        bool goes_through_dram = spec.layout == TW_ROW_MAJOR && from->layout != to->layout &&
+                                 from->shard_width != to->shard_width;
+        if (!goes_through_dram)
+            return tw_refuse(call, "dtype cannot be specified when converting sharded tensor to "
+                                   "sharded tensor; use ttnn.typecast");
+    }
     return return_converted(call, tensor, &spec);
 }
 
