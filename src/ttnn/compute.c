@@ -103,13 +103,30 @@ tw_status tw_call_compute(tw_call *call, const tw_op_def *op, const tw_op_args *
     return copy_view(call, &reshaped, &target);
 }
 
+/* Between integers of one size, the bits stay. */
+static bool may_not_fit(tw_dtype from, tw_dtype to)
+{
+    return !tw_dtype_is_float(to) &&
+           (tw_dtype_is_float(from) || tw_dtype_size(from) != tw_dtype_size(to));
+}
+
 tw_status tw_call_copy(tw_call *call, const tw_view *source, tw_tensor *output)
 {
     tw_view reshaped;
     if (tw_view_reshape(source, &output->spec.shape, &reshaped))
         source = &reshaped;
-    tw_copy_params params = {.dtype = output->spec.dtype};
-    return tw_call_compute(call, &tw_op_copy, &(tw_op_args){&params, source, 1}, output);
+    tw_dtype dtype = output->spec.dtype;
+    tw_copy_params params = {.dtype = dtype, .check_range = may_not_fit(source->dtype, dtype)};
+    tw_op_args args = {&params, source, 1};
+    tw_status status = tw_call_compute(call, &tw_op_copy, &args, output);
+    if (status != TW_ERR_INVALID || !params.check_range)
+        return status;
+    params.check_range = false;
+    TW_TRY(tw_call_compute(call, &tw_op_copy, &args, output));
+    return tw_call_warn(call,
+                        "a value does not fit %s, and a card may give another result for it; "
+                        "clamp the values first",
+                        tw_dtype_name(dtype));
 }
 
 tw_status tw_call_scalar(tw_call *call, const tw_arg *number, tw_dtype dtype, tw_scalar *out_scalar)

@@ -240,3 +240,14 @@ def test_dtype_converts_only_where_it_does_upstream(device):
     shards = ttnn.to_memory_config(tiles, sharded("HEIGHT_SHARDED", 2, 1, [32, 32]))
     with pytest.raises(RuntimeError, match="dtype cannot be specified"):
         ttnn.to_memory_config(shards, sharded("HEIGHT_SHARDED", 1, 1, [64, 32]), ttnn.bfloat16)
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"), [(70000, ttnn.uint16), (1e20, ttnn.int32), (-3.5, ttnn.uint8)]
+)
+def test_a_value_that_does_not_fit_its_integer_type_is_reported(device, value, dtype):
+    values = torch.tensor([1, value])
+    with pytest.raises(RuntimeError, match=f"does not fit {dtype.name.lower()}, whose integers"):
+        tiled(values, device, dtype)
+    with pytest.warns(tilework.PortabilityWarning, match=f"does not fit {dtype.name.lower()}"):
+        assert ttnn.to_torch(ttnn.typecast(tiled(values, device), dtype))[0] == 1

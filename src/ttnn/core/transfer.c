@@ -1,4 +1,6 @@
 /* Ops that keep a tensor's values and change its format, its layout or its place. */
+#include <inttypes.h>
+
 #include "ttnn/call.h"
 
 /* What from_torch makes of a format when no dtype is given. */
@@ -19,10 +21,15 @@ static tw_status fill_with_integers(tw_call *call, const tw_view *source, tw_ten
     tw_copy_params params = {.dtype = target.dtype, .check_range = true};
     tw_op_args args = {&params, source, 1};
     tw_status status = tw_call_run(call, &tw_op_copy, &args, &target);
-    if (status != TW_ERR_INVALID || !signed_twins[target.dtype])
+    if (status != TW_ERR_INVALID)
         return status;
+    const tw_dtype_traits *traits = &tw_dtypes[target.dtype];
     target.dtype = params.dtype = signed_twins[target.dtype];
-    return tw_op_run(&tw_op_copy, &args, &target, NULL) == TW_OK ? TW_OK : status;
+    if (target.dtype && tw_op_run(&tw_op_copy, &args, &target, NULL) == TW_OK)
+        return TW_OK;
+    return tw_refuse(call,
+                     "a value does not fit %s, whose integers go from %" PRId64 " to %" PRId64,
+                     traits->name, traits->min, traits->max);
 }
 
 static tw_status fill_with_padding(tw_call *call, const tw_view *source, tw_tensor *tensor)
