@@ -160,3 +160,17 @@ def test_empty_tensors(device):
     assert ttnn.exp(nothing).shape == ttnn.repeat(nothing, [2, 1]).shape == (0, 5)
     assert torch.equal(stored(ttnn.sum(nothing, 0)), torch.zeros(5))
     assert torch.equal(stored(ttnn.permute(nothing, (1, 0)) @ nothing), torch.zeros(5, 5))
+
+
+def test_no_number_of_a_fused_activation_is_ignored(device):
+    x, values = random(device, 5, 5, dtype=ttnn.float32)
+
+    def fused(name, *numbers):
+        return ttnn.add(x, 0, activations=[ttnn.UnaryWithParam(ttnn.UnaryOpType[name], *numbers)])
+
+    assert_near(fused("GELU", True), F.gelu(values))
+    assert_near(fused("SIGMOID", 4, False), values.sigmoid())
+    with pytest.raises(RuntimeError, match="relu6 takes at most 0 numbers"):
+        fused("RELU6", 3)
+    with pytest.raises(NotImplementedError, match="vector_mode"):
+        fused("SIGMOID", 2, False)

@@ -31,19 +31,45 @@ static tw_status apply(tw_call *call, tw_eltwise *eltwise, const unary *row, con
     return tw_eltwise_apply(call, eltwise, row->fn, operands, operand);
 }
 
+/* The other modes compute only some faces of each tile. */
+static tw_status check_vector_mode(tw_call *call, const tw_arg *mode)
+{
+    if (tw_arg_number(mode) != 4)
+        return tw_fail(call->err, TW_ERR_UNSUPPORTED, "Tilework implements only vector_mode=4");
+    return TW_OK;
+}
+
 static tw_status run_unary(tw_call *call)
 {
     const tw_arg *input = tw_fields_at(&call->args, 0);
     if (!tw_memory_is_sharded(&input->tensor->spec.memory))
         TW_TRY(tw_call_need_tiles(call, input->tensor, "input_tensor"));
-    /* The other modes compute only some faces of each tile. */
-    if (tw_fields_has(&call->args, "vector_mode") && tw_fields_int(&call->args, "vector_mode") != 4)
-        return tw_fail(call->err, TW_ERR_UNSUPPORTED, "Tilework implements only vector_mode=4");
+    if (tw_fields_has(&call->args, "vector_mode"))
+        TW_TRY(check_vector_mode(call, tw_fields_get(&call->args, "vector_mode")));
     tw_eltwise eltwise = tw_eltwise_begin(input->tensor->spec.dtype);
     int operand;
     TW_TRY(tw_eltwise_operand(call, &eltwise, input, &operand));
     TW_TRY(apply(call, &eltwise, call->op->variant, &call->args, (tw_items){0}, &operand));
     return tw_eltwise_finish(call, &eltwise);
+}
+
+/* Numbers past the op's floats may only choose a mode that changes no value here. */
+static tw_status check_parameters(tw_call *call, const tw_schema *schema, tw_items given)
+{
+    size_t used = 0;
+    bool has_vector_mode = false, has_approximate_mode = false;
+    for (size_t i = 0; i < schema->count; i++) {
+        used += strcmp(schema->params[i].type->name, "float") == 0;
+        has_vector_mode |= strcmp(schema->params[i].name, "vector_mode") == 0;
+        has_approximate_mode |= strcmp(schema->params[i].name, "fast_and_approximate_mode") == 0;
+    }
+    if (has_vector_mode && used < given.count)
+        TW_TRY(check_vector_mode(call, &given.items[used++]));
+    used += has_approximate_mode;
+    if (given.count > used)
+        return tw_refuse(call, "the activation %s takes at most %zu numbers, not %zu", schema->name,
+                         used, given.count);
+    return TW_OK;
 }
 
 tw_status tw_eltwise_activate(tw_call *call, tw_eltwise *eltwise, const tw_arg *activation,
@@ -66,6 +92,7 @@ tw_status tw_eltwise_activate(tw_call *call, tw_eltwise *eltwise, const tw_arg *
         if (strlen(op->name) != length || strncasecmp(op->name, name, length) != 0)
             continue;
         tw_fields defaults = {.schema = tw_registry_find(op->name)->schema};
+        TW_TRY(check_parameters(call, defaults.schema, given));
         return apply(call, eltwise, op->variant, &defaults, given, operand);
     }
     return tw_fail(call->err, TW_ERR_UNSUPPORTED,
