@@ -3,6 +3,7 @@ import torch
 import torch.nn.functional as F
 from ttnn_support import HIFI4, assert_near, each_float, random, sharded, stored, tiled
 
+import tilework
 import ttnn
 
 
@@ -96,3 +97,9 @@ def test_operands_must_be_tiled_and_the_left_batch_does_not_broadcast(device):
         square @ ttnn.to_layout(square, ttnn.ROW_MAJOR_LAYOUT)
     with pytest.raises(RuntimeError, match="ttnn.repeat"):
         square @ random(device, 2, 32, 32)[0]
+
+
+def test_a_bias_of_several_rows_warns(device):
+    x, values = random(device, 4, 4, dtype=ttnn.float32)
+    with pytest.warns(tilework.PortabilityWarning, match="only the first row of the bias"):
+        assert_near(ttnn.linear(x, x, bias=x), values @ values + values[0])

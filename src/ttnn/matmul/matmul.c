@@ -67,13 +67,17 @@ static tw_status read_bias(tw_call *call, const tw_product *product, int64_t col
     TW_TRY(tw_call_need_tiles(call, bias, "bias"));
     TW_TRY(tw_call_need_floats(call, bias, "bias"));
 
-    /* A card reads the first row of a bias that is one tile high, whatever the rest holds. */
     const tw_shape *shape = &bias->spec.shape;
     tw_matrix padded = tw_spec_matrix(&bias->spec);
     if (padded.height != TW_TILE_SIZE || tw_shape_back(shape, -1) < columns ||
         padded.width != tw_round_up(columns, TW_TILE_SIZE))
         return tw_refuse(call, "Unsupported bias shape %s: it must be one row of %lld values",
                          tw_shape_text(shape).text, (long long)columns);
+    if (tw_shape_back(shape, -2) > 1)
+        TW_TRY(tw_call_warn(call,
+                            "only the first row of the bias %s is used; a card does the same if "
+                            "it fuses the bias, and adds all the rows if not; use ttnn.add",
+                            tw_shape_text(shape).text));
     TW_TRY(tw_call_view(call, bias, out_view));
     TW_TRY(tw_call_reshape_view(call, out_view,
                                 &TW_SHAPE(tw_shape_back(shape, -2), tw_shape_back(shape, -1))));
