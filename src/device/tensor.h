@@ -10,7 +10,8 @@ typedef struct tw_buffer {
     tw_device *device; /* NULL on the host */
     void *storage;     /* of a device buffer: NULL until values are first needed */
     size_t bytes;
-    bool is_dry; /* it has no values */
+    bool is_dry;            /* it has no values */
+    tw_shape prepared_from; /* of convolution weights: [groups, O, I, H, W]; else rank 0 */
 
     int holders; /* the views that have not been deallocated */
     bool is_freed;

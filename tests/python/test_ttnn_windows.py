@@ -161,3 +161,13 @@ def test_pools_refuse_float32(device):
     tensor, _ = images(device, 1, 16, 4, 4, dtype=ttnn.float32)
     with pytest.raises(RuntimeError, match="Only BFLOAT16.*typecast"):
         ttnn.max_pool2d(tensor, 1, 4, 4, 16, [2, 2], [2, 2], [0, 0], [1, 1])
+
+
+@pytest.mark.parametrize("change", [{"kernel_size": (1, 1)}, {"groups": 8}, {"out_channels": 4}])
+def test_weights_prepared_for_another_convolution_are_refused(device, change):
+    tensor, x = images(device, 1, 8, 6, 6)
+    call = sizes(device, x.shape, 8, (3, 3)) | {"input_tensor": tensor}
+    _, _, plain = parameters(8, 8, (3, 3), ttnn.bfloat16)
+    _, (matrix, _) = ttnn.conv2d(**call, **plain, return_weights_and_bias=True)
+    with pytest.raises(RuntimeError, match="prepared for another convolution"):
+        ttnn.conv2d(**call | change, weight_tensor=matrix)

@@ -62,6 +62,8 @@ tw_status tw_conv_prepare_weights(tw_call *call, const tw_conv *conv, tw_matrix 
                                   tw_tensor *weights, tw_tensor **out_prepared)
 {
     tw_shape plain = plain_shape(conv);
+    tw_shape grouped =
+        TW_SHAPE(conv->groups, plain.dims[0], plain.dims[1], plain.dims[2], plain.dims[3]);
     TW_TRY(tw_call_need_floats(call, weights, "weight_tensor"));
     if (!tw_shape_equal(&weights->spec.shape, &plain)) {
         int64_t rows = conv->sliding.channels * plain.dims[2] * plain.dims[3];
@@ -72,6 +74,13 @@ tw_status tw_conv_prepare_weights(tw_call *call, const tw_conv *conv, tw_matrix 
                              "prepared in %s",
                              tw_spec_text(&weights->spec).text, tw_shape_text(&plain).text,
                              tw_dtype_name(conv->weights_dtype));
+        const tw_shape *origin = &weights->buffer->prepared_from;
+        if (origin->rank > 0 && !tw_shape_equal(origin, &grouped))
+            return tw_refuse(
+                call,
+                "weight_tensor was prepared for another convolution: its [groups, O, I, H, W] "
+                "is %s, and this one's is %s",
+                tw_shape_text(origin).text, tw_shape_text(&grouped).text);
         *out_prepared = weights;
         return TW_OK;
     }
@@ -82,6 +91,7 @@ tw_status tw_conv_prepare_weights(tw_call *call, const tw_conv *conv, tw_matrix 
     tw_spec spec = matrix_spec(conv, size.height, size.width);
     tw_view source;
     TW_TRY(tw_call_create(call, &spec, out_prepared));
+    (*out_prepared)->buffer->prepared_from = grouped;
     TW_TRY(tw_call_view(call, weights, &source));
     return fill_part(call, conv, &source, diagonal_of, *out_prepared);
 }
