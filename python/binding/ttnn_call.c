@@ -84,7 +84,8 @@ static PyObject *plain_form(PyObject *object)
     if (PyNumber_Check(object) && !PyObject_HasAttrString(object, "__len__"))
         return PyIndex_Check(object) ? PyNumber_Index(object) : PyNumber_Float(object);
     return PyErr_Format(PyExc_TypeError,
-                        "a TT-NN op takes no %R; a torch.Tensor must go through ttnn.from_torch",
+                        "a TT-NN op takes no %R; use ttnn.from_torch for a tensor, and ttnn's own "
+                        "names for dtypes and layouts",
                         (PyObject *)Py_TYPE(object));
 }
 

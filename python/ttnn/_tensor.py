@@ -179,7 +179,7 @@ def to_torch(
     result = _tensors.empty((_TORCH_DTYPES.get(name, name), tensor._shape()))
     tensor._read(_tensors.array_of(result))
     while torch_rank is not None and result.dim() > torch_rank:
-        if result.shape[0] != 1:
+        if result.shape[:1] != (1,):
             raise RuntimeError(f"ttnn.to_torch: cannot squeeze {tensor.shape} to rank {torch_rank}")
         result = result[0]
     return result if dtype is None else result.to(dtype)

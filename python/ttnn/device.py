@@ -60,6 +60,8 @@ def open_device(
 
 def close_device(device: Device) -> None:
     """Its tensors can no longer be used."""
+    if not isinstance(device, Device):
+        raise TypeError(f"ttnn.close_device takes a device, not {type(device).__name__}")
     device._close()
     _open_devices.pop(device._key(), None)
 

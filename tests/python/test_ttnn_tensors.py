@@ -251,3 +251,12 @@ def test_a_value_that_does_not_fit_its_integer_type_is_reported(device, value, d
         tiled(values, device, dtype)
     with pytest.warns(tilework.PortabilityWarning, match=f"does not fit {dtype.name.lower()}"):
         assert ttnn.to_torch(ttnn.typecast(tiled(values, device), dtype))[0] == 1
+
+
+def test_wrong_arguments_are_named():
+    with pytest.raises(TypeError, match="torch.dtype.*own names for dtypes"):
+        ttnn.from_torch(torch.ones(2), torch.float32)
+    with pytest.raises(TypeError, match="takes a device"):
+        ttnn.close_device(0)
+    with pytest.raises(RuntimeError, match="to rank -1"):
+        ttnn.to_torch(ttnn.ones([1]), torch_rank=-1)
