@@ -333,13 +333,16 @@ static void test_images_too_large_for_l1_are_pooled_in_parts(void)
 
 static void test_a_batch_too_large_for_any_slice_is_convolved_in_parts(void)
 {
-    model m = begin(TW_SHAPE(60000, 3, 3, 2));
-    tw_conv2d_params params = {.epilogue.dtype = TW_FLOAT32,
-                               .window = {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}},
-                               .groups = 1};
-    tw_value inputs[TW_PRODUCT_INPUT_COUNT] = {m.last, weight(&m, TW_SHAPE(2, 2, 3, 3))};
-    add(&m, &tw_op_conv2d, &params, inputs, TW_PRODUCT_INPUT_COUNT);
-    CHECK(check_and_destroy(&m, "ttnn.conv2d") > 1);
+    const int64_t batches[] = {60000, 60013}; /* the second is prime */
+    for (int i = 0; i < 2; i++) {
+        model m = begin(TW_SHAPE(batches[i], 3, 3, 2));
+        tw_conv2d_params params = {.epilogue.dtype = TW_FLOAT32,
+                                   .window = {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}},
+                                   .groups = 1};
+        tw_value inputs[TW_PRODUCT_INPUT_COUNT] = {m.last, weight(&m, TW_SHAPE(2, 2, 3, 3))};
+        add(&m, &tw_op_conv2d, &params, inputs, TW_PRODUCT_INPUT_COUNT);
+        CHECK(check_and_destroy(&m, "ttnn.conv2d") > 1);
+    }
 }
 
 static void test_a_primitive_without_an_op_is_an_estimate(void)

@@ -131,7 +131,11 @@ def test_empty_tensors_take_no_memory():
 
 
 def test_a_model_too_large_names_its_line_and_may_fit_another_card(monkeypatch):
-    model, inputs = Apply(lambda x: (x @ x.T).exp().sum()), blank(45000, 8)
+    class Gram(nn.Module):
+        def forward(self, x):
+            return (x @ x.T).exp().sum()
+
+    model, inputs = Gram(), blank(45000, 8)
     with pytest.raises(tilework.OutOfMemory, match=r"(?s)n150.*45000, 45000.*test_card_plan\.py:"):
         plan(model, inputs)
     monkeypatch.setenv("TILEWORK_CARD", "p150")
