@@ -1,4 +1,4 @@
-/* A number that changes when a module's dictionaries or tensors do. It is taken before every call
+/* A number that changes when a module's containers or tensors do. It is taken before every call
  * of a compiled model; in Python the same look costs a third of a small model's run. */
 #include "binding.h"
 
@@ -30,17 +30,24 @@ static PyObject *item_of(PyObject *tuple, Py_ssize_t index, Py_ssize_t count)
     return PyTuple_GetItem(tuple, index);
 }
 
-static bool mix_entries(uint64_t *sum, PyObject *holders, PyObject *keys)
+/* Each container is a dict or a list. Their items count by address, and are not read. */
+static bool mix_containers(uint64_t *sum, PyObject *containers)
 {
-    for (Py_ssize_t i = 0, count = PyTuple_Size(holders); i < count; i++) {
-        PyObject *holder = item_of(holders, i, count), *key = PyTuple_GetItem(keys, i);
-        Py_ssize_t size = key ? PyDict_Size(holder) : -1;
+    for (Py_ssize_t i = 0, count = PyTuple_Size(containers); i < count; i++) {
+        PyObject *container = item_of(containers, i, count), *key, *value;
+        bool is_dict = PyDict_CheckExact(container) || PyDict_Check(container);
+        Py_ssize_t size = is_dict ? PyDict_Size(container) : PyList_Size(container);
         if (size < 0)
             return false;
-        *sum =
-            tw_mix(tw_mix(*sum, (uint64_t)size), (uintptr_t)PyDict_GetItemWithError(holder, key));
+        *sum = tw_mix(*sum, (uint64_t)size);
+        for (Py_ssize_t k = 0, position = 0; k < size; k++) {
+            if (!is_dict)
+                *sum = tw_mix(*sum, (uintptr_t)PyList_GetItem(container, k));
+            else if (PyDict_Next(container, &position, &key, &value))
+                *sum = tw_mix(*sum, (uintptr_t)value ^ (uint64_t)(uintptr_t)key << 20);
+        }
     }
-    return !PyErr_Occurred();
+    return true;
 }
 
 static bool mix_tensors(uint64_t *sum, PyObject *tensors, const dlpack_exchange *exchange)
@@ -59,9 +66,9 @@ static bool mix_tensors(uint64_t *sum, PyObject *tensors, const dlpack_exchange 
 
 static PyObject *fingerprint(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    PyObject *holders, *keys, *tensors, *capsule;
-    if (!PyArg_ParseTuple(args, "O!O!O!O", &PyTuple_Type, &holders, &PyTuple_Type, &keys,
-                          &PyTuple_Type, &tensors, &capsule))
+    PyObject *containers, *tensors, *capsule;
+    if (!PyArg_ParseTuple(args, "O!O!O", &PyTuple_Type, &containers, &PyTuple_Type, &tensors,
+                          &capsule))
         return NULL;
     const dlpack_exchange *exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
     if (!exchange)
@@ -70,7 +77,7 @@ static PyObject *fingerprint(PyObject *Py_UNUSED(module), PyObject *args)
         return PyErr_Format(PyExc_NotImplementedError, "DLPack %u is not supported",
                             exchange->major);
     uint64_t sum = 0;
-    if (!mix_entries(&sum, holders, keys) || !mix_tensors(&sum, tensors, exchange))
+    if (!mix_containers(&sum, containers) || !mix_tensors(&sum, tensors, exchange))
         return NULL;
     return PyLong_FromUnsignedLongLong(sum);
 }

@@ -76,6 +76,11 @@ CHANGES = {
     "lost bias": lambda m: setattr(m[2], "bias", None),
     "new layer": lambda m: m.__setitem__(2, nn.Conv2d(16, 7, 1)),
     "added layer": lambda m: m.append(nn.ReLU()),
+    "attribute": lambda m: setattr(m[1], "eps", 0.5),
+    "tuple": lambda m: setattr(m[0], "stride", (2, 1)),
+    "hook": lambda m: m[0].register_forward_hook(lambda layer, inputs, output: -output),
+    "hook before": lambda m: m.register_forward_pre_hook(lambda layer, inputs: -inputs[0]),
+    "own forward": lambda m: setattr(m[1], "forward", torch.tanh),
 }
 
 
@@ -86,6 +91,47 @@ def test_changes_to_the_model_are_seen(model, image, change):
     CHANGES[change](model)
     gc.collect()
     assert_follows(model, compiled, image)
+
+
+class Holder(nn.Module):
+    """Keeps tensors elsewhere than in parameters and buffers of its own."""
+
+    def __init__(self):
+        super().__init__()
+        self.terms = nn.ParameterList([torch.randn(4)])
+        self.nested = {"factors": ([torch.randn(4)],)}
+        self.mask = None
+
+    def forward(self, x):
+        x = sum(self.terms, x) * self.nested["factors"][0][0] * getattr(self, "extra", 1)
+        return x if self.mask is None else x * self.mask
+
+
+HOLDER_CHANGES = {
+    "longer parameter list": lambda m: m.terms.append(torch.randn(4)),
+    "item of a list": lambda m: m.nested["factors"][0].__setitem__(0, torch.randn(4)),
+    "item of a dict": lambda m: m.nested.update(factors=[[torch.randn(4)]]),
+    "tensor for None": lambda m: setattr(m, "mask", torch.randn(4)),
+    "new buffer": lambda m: m.register_buffer("extra", torch.randn(4)),
+}
+
+
+@pytest.mark.parametrize("change", HOLDER_CHANGES)
+def test_tensors_in_containers_and_attributes_are_followed(change):
+    model, x = Holder(), torch.randn(4)
+    compiled = check(model, x)
+    HOLDER_CHANGES[change](model)
+    assert_follows(model, compiled, x)
+
+
+def test_another_compile_or_a_new_weight_does_not_cause_a_new_trace():
+    model, x = Holder(), torch.randn(4)
+    compiled = check(model, x)
+    timings = compiled.program.timings
+    check(model, torch.randn(2, 4))
+    model.terms[0] = torch.randn(4)
+    assert_follows(model, compiled, x)
+    assert compiled.program.timings is timings
 
 
 def test_channels_last_weights_are_followed(model, image):

@@ -22,7 +22,7 @@ class CompileTimes(NamedTuple):
 
 
 class ModuleProgram(Program):
-    """Sees new weights, and compiles again after train(), eval() or a change of layers."""
+    """Sees new weights, and compiles again after a change of modes, layers, hooks or attributes."""
 
     def __init__(
         self, module: torch.nn.Module, samples: Sequence[torch.Tensor], math_fidelity: str | None

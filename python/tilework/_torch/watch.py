@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import torch
 
 from tilework import _C, _tensors
+from tilework._torch.outline import Outline
 
 _Place: TypeAlias = tuple[dict[str, Any], str]
-_CONTAINERS = (torch.nn.Sequential, torch.nn.ModuleList, torch.nn.ModuleDict)
 _version = operator.attrgetter("_version")
 
 
@@ -22,10 +22,8 @@ class ModuleWatch:
             name: _find(module, name) or ({name: tensor}, name) for name, tensor in tensors.items()
         }
         self._ties = list(_ties(module, self._places))
-        self._structure = [(holder, key, holder[key]) for holder, key in _structure(module)]
-        self._child_counts = [
-            (m._modules, len(m._modules)) for m in module.modules() if isinstance(m, _CONTAINERS)
-        ]
+        self._module = module
+        self._outline = Outline(module)
         self._bound: dict[str, _Binding] = {}
         self._glance: _Glance | None = None
 
@@ -39,21 +37,17 @@ class ModuleWatch:
         """Bind what has changed. False if the module needs a new graph."""
         if self._glance is None or not self._glance.is_unchanged():
             self._glance = None
-            if not self._has_same_structure():
+            outline = Outline(self._module)
+            if not outline.matches(self._outline) or not self._has_same_ties():
                 return False
             self._bind_changed()
-            self._glance = self._new_glance()
+            self._glance = _Glance(outline, [binding.tensor for binding in self._bound.values()])
         # Writes through .data, and to tensors made in inference mode, leave no mark.
         self.weights.notice_changes()
         return True
 
-    def _has_same_structure(self) -> bool:
-        return (
-            all(_at((holder, key)) is value for holder, key, value in self._structure)
-            and all(len(children) == count for children, count in self._child_counts)
-            and all(_at(place) is _at(other) for place, other in self._ties)
-            and all(isinstance(_at(place), torch.Tensor) for place in self._places.values())
-        )
+    def _has_same_ties(self) -> bool:
+        return all(_at(place) is _at(other) for place, other in self._ties)
 
     def _bind_changed(self) -> None:
         for name, place in self._places.items():
@@ -62,12 +56,6 @@ class ModuleWatch:
                 binding = _Binding(name, tensor)
                 self.weights.bind(name, _tensors.array_of(binding.alias))
                 self._bound[name] = binding
-
-    def _new_glance(self) -> "_Glance":
-        places = [(holder, key) for holder, key, _ in self._structure]
-        places += [*self._places.values(), *(other for _, other in self._ties)]
-        places += [(children, "") for children, _ in self._child_counts]  # for their sizes
-        return _Glance(places, [binding.tensor for binding in self._bound.values()])
 
 
 class _Binding:
@@ -85,10 +73,10 @@ class _Binding:
 class _Glance:
     """Tells quickly that nothing has changed, which is the case before nearly every call."""
 
-    def __init__(self, places: list[_Place], tensors: list[torch.Tensor]) -> None:
+    def __init__(self, outline: Outline, tensors: list[torch.Tensor]) -> None:
+        self._outline = outline  # keeps alive the objects whose addresses are compared
         self._watched = (
-            tuple(holder for holder, _ in places),
-            tuple(key for _, key in places),
+            tuple(outline.containers),
             tuple(tensors),
             torch.Tensor.__dlpack_c_exchange_api__,
         )
@@ -114,15 +102,6 @@ def _marks(tensor: torch.Tensor) -> object:
 
 def _at(place: _Place) -> Any:
     return place[0].get(place[1])
-
-
-def _structure(module: torch.nn.Module) -> Iterator[_Place]:
-    """Where the module keeps its layers, their modes, and the weights that they lack."""
-    for layer in module.modules():
-        yield vars(layer), "training"
-        yield from ((layer._modules, name) for name in layer._modules)
-        for holder in _holders(layer)[:2]:
-            yield from ((holder, name) for name, tensor in holder.items() if tensor is None)
 
 
 def _holders(layer: torch.nn.Module) -> list[dict[str, Any]]:
