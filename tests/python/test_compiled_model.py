@@ -212,6 +212,39 @@ def test_changing_an_input_is_refused():
         forge.compile(nn.ReLU(inplace=True), [torch.randn(3)])
 
 
+def test_replacing_a_buffer_is_refused():
+    class Counter(nn.Module):
+        def forward(self, x):
+            self.total = self.total + x
+            return self.total * 2
+
+    model = Counter()
+    model.register_buffer("total", torch.zeros(3))
+    with pytest.raises(NotImplementedError, match=r"(?s)in place.*'total'"):
+        forge.compile(model, [torch.randn(3)])
+
+
+@torch.no_grad()
+def test_data_may_be_read_and_changed_but_not_assigned():
+    class Scale(nn.Linear):
+        def forward(self, x):
+            y = x * self.weight.data
+            y.data.add_(1)
+            return y
+
+    def assign(x):
+        y = x * 2
+        y.data = y + 1
+        return y
+
+    model, x = Scale(3, 3), torch.randn(3)
+    compiled = check(model, x)
+    model.weight = nn.Parameter(torch.randn(3, 3))
+    assert_follows(model, compiled, x)
+    with pytest.raises(NotImplementedError, match=r"assigning to a tensor's \.data"):
+        check(assign, x)
+
+
 def test_a_model_without_weights_is_planned_and_one_too_large_is_refused():
     with torch.device("meta"):
         small, x = nn.Linear(32768, 32768), torch.empty(1, 32768)
