@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from tilework import _C, _tensors
+from tilework import _C, _fork_guard, _tensors
 
 if TYPE_CHECKING:
     import torch
@@ -52,7 +51,7 @@ class Program:
     """Call it with torch tensors to get a list of new ones. Calls from threads take turns."""
 
     def __init__(self, native: _C.Program) -> None:
-        self._lock = threading.Lock()
+        self._lock = _fork_guard.new_lock()
         self._adopt(native)
 
     def __call__(self, *inputs: torch.Tensor) -> list[torch.Tensor]:

@@ -3,8 +3,11 @@
 import gc
 import inspect
 import os
+import signal
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -281,6 +284,31 @@ def test_a_forked_child_can_call(model, image):
     if child == 0:
         os._exit(0 if (compiled(image)[0].numpy() == expected).all() else 1)
     assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_waits_for_a_call_in_another_thread(model, image):
+    compiled, inside = check(model, image), threading.Event()
+
+    def linger(layer, inputs):
+        inside.set()
+        time.sleep(0.1)
+
+    # The new hook is traced in the next call.
+    model.register_forward_pre_hook(linger)
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(compiled, image)
+        assert inside.wait(60)
+        child = os.fork()
+        if child == 0:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(20)
+            try:
+                os._exit(0 if compiled(image)[0].shape == (2, 4, 38, 38) else 1)
+            finally:
+                os._exit(2)
+        assert os.waitpid(child, 0)[1] == 0
+        assert_near(model(image), call.result()[0])
 
 
 def test_denormals_survive_a_call(model, image):
