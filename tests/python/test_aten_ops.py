@@ -206,3 +206,8 @@ def test_a_narrow_model_keeps_its_dtype(dtype):
 def test_an_empty_batch():
     layers = nn.Conv2d(3, 8, 3, padding=1), norm(8), nn.AvgPool2d(2), nn.Flatten(), nn.Linear(32, 5)
     check(nn.Sequential(*layers), torch.randn(0, 3, 4, 4))
+
+
+def test_a_wide_integer_without_axes_wraps_before_it_is_compared():
+    x, wide = torch.tensor([0, 50, 255], dtype=torch.uint8), torch.tensor(300)
+    check(lambda x, y: (torch.maximum(x, y), torch.min(y, x), x.clamp(y, y + 100)), x, wide)

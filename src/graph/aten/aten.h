@@ -63,6 +63,9 @@ tw_dtype aten_promote(const tw_builder *builder, const tw_arg *operands, size_t 
 /* `value` without the axes of size 1 among `axes`. */
 tw_value aten_drop_axes(tw_builder *builder, tw_value value, int32_t axes);
 
+/* With PyTorch's promotion. */
+tw_value aten_emit_binary(tw_builder *builder, tw_fn fn, tw_arg left, tw_arg right);
+
 tw_value aten_swap_axes(tw_builder *builder, tw_value value, int64_t a, int64_t b);
 
 #endif

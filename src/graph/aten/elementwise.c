@@ -50,8 +50,12 @@ static tw_value emit_promoted(tw_builder *builder, tw_fn fn, int variant, const 
     if (variant == FLOATING && !tw_dtype_is_float(dtype))
         dtype = TW_FLOAT32;
     tw_arg operands[TW_FN_MAX_ARITY] = {0};
-    for (size_t i = 0; i < arity; i++)
-        operands[i] = variant == TRUTH ? rounded_to(builder, given[i], dtype) : given[i];
+    for (size_t i = 0; i < arity; i++) {
+        /* An integer tensor without axes may be wider than the result, and wraps around first. */
+        bool wraps = i >= condition && !tw_dtype_is_float(dtype) && given[i].kind == TW_ARG_VALUE &&
+                     tw_shape_of(builder, given[i].value).rank == 0;
+        operands[i] = variant == TRUTH || wraps ? rounded_to(builder, given[i], dtype) : given[i];
+    }
     return tw_emit_function(builder, fn, operands, dtype, variant == TRUTH ? TW_BOOL : dtype);
 }
 
@@ -76,6 +80,11 @@ static tw_value add_or_subtract(tw_builder *builder, aten_call *call)
         builder, TW_FN_MUL, (tw_arg[]){right, aten_arg(call, "alpha", TW_NONE)}, wide, wide);
     return tw_emit_function(builder, call->row->fn, (tw_arg[]){left, TW_VALUE(scaled)}, dtype,
                             dtype);
+}
+
+tw_value aten_emit_binary(tw_builder *builder, tw_fn fn, tw_arg left, tw_arg right)
+{
+    return EMIT(builder, fn, PROMOTED, left, right);
 }
 
 static tw_value divide(tw_builder *builder, aten_call *call)

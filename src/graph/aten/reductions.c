@@ -6,11 +6,8 @@ static tw_value reduce(tw_builder *builder, aten_call *call)
 {
     tw_value x = aten_tensor(call, "self");
     tw_fn fn = call->row->fn;
-    if (aten_has(call, "other")) {
-        tw_arg operands[] = {TW_VALUE(x), aten_arg(call, "other", TW_NONE)};
-        tw_dtype promoted = aten_promote(builder, operands, 2);
-        return tw_emit_function(builder, fn, operands, promoted, promoted);
-    }
+    if (aten_has(call, "other"))
+        return aten_emit_binary(builder, fn, TW_VALUE(x), aten_arg(call, "other", TW_NONE));
     tw_dtype own = tw_dtype_of(builder, x);
     bool widens = !tw_dtype_is_float(own) && (fn == TW_FN_ADD || fn == TW_FN_MUL);
     tw_reduce_params params = {fn, call->row->variant,
