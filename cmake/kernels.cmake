@@ -15,5 +15,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   add_kernels(avx2 -mavx2 -mfma)
   add_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  add_kernels(neon)
+  # GCC's first scheduling pass hoists loads until the sums of a tile no longer fit the registers.
+  add_kernels(neon $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
