@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from bench.case_files import ONNX_EXPORTERS, CaseFiles
 
@@ -125,7 +125,7 @@ def _torch_case(
     model, inputs = files.torch_case()
     if channels_last:
         layout = torch.channels_last
-        model = model.to(memory_format=layout)  # type: ignore[call-overload]
+        model = cast(Any, model).to(memory_format=layout)
         inputs = [x.contiguous(memory_format=layout) if x.dim() == 4 else x for x in inputs]
     return model, inputs
 

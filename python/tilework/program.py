@@ -22,6 +22,7 @@ class Memory(NamedTuple):
     l1_peak: int  # on the fullest core
     l1_size: int
     host_scratch: int  # the host plan's arena, without inputs, outputs and weights
+    estimated_steps: int  # card steps with no TT-NN op behind them; a card may need more for these
 
 
 class CardStep(NamedTuple):
@@ -67,7 +68,7 @@ class Program:
         ]
 
     def memory(self) -> Memory:
-        return Memory(*self._native.memory())
+        return Memory(*self._native.memory(), sum(step.estimate for step in self.card_steps()))
 
     def card_steps(self) -> list[CardStep]:
         return [

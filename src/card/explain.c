@@ -84,8 +84,8 @@ static const char *cure_for(const tw_banks *banks, const tw_spec *spec, int64_t 
         return "keep this tensor or those above in DRAM, or shard it over more cores";
     if (bank_bytes > banks->range.size)
         return "this tensor alone exceeds the card; use a smaller batch or a narrower dtype";
-    return "deallocate tensors that are no longer needed, or use a smaller batch or a narrower "
-           "dtype";
+    return "use a smaller batch or a narrower dtype; in eager code, also deallocate tensors that "
+           "are no longer needed";
 }
 
 void tw_explain_out_of_memory(const tw_ledger *ledger, const tw_spec *spec, tw_error *err)

@@ -260,6 +260,11 @@ def test_a_model_without_weights_is_planned_and_one_too_large_is_refused():
         forge.compile(large, [x])
 
 
+def test_memory_says_how_many_steps_are_estimates(model, image):
+    assert check(model, image).program.memory().estimated_steps == 0
+    assert check(lambda x: x.prod(1).relu(), image).program.memory().estimated_steps == 1
+
+
 def test_pytorch_only_carries_tensors(model, image):
     compiled = check(model, image)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as watch:
