@@ -17,10 +17,11 @@
 extern "C" {
 #endif
 
-/* Tensors, integers and None. Neighbours with the same name make one tuple in Python. */
+/* Tensors, numbers and None. Neighbours with the same name make one tuple in Python. */
 typedef struct tw_ttnn_results {
     tw_arg *items;
     size_t count;
+    bool is_list;  /* Python returns a list, even of one item */
     char *warning; /* what a card would do differently, or NULL */
 } tw_ttnn_results;
 

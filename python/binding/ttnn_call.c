@@ -150,6 +150,10 @@ static PyObject *from_result(const tw_arg *result)
 {
     if (result->kind == TW_ARG_TENSOR)
         return py_from_tensor(result->tensor);
+    if (result->kind == TW_ARG_FLOAT)
+        return PyFloat_FromDouble(result->real);
+    if (result->kind == TW_ARG_BOOL)
+        return PyBool_FromLong(result->integer != 0);
     return result->kind == TW_ARG_INT ? PyLong_FromLongLong(result->integer) : Py_NewRef(Py_None);
 }
 
@@ -178,11 +182,13 @@ static PyObject *from_group(const tw_ttnn_results *results, size_t *next)
 
 static PyObject *from_results(const tw_ttnn_results *results)
 {
-    if (results->count <= 1)
+    if (results->count <= 1 && !results->is_list)
         return from_result(results->count ? results->items : &TW_NONE);
     PyObject *list = PyList_New(0);
     for (size_t next = 0; list && next < results->count;)
         list = py_append(list, from_group(results, &next));
+    if (results->is_list)
+        return list;
     PyObject *tuple = list ? PyList_AsTuple(list) : NULL;
     Py_XDECREF(list);
     return tuple;
@@ -193,9 +199,8 @@ static PyObject *raise_failure(const char *name, const tw_arg *args, tw_status s
                                const tw_error *err)
 {
     const tw_registered_op *found = tw_registry_find(name);
-    bool matches =
-        !found || tw_fields_check(&(tw_fields){found->schema, args->list.items, args->list.count},
-                                  NULL) == TW_OK;
+    bool matches = !found || tw_registry_match(found, args->list.items, args->list.count, &found,
+                                               NULL) == TW_OK;
     return py_raise(status, err, matches ? PyExc_RuntimeError : PyExc_TypeError);
 }
 

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "ttnn/registry.h"
+#include "ttnn/eltwise/eltwise.h"
 
 static PyObject *from_default(const tw_arg *arg)
 {
@@ -18,9 +18,9 @@ static PyObject *from_default(const tw_arg *arg)
 
 static const tw_schema *find_schema(const char *name)
 {
-    for (const tw_config_class *config = tw_config_classes; config->name; config++)
-        if (strcmp(config->name, name) == 0)
-            return tw_registry_find_config(config->type, name);
+    for (size_t i = 0; tw_registry_config_at(i); i++)
+        if (strcmp(tw_registry_config_at(i)->config->name, name) == 0)
+            return tw_registry_config_at(i)->schema;
     const tw_registered_op *found = tw_registry_find(name);
     return found ? found->schema : NULL;
 }
@@ -42,12 +42,43 @@ static PyObject *parameters(PyObject *Py_UNUSED(module), PyObject *name)
     return list;
 }
 
-static PyObject *op_schemas(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+static PyObject *op_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
     PyObject *list = PyList_New(0);
-    for (size_t i = 0; list && tw_ttnn_op_name(i); i++) {
-        const char *name = tw_ttnn_op_name(i);
-        list = py_append(list, Py_BuildValue("(ss)", name, tw_ttnn_schema(name)));
+    for (size_t i = 0; list && tw_ttnn_op_name(i); i++)
+        list = py_append(list, PyUnicode_FromString(tw_ttnn_op_name(i)));
+    return list;
+}
+
+static PyObject *overloads(PyObject *Py_UNUSED(module), PyObject *name)
+{
+    const char *text = PyUnicode_AsUTF8AndSize(name, NULL);
+    PyObject *list = text ? PyList_New(0) : NULL;
+    for (const tw_registered_op *row = list ? tw_registry_find(text) : NULL; list && row;
+         row = row->overload)
+        list = py_append(list, Py_BuildValue("(sz)", row->op->schema, row->op->doc));
+    return list;
+}
+
+static PyObject *config_classes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && tw_registry_config_at(i); i++) {
+        const tw_config_class *config = tw_registry_config_at(i)->config;
+        list = py_append(list, Py_BuildValue("(ssz)", config->name, config->schema, config->doc));
+    }
+    return list;
+}
+
+static PyObject *enum_classes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && tw_registry_enum_at(i); i++) {
+        const tw_enum_class *kind = tw_registry_enum_at(i);
+        PyObject *members = PyList_New(0);
+        for (const char *const *member = kind->members; members && *member; member++)
+            members = py_append(members, PyUnicode_FromString(*member));
+        list = py_append(list, Py_BuildValue("(sN)", kind->name, members));
     }
     return list;
 }
@@ -64,7 +95,10 @@ bool py_add_ttnn_schemas(PyObject *module)
 {
     static PyMethodDef functions[] = {
         {"ttnn_parameters", parameters, METH_O, NULL},
-        {"ttnn_ops", op_schemas, METH_NOARGS, NULL},
+        {"ttnn_ops", op_names, METH_NOARGS, NULL},
+        {"ttnn_overloads", overloads, METH_O, NULL},
+        {"ttnn_configs", config_classes, METH_NOARGS, NULL},
+        {"ttnn_enums", enum_classes, METH_NOARGS, NULL},
         {"ttnn_activations", activations, METH_NOARGS, NULL},
         {0},
     };

@@ -9,7 +9,7 @@ import os
 from typing import Any
 
 from tilework import _C
-from ttnn import _schemas
+from ttnn import _schemas, experimental, kv_cache, prim, transformer
 from ttnn._configs import (
     Conv2dConfig,
     Conv2dSliceConfig,
@@ -55,8 +55,8 @@ from ttnn.types import (
 
 _C.ttnn_set_package_folder(os.path.dirname(__file__) + os.sep)
 
-# Every op of the C library, unless Python has a spelling of its own for it.
-globals().update(_schemas.OPERATIONS | globals())
+# Everything in the C library's tables, unless Python has a spelling of its own for it.
+globals().update(_schemas.operations_in("") | _schemas.CONFIGS | _schemas.ENUMS | globals())
 
 float32 = DataType.FLOAT32
 bfloat16 = DataType.BFLOAT16
@@ -82,6 +82,13 @@ Conv2dL1Full = Conv2dSliceConfig.SliceTypeEnum.L1Full
 Conv2dDRAMSliceHeight = Conv2dSliceConfig.SliceTypeEnum.DRAMSliceHeight
 Conv2dDRAMSliceWidth = Conv2dSliceConfig.SliceTypeEnum.DRAMSliceWidth
 Conv2dL1FullSliceConfig = Conv2dSliceConfig(slice_type=Conv2dL1Full)
+
+
+def get_golden_function(operation: _schemas.Operation) -> Any:
+    """The op in plain PyTorch."""
+    if operation.golden_function is None:
+        raise RuntimeError(f"{operation} does not have a golden function")
+    return operation.golden_function
 
 
 def __getattr__(name: str) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from tilework import _C
@@ -19,18 +20,35 @@ def _defaults(schema: str) -> dict[str, object]:
     defaults: dict[str, object] = {}
     for name, kind, _, has_default, default in _C.ttnn_parameters(schema):
         defaults[name] = default if has_default else _REQUIRED
-        if isinstance(default, str):
-            defaults[name] = getattr(types, kind)[default.upper()]
+        if isinstance(default, str) and kind != "str":
+            members = getattr(types, kind, None) or ENUMS[kind]
+            defaults[name] = members[default.upper() if kind == "DataType" else default]
     return defaults
+
+
+ENUMS: dict[str, Any] = {
+    name: types._Enum(name, members, module="ttnn", start=0)  # type: ignore[call-arg]
+    for name, members in _C.ttnn_enums()
+}
 
 
 class Operation:
     """A TT-NN op. The C library binds and checks its arguments."""
 
-    def __init__(self, name: str, schema: str) -> None:
+    def __init__(self, name: str) -> None:
         self.__name__ = name
-        self.__doc__ = f"ttnn.{name}({schema})"
         self.python_fully_qualified_name = f"ttnn.{name}"
+        self.__doc__ = "\n\n".join(
+            f"ttnn.{name}({schema})" + (f"\n\n{doc}" if doc else "")
+            for schema, doc in _C.ttnn_overloads(name)
+        )
+
+    @functools.cached_property
+    def golden_function(self) -> Callable[..., Any] | None:
+        """The op in plain PyTorch, with upstream's signature."""
+        from ttnn import _golden
+
+        return _golden.find(self.__name__)
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         return _C.ttnn_call(self.__name__, args, kwargs)
@@ -55,7 +73,16 @@ class Operation:
         return Signature(parameters, __validate_parameters__=False)
 
 
-OPERATIONS = {name: Operation(name, schema) for name, schema in _C.ttnn_ops()}
+OPERATIONS = {name: Operation(name) for name in _C.ttnn_ops()}
+
+
+def operations_in(submodule: str) -> dict[str, Operation]:
+    """By their last name. The submodule of `ttnn.add` is the empty string."""
+    return {
+        name.rpartition(".")[2]: operation
+        for name, operation in OPERATIONS.items()
+        if name.rpartition(".")[0] == submodule
+    }
 
 
 class Config:
@@ -67,8 +94,14 @@ class Config:
         if Config in cls.__bases__:
             cls._schema = cls.__name__
 
-    def __init__(self, **fields: object) -> None:
+    def __init__(self, *values: object, **fields: object) -> None:
         defaults = _defaults(self._schema)
+        if values:
+            parameters = _C.ttnn_parameters(self._schema)
+            names = [name for name, _, by_name, *_ in parameters if not by_name]
+            if len(values) > len(names):
+                raise TypeError(f"{self._schema} takes at most {len(names)} fields by position")
+            fields = dict(**dict(zip(names, values, strict=False)), **fields)
         if unknown := fields.keys() - defaults.keys():
             raise TypeError(f"{self._schema} has no field {', '.join(sorted(unknown))}")
         fields = defaults | fields
@@ -88,3 +121,11 @@ class Config:
     @property
     def _spelling(self) -> tuple[str, dict[str, object]]:
         return self._schema, vars(self)
+
+
+CONFIGS: dict[str, Any] = {
+    name: type(
+        name, (Config,), {"__module__": "ttnn", "__doc__": f"{name}({schema})\n\n{doc or ''}"}
+    )
+    for name, schema, doc in _C.ttnn_configs()
+}

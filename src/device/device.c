@@ -66,6 +66,7 @@ void tw_device_release(tw_device *device)
     if (!device || atomic_fetch_sub(&device->references, 1) > 1)
         return;
     tw_ledger_destroy(&device->ledger);
+    tw_table_free(&device->programs);
     pthread_mutex_destroy(&device->lock);
     free(device);
 }

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/table.h"
 #include "card/ledger.h"
 #include "tilework/device.h"
 
@@ -12,7 +13,8 @@ struct tw_device {
     atomic_int references;
     pthread_mutex_t lock; /* guards the rest, and the buffers of the device's tensors */
     tw_ledger ledger;
-    bool is_closed, is_dry_run;
+    tw_table programs; /* the keys of the program cache */
+    bool is_closed, is_dry_run, skips_program_cache;
 };
 
 /* As tw_device_open, for a card that need not be in the table. Ignores options->card. */

@@ -1,6 +1,7 @@
 /* One call from start to end: find the row, check the arguments, lock, run and clean up. */
 #include "ttnn/call.h"
 
+#include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,7 +56,7 @@ static tw_status check_operand(tw_call *call, const tw_param *param, const tw_ar
                          "Operands must be on the device, but %s (%s) is on the host; move it "
                          "with ttnn.to_device, or pass device= to ttnn.from_torch",
                          param->name, tw_spec_text(&tensor->spec).text);
-    if (tensor->spec.tile_height || tensor->spec.tile_width)
+    if ((tensor->spec.tile_height || tensor->spec.tile_width) && !call->op->takes_tiny_tiles)
         return tw_fail(call->err, TW_ERR_UNSUPPORTED,
                        "tiles other than 32x32, as %s has, are not implemented in Tilework",
                        param->name);
@@ -93,6 +94,28 @@ static void log_call(const tw_call *call, tw_source source, tw_status status)
     tw_log("%s", line.message);
 }
 
+static tw_status find_row(tw_call *call, const char *name, const tw_arg *args, size_t arg_count)
+{
+    const tw_registered_op *found = tw_registry_find(name);
+    if (!found)
+        return tw_fail(call->err, TW_ERR_UNSUPPORTED, "this op is not implemented in Tilework");
+    TW_TRY(tw_registry_match(found, args, arg_count, &found, call->err));
+    call->op = found->op;
+    call->args = (tw_fields){found->schema, args, arg_count};
+    call->results->is_list = found->op->returns_list;
+    return visit_arguments(call, find_device);
+}
+
+/* With the device locked. */
+static void finish(tw_call *call, tw_status status)
+{
+    while (call->tensor_count > 0)
+        tw_tensor_release(call->tensors[--call->tensor_count]);
+    free((void *)call->tensors);
+    if (status != TW_OK)
+        tw_ttnn_results_release(call->results);
+}
+
 static tw_status run_locked(tw_call *call, tw_source source)
 {
     TW_TRY(visit_arguments(call, check_operand));
@@ -105,20 +128,13 @@ static tw_status run_locked(tw_call *call, tw_source source)
 
 static tw_status run(tw_call *call, tw_source source)
 {
-    TW_TRY(tw_fields_check(&call->args, call->err));
-    TW_TRY(visit_arguments(call, find_device));
-
     tw_device_lock(call->device);
     tw_status status = run_locked(call, source);
     /* Dry runs are left out: planning one model tries thousands of calls. */
     if (!call->is_dry && tw_log_enabled())
         log_call(call, source, status);
-    while (call->tensor_count > 0)
-        tw_tensor_release(call->tensors[--call->tensor_count]);
-    if (status != TW_OK)
-        tw_ttnn_results_release(call->results);
+    finish(call, status);
     tw_device_unlock(call->device);
-    free((void *)call->tensors);
     return status;
 }
 
@@ -127,17 +143,43 @@ tw_status tw_ttnn_call(const char *name, const tw_arg *args, size_t arg_count, t
 {
     *out_results = (tw_ttnn_results){0};
     TW_TRY(tw_registry_load(err));
-    const tw_registered_op *found = tw_registry_find(name);
-    if (!found)
-        return tw_fail(err, TW_ERR_UNSUPPORTED, "ttnn.%.100s is not implemented in Tilework", name);
-
-    tw_call call = {.op = found->op,
-                    .args = {found->schema, args, arg_count},
-                    .err = err,
-                    .results = out_results};
-    tw_status status = run(&call, source);
+    tw_call call = {.err = err, .results = out_results};
+    tw_status status = find_row(&call, name, args, arg_count);
+    if (status == TW_OK)
+        status = run(&call, source);
     if (status != TW_OK)
-        tw_error_prepend(err, "ttnn.%s: ", name);
+        tw_error_prepend(err, "ttnn.%.100s: ", name);
+    return status;
+}
+
+/* Hands the warning and the first result of a step to the call that it is part of. */
+static tw_status take_over(tw_call *call, const tw_ttnn_results *step, tw_tensor **out_tensor)
+{
+    assert(step->count > 0 && step->items[0].kind == TW_ARG_TENSOR);
+    if (step->warning)
+        TW_TRY(tw_call_warn(call, "in %s", step->warning));
+    TW_TRY(tw_call_keep(call, step->items[0].tensor));
+    *out_tensor = step->items[0].tensor;
+    return TW_OK;
+}
+
+tw_status tw_call_step(tw_call *call, const char *name, const tw_arg *args, size_t arg_count,
+                       tw_tensor **out_tensor)
+{
+    tw_ttnn_results results = {0};
+    tw_call step = {
+        .device = call->device, .is_dry = call->is_dry, .err = call->err, .results = &results};
+    tw_status status = find_row(&step, name, args, arg_count);
+    if (status == TW_OK)
+        status = visit_arguments(&step, check_operand);
+    if (status == TW_OK)
+        status = step.op->run(&step);
+    if (status == TW_OK)
+        status = take_over(call, &results, out_tensor);
+    else
+        tw_error_prepend(call->err, "in its step ttnn.%s: ", name);
+    finish(&step, status);
+    tw_ttnn_results_release(&results);
     return status;
 }
 

@@ -24,6 +24,9 @@ struct tw_call {
     size_t result_capacity;
     tw_tensor **tensors;
     size_t tensor_count, tensor_capacity;
+
+    int program_count;
+    bool names_its_programs;
 };
 
 /* Upstream would raise here too. The op's name is put in front. */
@@ -35,6 +38,11 @@ TW_MUST_USE tw_status tw_call_warn(tw_call *call, const char *format, ...) TW_PR
 /* Adds a result; `group` is NULL or static. */
 TW_MUST_USE tw_status tw_call_return_in(tw_call *call, const char *group, tw_arg result);
 TW_MUST_USE tw_status tw_call_return(tw_call *call, tw_tensor *tensor);
+
+/* Runs another row as one step of a composite op, and gives its first result. That is a temporary
+ * on the card, like any tensor of the call. Write the arguments with TW_ARGS. */
+TW_MUST_USE tw_status tw_call_step(tw_call *call, const char *name, const tw_arg *args,
+                                   size_t arg_count, tw_tensor **out_tensor);
 
 /* Refusals that many ops share; `name` is the operand's. */
 TW_MUST_USE tw_status tw_call_need_tiles(tw_call *call, const tw_tensor *tensor, const char *name);
@@ -48,6 +56,12 @@ TW_MUST_USE tw_status tw_call_create_on_host(tw_call *call, const tw_spec *spec,
                                              tw_tensor **out_tensor);
 TW_MUST_USE tw_status tw_call_create_view(tw_call *call, tw_tensor *tensor, const tw_spec *spec,
                                           tw_tensor **out_tensor);
+
+/* The call takes a reference of its own. */
+TW_MUST_USE tw_status tw_call_keep(tw_call *call, tw_tensor *tensor);
+
+/* Releases a temporary before the call ends, as upstream does. An argument is left alone. */
+void tw_call_free(tw_call *call, tw_tensor *tensor);
 
 /* The tensor that the caller gave as the parameter `name`, or else a new one. */
 TW_MUST_USE tw_status tw_call_output(tw_call *call, const char *name, const tw_spec *spec,
@@ -70,6 +84,13 @@ TW_MUST_USE tw_status tw_call_run_program(tw_call *call, const tw_circular_buffe
 /* The estimate for an op that streams its operands and its result, two tiles at a time. */
 TW_MUST_USE tw_status tw_call_stream(tw_call *call, int operand_count, tw_dtype operand_dtype,
                                      const tw_tensor *result);
+
+/* The program cache (program_cache.c). Each charge of circular buffers counts as a program, whose
+ * key is the op with its arguments. A row that knows upstream's keys names its programs first. */
+
+TW_MUST_USE tw_status tw_call_cache_program(tw_call *call, tw_digest key);
+TW_MUST_USE tw_status tw_call_cache_own_program(tw_call *call);
+tw_digest tw_digest_add_spec(tw_digest key, const tw_spec *spec);
 
 /* Values (compute.c) */
 

@@ -11,13 +11,7 @@ const char *const tw_slice_type_names[] = {"L1Full", "DRAMSliceHeight", "DRAMSli
 
 const tw_memory_config tw_dram = {.layout = TW_INTERLEAVED, .buffer = TW_DRAM};
 
-#define MATMUL_BLOCKS                                                                              \
-    "*, Grid compute_with_storage_grid_size, size in0_block_w, size out_subblock_h, "              \
-    "size out_subblock_w, size per_core_M, size per_core_N"
-#define MATMUL_MULTICAST                                                                           \
-    MATMUL_BLOCKS ", size? out_block_h=None, size? out_block_w=None, Activation? fused_activation"
-
-const tw_config_class tw_config_classes[] = {
+static const tw_config_class configs[] = {
     {"MemoryConfig", "MemoryConfig",
      "TensorMemoryLayout memory_layout=INTERLEAVED, BufferType buffer_type=DRAM, "
      "ShardSpec? shard_spec=None"},
@@ -29,28 +23,10 @@ const tw_config_class tw_config_classes[] = {
     {"GrayskullComputeKernelConfig", "ComputeKernelConfig",
      "*, MathFidelity? math_fidelity=None, bool math_approx_mode=True, "
      "bool dst_full_sync_en=False"},
-    {"MatmulMultiCoreReuseProgramConfig", "MatmulProgramConfig", MATMUL_BLOCKS},
-    {"MatmulMultiCoreReuseMultiCastProgramConfig", "MatmulProgramConfig",
-     MATMUL_MULTICAST ", bool transpose_mcast, bool fuse_batch=True"},
-    {"MatmulMultiCoreReuseMultiCast1DProgramConfig", "MatmulProgramConfig",
-     MATMUL_MULTICAST ", bool fuse_batch, bool mcast_in0, Unsupported gather_in0=False, "
-                      "Unsupported hop_cores=None, size num_global_cb_receivers=1, "
-                      "Unsupported untilize_out=False"},
-    {"MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig", "MatmulProgramConfig",
-     "*, size in0_block_w, size per_core_M, size per_core_N, Activation? fused_activation"},
-    {"Conv2dConfig", "Conv2dConfig",
-     "*, DataType? weights_dtype=None, Activation? activation=None, "
-     "bool deallocate_activation=False, bool reallocate_halo_output=True, "
-     "bool config_tensors_in_dram=False, size act_block_h_override=0, size act_block_w_div=1, "
-     "bool reshard_if_not_optimal=False, bool override_sharding_config=False, "
-     "TensorMemoryLayout? shard_layout=None, CoreRangeSet? core_grid=None, "
-     "bool transpose_shards=False, Layout output_layout=TILE, "
-     "bool enable_act_double_buffer=False, bool enable_weights_double_buffer=False, "
-     "bool full_inner_dim=False, bool in_place=False, bool? enable_kernel_stride_folding=None, "
-     "bool enable_activation_reuse=False, bool? force_split_reader=None"},
-    {"Conv2dSliceConfig", "Conv2dSliceConfig", "*, SliceType slice_type, size num_slices=0"},
     {0},
 };
+
+const tw_ttnn_family tw_shared_family = {.configs = configs};
 
 tw_core_set tw_fields_cores(const tw_fields *fields, const char *name)
 {

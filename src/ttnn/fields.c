@@ -15,13 +15,25 @@ static size_t index_of(const tw_schema *schema, const char *name)
     return index;
 }
 
+static bool is_called(const tw_param *param, const char *name)
+{
+    if (strcmp(param->name, name) == 0)
+        return true;
+    for (const char *alias = param->aliases; alias && *alias;) {
+        size_t length = strcspn(alias, "|");
+        if (strncmp(alias, name, length) == 0 && !name[length])
+            return true;
+        alias += length + (alias[length] != '\0');
+    }
+    return false;
+}
+
 static const tw_arg *find_given(const tw_fields *fields, size_t index)
 {
     if (index < fields->count && !fields->args[index].name)
         return &fields->args[index];
-    const char *name = fields->schema->params[index].name;
     for (size_t i = fields->count; i > 0 && fields->args[i - 1].name; i--)
-        if (strcmp(fields->args[i - 1].name, name) == 0)
+        if (is_called(&fields->schema->params[index], fields->args[i - 1].name))
             return &fields->args[i - 1];
     return NULL;
 }
@@ -70,8 +82,8 @@ static tw_status check_item(const tw_param *param, const tw_arg *item, tw_error 
     }
     if (type->is_unsupported)
         return tw_fail(err, TW_ERR_UNSUPPORTED, "%s is not implemented in Tilework", param->name);
-    tw_error_set(err, "%s%s must be %s", param->is_list ? "each item of " : "", param->name,
-                 type->wanted);
+    tw_error_set(err, "%s%s must be %s%s", param->is_list ? "each item of " : "", param->name,
+                 type->wanted ? "" : "a ttnn.", type->wanted ? type->wanted : type->name);
     for (int i = 0; type->members && type->members[i]; i++)
         tw_error_append(err, "%s%s", i ? ", " : ": ", type->members[i]);
     return TW_ERR_INVALID;
@@ -93,7 +105,9 @@ static tw_status check_argument(const tw_fields *fields, size_t position, uint64
     if (!arg->name && position >= schema->positional_count)
         return tw_fail(err, TW_ERR_INVALID, "at most %zu arguments may be given by position",
                        schema->positional_count);
-    size_t index = arg->name ? index_of(schema, arg->name) : position;
+    size_t index = arg->name ? 0 : position;
+    while (arg->name && index < schema->count && !is_called(&schema->params[index], arg->name))
+        index++;
     if (arg->name && index == schema->count)
         return is_queue(arg->name)
                    ? TW_OK
@@ -123,6 +137,15 @@ tw_status tw_fields_check(const tw_fields *fields, tw_error *err)
 }
 /* NOLINTEND(misc-no-recursion) */
 
+size_t tw_fields_count_accepted(const tw_fields *fields)
+{
+    uint64_t given = 0;
+    for (size_t i = 0; i < fields->count; i++)
+        if (check_argument(fields, i, &given, NULL) != TW_OK)
+            return i;
+    return fields->count + (tw_fields_check(fields, NULL) == TW_OK);
+}
+
 const tw_arg *tw_fields_at(const tw_fields *fields, size_t index)
 {
     if (index >= fields->schema->count)
@@ -151,6 +174,12 @@ int64_t tw_fields_int(const tw_fields *fields, const char *name)
 {
     const tw_arg *arg = tw_fields_get(fields, name);
     return arg->kind == TW_ARG_NONE ? 0 : arg->integer;
+}
+
+double tw_fields_number(const tw_fields *fields, const char *name, double fallback)
+{
+    const tw_arg *arg = tw_fields_get(fields, name);
+    return arg->kind == TW_ARG_NONE ? fallback : tw_arg_number(arg);
 }
 
 bool tw_fields_flag(const tw_fields *fields, const char *name)

@@ -1,9 +1,10 @@
-/* The types that schemas may use. */
+/* The types that schemas may use, besides the enums and config classes of the families. */
 #include <string.h>
 
 #include "base/numbers.h"
 #include "tensor/spec.h"
 #include "ttnn/configs.h"
+#include "ttnn/registry.h"
 
 static bool is_tensor(const tw_arg *arg)
 {
@@ -132,13 +133,6 @@ static const tw_param_type types[] = {
     {"ShardOrientation", "a ttnn.ShardOrientation", .members = orientations},
     {"MathFidelity", "a ttnn.MathFidelity", .members = tw_fidelity_names},
     {"SliceType", "a ttnn.Conv2dSliceConfig.SliceTypeEnum", .members = tw_slice_type_names},
-
-    {"MemoryConfig", "a ttnn.MemoryConfig", .is_config = true},
-    {"ShardSpec", "a ttnn.ShardSpec", .is_config = true},
-    {"ComputeKernelConfig", "a compute kernel config", .is_config = true},
-    {"MatmulProgramConfig", "a matmul program config", .is_config = true},
-    {"Conv2dConfig", "a ttnn.Conv2dConfig", .is_config = true},
-    {"Conv2dSliceConfig", "a ttnn.Conv2dSliceConfig", .is_config = true},
 };
 
 const tw_param_type *tw_param_type_find(const char *name)
@@ -146,5 +140,5 @@ const tw_param_type *tw_param_type_find(const char *name)
     for (size_t i = 0; i < TW_COUNT_OF(types); i++)
         if (strcmp(types[i].name, name) == 0)
             return &types[i];
-    return NULL;
+    return tw_registry_find_type(name);
 }

@@ -12,6 +12,24 @@ static tw_status make_room(tw_call *call)
     return made ? TW_OK : tw_fail_no_memory(call->err);
 }
 
+tw_status tw_call_keep(tw_call *call, tw_tensor *tensor)
+{
+    TW_TRY(make_room(call));
+    call->tensors[call->tensor_count++] = tw_tensor_retain(tensor);
+    return TW_OK;
+}
+
+void tw_call_free(tw_call *call, tw_tensor *tensor)
+{
+    for (size_t i = 0; i < call->tensor_count; i++) {
+        if (call->tensors[i] == tensor) {
+            call->tensors[i] = call->tensors[--call->tensor_count];
+            tw_tensor_release(tensor);
+            return;
+        }
+    }
+}
+
 static tw_status create(tw_call *call, tw_device *device, const tw_spec *spec,
                         tw_tensor **out_tensor)
 {
@@ -113,6 +131,8 @@ tw_status tw_call_convert(tw_call *call, tw_tensor *tensor, const tw_spec *spec,
 tw_status tw_call_estimate(tw_call *call, tw_event_kind kind, tw_buffer_type buffer, int64_t bytes)
 {
     tw_ledger *ledger = &call->device->ledger;
+    if (kind == TW_EVENT_CIRCULAR_BUFFERS)
+        TW_TRY(tw_call_cache_own_program(call));
     if (tw_ledger_estimate(ledger, kind, buffer, bytes))
         return TW_OK;
     return tw_call_warn(call,
@@ -128,7 +148,8 @@ tw_status tw_call_run_program(tw_call *call, const tw_circular_buffers *buffers)
     if (ledger->card.l1_base_is_guess)
         return tw_call_estimate(call, TW_EVENT_CIRCULAR_BUFFERS, TW_L1,
                                 tw_circular_buffers_bytes(buffers, &ledger->card));
-    return tw_ledger_run_program(ledger, buffers, call->err);
+    TW_TRY(tw_ledger_run_program(ledger, buffers, call->err));
+    return tw_call_cache_own_program(call);
 }
 
 tw_status tw_call_stream(tw_call *call, int operand_count, tw_dtype operand_dtype,

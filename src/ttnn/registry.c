@@ -1,5 +1,6 @@
 #include "ttnn/registry.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,66 +9,94 @@
 #include "base/numbers.h"
 #include "tilework/ttnn.h"
 
-static const tw_ttnn_op *const families[] = {
-    tw_transfer_ops, tw_creation_ops,  tw_unary_ops,   tw_binary_ops,
-    tw_ternary_ops,  tw_reduction_ops, tw_softmax_ops, tw_reshape_ops,
-    tw_movement_ops, tw_matmul_ops,    tw_conv_ops,    tw_pool_ops,
+static const tw_ttnn_family *const families[] = {
+    &tw_shared_family,    &tw_backward_family, &tw_core_family, &tw_eltwise_family,
+    &tw_matmul_family,    &tw_movement_family, &tw_norm_family, &tw_random_family,
+    &tw_reduction_family, &tw_runtime_family,  &tw_ssm_family,  &tw_transformer_family,
+    &tw_window_family,
+};
+
+enum {
+    MOST_ROWS = 2048,
+    MOST_CLASSES = 128
 };
 
 /* Filled once, and kept for the life of the process. */
 static struct {
-    tw_registered_op *ops; /* sorted by name */
-    size_t op_count;
-    const tw_schema **configs; /* in the order of tw_config_classes */
+    tw_registered_op rows[MOST_ROWS];
+    const tw_registered_op *ops[MOST_ROWS]; /* the first row of each name, sorted */
+    tw_registered_config configs[MOST_CLASSES];
+    const tw_enum_class *enums[MOST_CLASSES];
+    tw_param_type types[2 * MOST_CLASSES];
+    size_t row_count, op_count, config_count, enum_count, type_count;
     bool is_loaded;
 } registry;
 
+const tw_param_type *tw_registry_find_type(const char *name)
+{
+    for (size_t i = 0; i < registry.type_count; i++)
+        if (strcmp(registry.types[i].name, name) == 0)
+            return &registry.types[i];
+    return NULL;
+}
+
+static void declare_types(const tw_ttnn_family *family)
+{
+    for (const tw_enum_class *kind = family->enums; kind && kind->name; kind++) {
+        assert(registry.enum_count < MOST_CLASSES);
+        registry.enums[registry.enum_count++] = kind;
+        registry.types[registry.type_count++] =
+            (tw_param_type){kind->name, .members = kind->members};
+    }
+    for (const tw_config_class *config = family->configs; config && config->name; config++) {
+        assert(registry.config_count < MOST_CLASSES);
+        registry.configs[registry.config_count++].config = config;
+        if (!tw_registry_find_type(config->type))
+            registry.types[registry.type_count++] =
+                (tw_param_type){config->type, .is_config = true};
+    }
+}
+
+static bool load_table(const tw_ttnn_op *table)
+{
+    for (const tw_ttnn_op *op = table; op->name; op++) {
+        assert(registry.row_count < MOST_ROWS);
+        tw_registered_op *row = &registry.rows[registry.row_count++];
+        *row = (tw_registered_op){op, tw_schema_parse(op->name, op->schema)};
+        if (!row->schema)
+            return false;
+        if (op != table && strcmp(op[-1].name, op->name) == 0)
+            row[-1].overload = row;
+        else
+            registry.ops[registry.op_count++] = row;
+    }
+    return true;
+}
+
 static int compare_names(const void *a, const void *b)
 {
-    return strcmp(((const tw_registered_op *)a)->op->name, ((const tw_registered_op *)b)->op->name);
-}
-
-static bool load_ops(void)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < TW_COUNT_OF(families); i++)
-        for (const tw_ttnn_op *op = families[i]; op->name; op++)
-            count++;
-    registry.ops = calloc(count + 1, sizeof *registry.ops);
-    if (!registry.ops)
-        return false;
-    for (size_t i = 0; i < TW_COUNT_OF(families); i++) {
-        for (const tw_ttnn_op *op = families[i]; op->name; op++) {
-            const tw_schema *schema = tw_schema_parse(op->name, op->schema);
-            if (!schema)
-                return false;
-            registry.ops[registry.op_count++] = (tw_registered_op){op, schema};
-        }
-    }
-    qsort(registry.ops, count, sizeof *registry.ops, compare_names);
-    return true;
-}
-
-static bool load_configs(void)
-{
-    size_t count = 0;
-    while (tw_config_classes[count].name)
-        count++;
-    registry.configs = (const tw_schema **)calloc(count + 1, sizeof(const tw_schema *));
-    if (!registry.configs)
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        const tw_config_class *config = &tw_config_classes[i];
-        registry.configs[i] = tw_schema_parse(config->name, config->schema);
-        if (!registry.configs[i])
-            return false;
-    }
-    return true;
+    const tw_registered_op *const *left = (const tw_registered_op *const *)a;
+    const tw_registered_op *const *right = (const tw_registered_op *const *)b;
+    return strcmp((*left)->op->name, (*right)->op->name);
 }
 
 static void load(void)
 {
-    registry.is_loaded = load_ops() && load_configs();
+    /* A schema may use a type of any family. */
+    for (size_t i = 0; i < TW_COUNT_OF(families); i++)
+        declare_types(families[i]);
+    for (size_t i = 0; i < registry.config_count; i++) {
+        tw_registered_config *entry = &registry.configs[i];
+        entry->schema = tw_schema_parse(entry->config->name, entry->config->schema);
+        if (!entry->schema)
+            return;
+    }
+    for (size_t i = 0; i < TW_COUNT_OF(families); i++)
+        for (const tw_ttnn_op *const *table = families[i]->tables; table && *table; table++)
+            if (!load_table(*table))
+                return;
+    qsort((void *)registry.ops, registry.op_count, sizeof(tw_registered_op *), compare_names);
+    registry.is_loaded = true;
 }
 
 tw_status tw_registry_load(tw_error *err)
@@ -79,31 +108,60 @@ tw_status tw_registry_load(tw_error *err)
 
 const tw_registered_op *tw_registry_find(const char *name)
 {
-    tw_registered_op key = {.op = &(tw_ttnn_op){.name = name}};
-    return bsearch(&key, registry.ops, registry.op_count, sizeof key, compare_names);
+    const tw_registered_op *key = &(tw_registered_op){.op = &(tw_ttnn_op){.name = name}};
+    const tw_registered_op *const *found = (const tw_registered_op *const *)bsearch(
+        (const void *)&key, (const void *)registry.ops, registry.op_count,
+        sizeof(tw_registered_op *), compare_names);
+    return found ? *found : NULL;
 }
 
 const tw_schema *tw_registry_find_config(const char *type, const char *name)
 {
-    for (size_t i = 0; tw_config_classes[i].name; i++) {
-        const tw_config_class *config = &tw_config_classes[i];
+    for (size_t i = 0; i < registry.config_count; i++) {
+        const tw_config_class *config = registry.configs[i].config;
         if (strcmp(config->type, type) == 0 && (!name || strcmp(config->name, name) == 0))
-            return registry.configs[i];
+            return registry.configs[i].schema;
     }
     return NULL;
+}
+
+const tw_registered_config *tw_registry_config_at(size_t index)
+{
+    return index < registry.config_count ? &registry.configs[index] : NULL;
+}
+
+const tw_enum_class *tw_registry_enum_at(size_t index)
+{
+    return index < registry.enum_count ? registry.enums[index] : NULL;
+}
+
+tw_status tw_registry_match(const tw_registered_op *first, const tw_arg *args, size_t arg_count,
+                            const tw_registered_op **out_op, tw_error *err)
+{
+    const tw_registered_op *nearest = first;
+    size_t most_accepted = 0;
+    for (const tw_registered_op *row = first; first->overload && row; row = row->overload) {
+        size_t accepted = tw_fields_count_accepted(&(tw_fields){row->schema, args, arg_count});
+        if (accepted > most_accepted)
+            nearest = row, most_accepted = accepted;
+    }
+    *out_op = nearest;
+    return tw_fields_check(&(tw_fields){nearest->schema, args, arg_count}, err);
 }
 
 const char *tw_ttnn_op_name(size_t index)
 {
     bool exists = tw_registry_load(NULL) == TW_OK && index < registry.op_count;
-    return exists ? registry.ops[index].op->name : NULL;
+    return exists ? registry.ops[index]->op->name : NULL;
 }
 
 const char *tw_ttnn_schema(const char *name)
 {
-    for (const tw_config_class *config = tw_config_classes; config->name; config++)
-        if (strcmp(config->name, name) == 0)
-            return config->schema;
-    const tw_registered_op *found = tw_registry_load(NULL) == TW_OK ? tw_registry_find(name) : NULL;
+    if (tw_registry_load(NULL) != TW_OK)
+        return NULL;
+    for (size_t i = 0; i < registry.config_count; i++)
+        if (strcmp(registry.configs[i].config->name, name) == 0)
+            return registry.configs[i].config->schema;
+    const tw_registered_op *found = tw_registry_find(name);
     return found ? found->op->schema : NULL;
 }

@@ -1,4 +1,4 @@
-/* Every TT-NN op and config class, by name. */
+/* Every TT-NN op, config class and enum, by name. */
 #ifndef TW_TTNN_REGISTRY_H
 #define TW_TTNN_REGISTRY_H
 
@@ -6,35 +6,63 @@
 
 typedef struct tw_call tw_call;
 
+/* Neighbouring rows with one name are overloads: a call takes the first whose schema it matches. */
 typedef struct tw_ttnn_op {
-    const char *name;
+    const char *name; /* with its submodule, as in "experimental.dropout" */
     const char *schema;
 
     /* Makes upstream's checks, places the results, charges the ledger and calls primitives. */
     tw_status (*run)(tw_call *call);
 
     const void *variant; /* tells apart the rows that share `run` */
-    bool takes_freed;    /* a deallocated tensor is no error */
-} tw_ttnn_op;
+    const char *doc;     /* what it computes, in a sentence or two */
 
-/* The families, each ended by a row without a name. */
-extern const tw_ttnn_op tw_transfer_ops[], tw_creation_ops[], tw_unary_ops[], tw_binary_ops[],
-    tw_ternary_ops[], tw_reduction_ops[], tw_softmax_ops[], tw_reshape_ops[], tw_movement_ops[],
-    tw_matmul_ops[], tw_conv_ops[], tw_pool_ops[];
+    /* The parameters whose values do not choose a program of the cache, separated by spaces. */
+    const char *runtime_args;
+
+    bool takes_freed;      /* a deallocated tensor is no error */
+    bool takes_tiny_tiles; /* operands may have tiles other than 32x32 */
+    bool returns_list;     /* in Python, even of one result; otherwise several make a tuple */
+} tw_ttnn_op;
 
 typedef struct tw_config_class {
     const char *name;
-    const char *type; /* of the parameters that take it */
+    const char *type; /* of the parameters that take it; this makes the type known to schemas */
     const char *schema;
+    const char *doc;
 } tw_config_class;
 
-/* Ended by a row without a name. */
-extern const tw_config_class tw_config_classes[];
+/* Its name is also a type of schemas. */
+typedef struct tw_enum_class {
+    const char *name;
+    const char *const *members; /* ended by NULL */
+} tw_enum_class;
+
+/* What one folder adds. Each array is NULL, or ends with an entry that is all zeros. */
+typedef struct tw_ttnn_family {
+    const tw_ttnn_op *const *tables;
+    const tw_config_class *configs;
+    const tw_enum_class *enums;
+} tw_ttnn_family;
+
+/* Each is in the family.c of its folder. */
+extern const tw_ttnn_family tw_backward_family, tw_core_family, tw_eltwise_family, tw_matmul_family,
+    tw_movement_family, tw_norm_family, tw_random_family, tw_reduction_family, tw_runtime_family,
+    tw_ssm_family, tw_transformer_family, tw_window_family;
+
+/* The config classes that several families take (configs.c). */
+extern const tw_ttnn_family tw_shared_family;
 
 typedef struct tw_registered_op {
     const tw_ttnn_op *op;
     const tw_schema *schema;
+    const struct tw_registered_op *overload; /* the next, or NULL */
 } tw_registered_op;
+
+typedef struct tw_registered_config {
+    const tw_config_class *config;
+    const tw_schema *schema;
+} tw_registered_config;
 
 /* Parses all schemas, once. Everything below needs that to have succeeded. */
 TW_MUST_USE tw_status tw_registry_load(tw_error *err);
@@ -42,5 +70,18 @@ TW_MUST_USE tw_status tw_registry_load(tw_error *err);
 /* Each gives NULL if there is no such row. A NULL `name` finds the first class of the type. */
 const tw_registered_op *tw_registry_find(const char *name);
 const tw_schema *tw_registry_find_config(const char *type, const char *name);
+
+/* NULL past the last. */
+const tw_registered_config *tw_registry_config_at(size_t index);
+const tw_enum_class *tw_registry_enum_at(size_t index);
+
+/* The type that an enum or a config class declares; NULL if there is none. */
+const tw_param_type *tw_registry_find_type(const char *name);
+
+/* The first overload of `first` that the arguments match. If none does, `err` has the fault of the
+ * one that came nearest. */
+TW_MUST_USE tw_status tw_registry_match(const tw_registered_op *first, const tw_arg *args,
+                                        size_t arg_count, const tw_registered_op **out_op,
+                                        tw_error *err);
 
 #endif

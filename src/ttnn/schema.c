@@ -3,6 +3,7 @@
 
 #include <assert.h>
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,13 +20,15 @@ static tw_arg parse_default(const char *text)
     bool negative = text[0] == '-';
     char *end;
     int64_t digits = strtoll(text + negative, &end, 10);
-    if (*end != '.')
+    if (!*end)
         return TW_INT(negative ? -digits : digits);
     double scale = negative ? -1 : 1;
-    while (*++end) {
+    for (end += *end == '.'; isdigit((unsigned char)*end); end++) {
         digits = digits * 10 + (*end - '0');
         scale *= 10;
     }
+    if (*end == 'e')
+        scale *= pow(10, -(double)strtol(end + 1, NULL, 10));
     return TW_FLOAT((double)digits / scale);
 }
 
@@ -44,7 +47,7 @@ static tw_param parse_param(char *text)
     char *name = cut(text, ' ');
     assert(name);
     const char *default_text = cut(name, '=');
-    tw_param param = {.name = name, .has_default = default_text != NULL};
+    tw_param param = {.name = name, .aliases = cut(name, '|'), .has_default = default_text != NULL};
     param.takes_none = cut(text, '?') != NULL;
     param.is_list = cut(text, '[') != NULL;
     param.type = tw_param_type_find(text);

@@ -1,8 +1,9 @@
 /* The parameters of an op or of a config class, and arguments read through them.
  *
  * A schema is written like "Tensor x, int[]? dim=None, *, bool keepdim=False". `[]` takes a list,
- * or one item by itself; `?` also takes None; what follows `*` is given only by name. The types are
- * the rows of param_types.c. */
+ * or one item by itself; `?` also takes None; what follows `*` is given only by name. `dim|axis`
+ * gives a parameter further names, by which only callers know it. The types are the rows of
+ * param_types.c, and the enums and config classes of the families. */
 #ifndef TW_TTNN_SCHEMA_H
 #define TW_TTNN_SCHEMA_H
 
@@ -10,7 +11,7 @@
 
 typedef struct tw_param_type {
     const char *name;
-    const char *wanted; /* completes "must be ..." */
+    const char *wanted; /* completes "must be ..."; NULL for "a ttnn.<name>" */
 
     /* One of these three says what the type takes. */
     bool (*accepts)(const tw_arg *arg);
@@ -23,6 +24,7 @@ typedef struct tw_param_type {
 
 typedef struct tw_param {
     const char *name;
+    const char *aliases; /* NULL, or separated by | */
     const tw_param_type *type;
     bool is_list, takes_none, has_default;
     tw_arg default_value;
@@ -50,6 +52,9 @@ typedef struct tw_fields {
 /* Counts, names and types, down through config objects. The getters assume that this passed. */
 TW_MUST_USE tw_status tw_fields_check(const tw_fields *fields, tw_error *err);
 
+/* How many arguments pass before the first that does not; one more than all if the check passes. */
+size_t tw_fields_count_accepted(const tw_fields *fields);
+
 /* The argument or its default. None for a name that the schema lacks, so that ops can share code.
  */
 const tw_arg *tw_fields_get(const tw_fields *fields, const char *name);
@@ -60,6 +65,7 @@ bool tw_fields_has(const tw_fields *fields, const char *name);
 /* For None these give NULL, zero, false or `fallback`. */
 tw_tensor *tw_fields_tensor(const tw_fields *fields, const char *name);
 int64_t tw_fields_int(const tw_fields *fields, const char *name);
+double tw_fields_number(const tw_fields *fields, const char *name, double fallback);
 bool tw_fields_flag(const tw_fields *fields, const char *name);
 tw_dtype tw_fields_dtype(const tw_fields *fields, const char *name, tw_dtype fallback);
 int tw_fields_enum(const tw_fields *fields, const char *name, int fallback);

@@ -6,6 +6,9 @@
 
 #define TW_OUTPUT_OPTIONS "MemoryConfig? memory_config=None, Tensor? output_tensor=None"
 
+/* Each of these is also an activation. */
+extern const tw_ttnn_op tw_unary_ops[];
+
 /* An expression and the tensors that are its inputs. */
 typedef struct tw_eltwise {
     tw_expr expr;

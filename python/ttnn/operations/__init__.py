@@ -1,0 +1,1 @@
+"""Python helpers around the ops, under upstream's module paths."""

@@ -1,0 +1,7 @@
+#include "ttnn/registry.h"
+
+extern const tw_ttnn_op tw_reshape_ops[], tw_movement_ops[];
+
+static const tw_ttnn_op *const tables[] = {tw_reshape_ops, tw_movement_ops, NULL};
+
+const tw_ttnn_family tw_movement_family = {tables};
