@@ -13,12 +13,8 @@ from ttnn import _schemas, experimental, kv_cache, prim, transformer
 from ttnn._configs import (
     Conv2dConfig,
     Conv2dSliceConfig,
-    GrayskullComputeKernelConfig,
-    MatmulMultiCoreReuseMultiCast1DProgramConfig,
-    MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig,
-    MatmulMultiCoreReuseMultiCastProgramConfig,
-    MatmulMultiCoreReuseProgramConfig,
-    WormholeComputeKernelConfig,
+    DeviceComputeKernelConfig,
+    MatmulProgramConfig,
     init_device_compute_kernel_config,
 )
 from ttnn._tensor import Tensor, from_torch, to_torch
@@ -76,7 +72,7 @@ L1_HEIGHT_SHARDED_MEMORY_CONFIG = MemoryConfig(TensorMemoryLayout.HEIGHT_SHARDED
 L1_WIDTH_SHARDED_MEMORY_CONFIG = MemoryConfig(TensorMemoryLayout.WIDTH_SHARDED, BufferType.L1)
 L1_BLOCK_SHARDED_MEMORY_CONFIG = MemoryConfig(TensorMemoryLayout.BLOCK_SHARDED, BufferType.L1)
 
-BlackholeComputeKernelConfig = WormholeComputeKernelConfig
+BlackholeComputeKernelConfig = _schemas.CONFIGS["WormholeComputeKernelConfig"]
 
 Conv2dL1Full = Conv2dSliceConfig.SliceTypeEnum.L1Full
 Conv2dDRAMSliceHeight = Conv2dSliceConfig.SliceTypeEnum.DRAMSliceHeight

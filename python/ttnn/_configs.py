@@ -1,31 +1,31 @@
-"""Config classes. Their fields and defaults are in src/ttnn/configs.c."""
+"""What the config classes need beyond what is generated from their schemas."""
 
-from ttnn._schemas import Config
+import abc
+from collections.abc import Callable
+from typing import Any
+
+from ttnn._schemas import CONFIGS, Config
 from ttnn.types import Arch, MathFidelity, _Enum
 
 
-class WormholeComputeKernelConfig(Config):
-    """Only `math_fidelity` changes values here; the rest sizes circular buffers."""
+def _union(name: str, doc: str, belongs: Callable[[str], bool]) -> type:
+    """A class that `isinstance` finds in each generated config class whose name `belongs`."""
+    union = abc.ABCMeta(name, (), {"__module__": "ttnn", "__doc__": doc})
+    for member in filter(belongs, CONFIGS):
+        union.register(CONFIGS[member])
+    return union
 
 
-class GrayskullComputeKernelConfig(Config):
-    """Only `math_fidelity` changes values here."""
-
-
-class MatmulMultiCoreReuseProgramConfig(Config):
-    """Each core multiplies whole rows, of one batch or several."""
-
-
-class MatmulMultiCoreReuseMultiCastProgramConfig(Config):
-    """A grid of cores splits the rows and the columns."""
-
-
-class MatmulMultiCoreReuseMultiCast1DProgramConfig(Config):
-    """The cores split the columns (`mcast_in0`) or the rows."""
-
-
-class MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig(Config):
-    """For weights that are sharded over the DRAM banks."""
+DeviceComputeKernelConfig = _union(
+    "DeviceComputeKernelConfig",
+    "The compute kernel config of any card.",
+    lambda name: name.endswith("ComputeKernelConfig"),
+)
+MatmulProgramConfig = _union(
+    "MatmulProgramConfig",
+    "Any program config of `matmul`.",
+    lambda name: name.startswith("MatmulMultiCore"),
+)
 
 
 class Conv2dConfig(Config):
@@ -47,12 +47,12 @@ def init_device_compute_kernel_config(
     *,
     math_fidelity: MathFidelity = MathFidelity.LoFi,
     **options: object,
-) -> Config:
+) -> Any:
     """`device_kernel_config` if there is one, or else the class for `arch` with these fields."""
     if device_kernel_config is not None:
         return device_kernel_config
     if arch is not Arch.GRAYSKULL:
-        return WormholeComputeKernelConfig(math_fidelity=math_fidelity, **options)
+        return CONFIGS["WormholeComputeKernelConfig"](math_fidelity=math_fidelity, **options)
     for absent in ("fp32_dest_acc_en", "packer_l1_acc", "throttle_level"):
         options.pop(absent, None)
-    return GrayskullComputeKernelConfig(math_fidelity=math_fidelity, **options)
+    return CONFIGS["GrayskullComputeKernelConfig"](math_fidelity=math_fidelity, **options)

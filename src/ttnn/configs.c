@@ -19,14 +19,21 @@ static const tw_config_class configs[] = {
     {"WormholeComputeKernelConfig", "ComputeKernelConfig",
      "*, MathFidelity? math_fidelity=None, bool math_approx_mode=True, "
      "bool fp32_dest_acc_en=False, bool packer_l1_acc=False, bool dst_full_sync_en=False, "
-     "Unsupported throttle_level=None"},
+     "ThrottleLevel throttle_level=NO_THROTTLE",
+     "Only math_fidelity changes values here; the rest sizes circular buffers."},
     {"GrayskullComputeKernelConfig", "ComputeKernelConfig",
      "*, MathFidelity? math_fidelity=None, bool math_approx_mode=True, "
-     "bool dst_full_sync_en=False"},
+     "bool dst_full_sync_en=False",
+     "Only math_fidelity changes values here."},
     {0},
 };
 
-const tw_ttnn_family tw_shared_family = {.configs = configs};
+static const char *const throttle_levels[] = {"NO_THROTTLE", "LEVEL_1", "LEVEL_2", "LEVEL_3",
+                                              "LEVEL_4",     "LEVEL_5", NULL};
+
+static const tw_enum_class enums[] = {{"ThrottleLevel", throttle_levels}, {0}};
+
+const tw_ttnn_family tw_shared_family = {.configs = configs, .enums = enums};
 
 tw_core_set tw_fields_cores(const tw_fields *fields, const char *name)
 {
