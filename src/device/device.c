@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/spare_pages.h"
 
 static bool init_recursive_lock(pthread_mutex_t *lock)
 {
@@ -53,6 +54,7 @@ void tw_device_close(tw_device *device)
     tw_device_lock(device);
     device->is_closed = true;
     tw_device_unlock(device);
+    tw_pages_drop_spares();
 }
 
 tw_device *tw_device_retain(tw_device *device)

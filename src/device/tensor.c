@@ -3,13 +3,13 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "base/memory.h"
+#include "base/spare_pages.h"
 #include "ops/primitives.h"
 
-static tw_status commit(tw_buffer *buffer, tw_error *err)
+static tw_status commit(tw_buffer *buffer, bool zeroed, tw_error *err)
 {
     if (!buffer->storage)
-        buffer->storage = tw_pages_alloc(buffer->bytes);
+        buffer->storage = tw_pages_borrow(buffer->bytes, zeroed);
     if (!buffer->storage)
         return tw_fail(err, TW_ERR_NO_MEMORY, "the host has no room for a tensor of %zu bytes",
                        buffer->bytes);
@@ -41,7 +41,7 @@ tw_status tw_tensor_create(tw_device *device, const tw_spec *spec, bool is_dry,
         if (device)
             status = tw_ledger_allocate(&device->ledger, spec, &buffer->allocation, err);
         else if (!is_dry)
-            status = commit(buffer, err);
+            status = commit(buffer, true, err);
     }
     if (status != TW_OK) {
         free(tensor);
@@ -76,7 +76,7 @@ void tw_tensor_deallocate(tw_tensor *tensor, bool force)
     buffer->is_freed = true;
     buffer->freed_by = buffer->device->ledger.origin;
     tw_ledger_free(&buffer->device->ledger, &buffer->allocation);
-    tw_pages_free(buffer->storage, buffer->bytes);
+    tw_pages_give_back(buffer->storage, buffer->bytes);
     buffer->storage = NULL;
 }
 
@@ -98,7 +98,7 @@ void tw_tensor_release(tw_tensor *tensor)
 
     if (atomic_fetch_sub(&buffer->references, 1) > 1)
         return;
-    tw_pages_free(buffer->storage, buffer->bytes);
+    tw_pages_give_back(buffer->storage, buffer->bytes);
     tw_device_release(buffer->device);
     free(buffer);
 }
@@ -151,9 +151,19 @@ int64_t tw_tensor_address(const tw_tensor *tensor)
 
 tw_status tw_tensor_values(tw_tensor *tensor, tw_view *out_view, tw_error *err)
 {
-    TW_TRY(commit(tensor->buffer, err));
+    TW_TRY(commit(tensor->buffer, true, err));
     *out_view = tw_spec_view(&tensor->spec, tensor->buffer->storage);
     return TW_OK;
+}
+
+tw_status tw_tensor_values_to_fill(tw_tensor *tensor, tw_view *out_view, tw_error *err)
+{
+    const tw_spec *spec = &tensor->spec;
+    bool has_padding =
+        tw_dtype_is_block(spec->dtype) ||
+        (int64_t)tensor->buffer->bytes != tw_shape_count(&spec->shape) * tw_dtype_size(spec->dtype);
+    TW_TRY(commit(tensor->buffer, has_padding, err));
+    return tw_tensor_values(tensor, out_view, err);
 }
 
 static tw_status read_locked(tw_tensor *tensor, const tw_array *array, tw_error *err)

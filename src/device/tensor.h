@@ -45,4 +45,7 @@ TW_MUST_USE tw_status tw_tensor_check_allocated(const tw_tensor *tensor, const c
 /* The values of an allocated tensor that is not dry. */
 TW_MUST_USE tw_status tw_tensor_values(tw_tensor *tensor, tw_view *out_view, tw_error *err);
 
+/* The same for a caller that writes every value, so that new memory need not be cleared. */
+TW_MUST_USE tw_status tw_tensor_values_to_fill(tw_tensor *tensor, tw_view *out_view, tw_error *err);
+
 #endif

@@ -60,6 +60,7 @@ static tw_status plan_and_run(tw_schedule *schedule, const tw_op_def *op, const 
                               const tw_view *outputs, tw_error *err)
 {
     TW_TRY(tw_schedule_init(schedule, err));
+    schedule->runs_once = true;
     tw_schedule_op(schedule, op, args, outputs);
     TW_TRY(tw_schedule_lay_out(schedule, err));
     TW_TRY(tw_schedule_allocate(schedule, err));

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "base/memory.h"
 #include "base/numbers.h"
+#include "base/spare_pages.h"
 
 tw_status tw_schedule_init(tw_schedule *schedule, tw_error *err)
 {
@@ -23,7 +23,10 @@ void tw_schedule_free(tw_schedule *schedule)
         free(schedule->tasks[i].operands);
     free(schedule->tasks);
     free(schedule->buffers);
-    tw_pages_free(schedule->arena, schedule->arena_bytes);
+    if (schedule->runs_once)
+        tw_pages_give_back(schedule->arena, schedule->arena_bytes);
+    else
+        tw_pages_free(schedule->arena, schedule->arena_bytes);
     free(schedule->thread_memory);
     *schedule = (tw_schedule){0};
 }
@@ -86,7 +89,8 @@ tw_status tw_schedule_allocate(tw_schedule *schedule, tw_error *err)
     if (!schedule->thread_memory)
         schedule->thread_memory = aligned_alloc(TW_CACHE_LINE, thread_total);
     if (!schedule->arena)
-        schedule->arena = tw_pages_alloc(schedule->arena_bytes);
+        schedule->arena = schedule->runs_once ? tw_pages_borrow(schedule->arena_bytes, false)
+                                              : tw_pages_alloc(schedule->arena_bytes);
     if (!schedule->thread_memory || !schedule->arena)
         return tw_fail(err, TW_ERR_NO_MEMORY, "the host has no room for %zu bytes of intermediates",
                        schedule->arena_bytes + thread_total);

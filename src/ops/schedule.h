@@ -56,6 +56,7 @@ struct tw_schedule {
     const tw_kernels *kernels;
     int threads;
     bool keeps_constants; /* work on weights is done once, so it may be heavy */
+    bool runs_once;       /* an eager call, whose arena the next one can use */
     tw_task *tasks;
     size_t task_count, task_capacity;
     size_t first_task;  /* those before it compute constants, and are not part of a run */

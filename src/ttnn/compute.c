@@ -88,7 +88,7 @@ tw_status tw_call_compute(tw_call *call, const tw_op_def *op, const tw_op_args *
     TW_TRY(tw_op_infer(op, args, results, call->err));
     if (call->is_dry || tw_shape_count(&output->spec.shape) == 0)
         return TW_OK;
-    TW_TRY(tw_call_view(call, output, &target));
+    TW_TRY(tw_tensor_values_to_fill(output, &target, call->err));
 
     const tw_shape *shape = &results[0].shape;
     if (args->input_count == 0 || tw_shape_equal(shape, &target.shape))
