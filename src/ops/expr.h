@@ -8,8 +8,8 @@
 /* An operand is an input, a constant or the result of an earlier step. */
 enum {
     TW_EXPR_MAX_INPUTS = 8,
-    TW_EXPR_MAX_CONSTANTS = 8,
-    TW_EXPR_MAX_STEPS = 15,
+    TW_EXPR_MAX_CONSTANTS = 16,
+    TW_EXPR_MAX_STEPS = 39, /* odd, which leaves tw_expr without padding */
     TW_EXPR_FIRST_CONSTANT = TW_EXPR_MAX_INPUTS,
     TW_EXPR_FIRST_STEP = TW_EXPR_FIRST_CONSTANT + TW_EXPR_MAX_CONSTANTS,
     TW_EXPR_REGISTERS = TW_EXPR_FIRST_STEP + TW_EXPR_MAX_STEPS,

@@ -23,6 +23,9 @@ tw_status tw_eltwise_operand(tw_call *call, tw_eltwise *eltwise, const tw_arg *a
                              "the operands mix %s and %s, and a card does not promote; convert "
                              "one with ttnn.typecast",
                              tw_dtype_name(eltwise->dtype), tw_dtype_name(dtype));
+        if (expr->input_count == TW_EXPR_MAX_INPUTS)
+            return tw_fail(call->err, TW_ERR_UNSUPPORTED,
+                           "Tilework fuses at most %d tensors in one op", TW_EXPR_MAX_INPUTS);
         eltwise->inputs[expr->input_count] = arg->tensor;
         *out_operand = expr->input_count++;
         return TW_OK;
@@ -48,13 +51,43 @@ tw_status tw_eltwise_apply(tw_call *call, tw_eltwise *eltwise, tw_fn fn,
     return TW_OK;
 }
 
-tw_status tw_eltwise_finish(tw_call *call, const tw_eltwise *eltwise)
+typedef struct formula_context {
+    tw_call *call;
+    tw_eltwise *eltwise;
+} formula_context;
+
+static tw_status look_up_parameter(void *context, const char *name, int *out_operand)
 {
-    const tw_spec *first = &eltwise->inputs[0]->spec;
+    tw_call *call = ((formula_context *)context)->call;
+    tw_eltwise *eltwise = ((formula_context *)context)->eltwise;
+    const tw_arg *arg = tw_fields_get(&call->args, name);
+    if (arg->kind == TW_ARG_NONE)
+        return TW_OK;
+    for (int i = 0; arg->kind == TW_ARG_TENSOR && i < eltwise->expr.input_count; i++) {
+        if (eltwise->inputs[i] == arg->tensor) {
+            *out_operand = i;
+            return TW_OK;
+        }
+    }
+    return tw_eltwise_operand(call, eltwise, arg, out_operand);
+}
+
+tw_status tw_eltwise_formula(tw_call *call, tw_eltwise *eltwise, const char *formula,
+                             const tw_formula_name *names, int *out_operand)
+{
+    tw_formula_scope scope = {names, look_up_parameter, &(formula_context){call, eltwise}};
+    return tw_formula_append(&eltwise->expr, formula, &scope, out_operand, call->err);
+}
+
+tw_status tw_eltwise_compute(tw_call *call, const tw_eltwise *eltwise, const char *output_name,
+                             tw_tensor **out_tensor)
+{
+    const tw_spec *first = eltwise->like ? &eltwise->like->spec : &eltwise->inputs[0]->spec;
     tw_spec spec = {.dtype = tw_fields_dtype(&call->args, "dtype", eltwise->dtype),
-                    .shape = first->shape};
+                    .shape = first->shape,
+                    .layout = first->layout};
     int count = eltwise->expr.input_count;
-    tw_view views[TW_FN_MAX_ARITY];
+    tw_view views[TW_EXPR_MAX_INPUTS];
     for (int i = 0; i < count; i++) {
         const tw_spec *input = &eltwise->inputs[i]->spec;
         if (!tw_shape_broadcast(&spec.shape, &input->shape, &spec.shape))
@@ -64,12 +97,20 @@ tw_status tw_eltwise_finish(tw_call *call, const tw_eltwise *eltwise)
             spec.layout = TW_TILED;
         TW_TRY(tw_call_view(call, eltwise->inputs[i], &views[i]));
     }
+    for (int i = 0; eltwise->like && i < count; i++)
+        views[i] = tw_view_broadcast(&views[i], &spec.shape);
     tw_call_place(call, first, &spec);
 
+    TW_TRY(tw_call_output(call, output_name, &spec, out_tensor));
+    TW_TRY(tw_call_stream(call, count, eltwise->dtype, *out_tensor));
+    tw_elementwise_params params = {eltwise->expr, (*out_tensor)->spec.dtype};
+    return tw_call_compute(call, &tw_op_elementwise, &(tw_op_args){&params, views, count},
+                           *out_tensor);
+}
+
+tw_status tw_eltwise_finish(tw_call *call, const tw_eltwise *eltwise)
+{
     tw_tensor *result;
-    TW_TRY(tw_call_output(call, "output_tensor", &spec, &result));
-    TW_TRY(tw_call_stream(call, count, eltwise->dtype, result));
-    tw_elementwise_params params = {eltwise->expr, result->spec.dtype};
-    TW_TRY(tw_call_compute(call, &tw_op_elementwise, &(tw_op_args){&params, views, count}, result));
+    TW_TRY(tw_eltwise_compute(call, eltwise, "output_tensor", &result));
     return tw_call_return(call, result);
 }

@@ -2,6 +2,7 @@
 #ifndef TW_TTNN_ELTWISE_H
 #define TW_TTNN_ELTWISE_H
 
+#include "ops/formula.h"
 #include "ttnn/call.h"
 
 #define TW_OUTPUT_OPTIONS "MemoryConfig? memory_config=None, Tensor? output_tensor=None"
@@ -12,8 +13,11 @@ extern const tw_ttnn_op tw_unary_ops[];
 /* An expression and the tensors that are its inputs. */
 typedef struct tw_eltwise {
     tw_expr expr;
-    tw_tensor *inputs[TW_FN_MAX_ARITY];
+    tw_tensor *inputs[TW_EXPR_MAX_INPUTS];
     tw_dtype dtype; /* of the result, unless the caller names another */
+
+    /* The result is placed after this tensor and has at least its shape. NULL: the first input. */
+    const tw_tensor *like;
 } tw_eltwise;
 
 /* The arithmetic, on floats or on integers, follows `dtype`. */
@@ -25,7 +29,17 @@ TW_MUST_USE tw_status tw_eltwise_operand(tw_call *call, tw_eltwise *eltwise, con
 TW_MUST_USE tw_status tw_eltwise_apply(tw_call *call, tw_eltwise *eltwise, tw_fn fn,
                                        const int operands[TW_FN_MAX_ARITY], int *out_operand);
 
-/* Broadcasts the inputs, places the result after the first of them, computes and returns it. */
+/* Appends a formula. Its names are those of `names`, which may be NULL, or else parameters of the
+ * row that hold a tensor or a number. `out_operand` may be NULL. */
+TW_MUST_USE tw_status tw_eltwise_formula(tw_call *call, tw_eltwise *eltwise, const char *formula,
+                                         const tw_formula_name *names, int *out_operand);
+
+/* Broadcasts the inputs and computes into the tensor given as the parameter `output_name`, or else
+ * into a new one. */
+TW_MUST_USE tw_status tw_eltwise_compute(tw_call *call, const tw_eltwise *eltwise,
+                                         const char *output_name, tw_tensor **out_tensor);
+
+/* Computes into `output_tensor` or a new tensor, and returns it. */
 TW_MUST_USE tw_status tw_eltwise_finish(tw_call *call, const tw_eltwise *eltwise);
 
 /* Applies an Activation argument to *operand, in place. None adds nothing. */
