@@ -9,10 +9,21 @@
 extern "C" {
 #endif
 
+/* Which cores hand out the commands. Those that are left compute. */
+typedef enum tw_dispatch {
+    TW_DISPATCH_DEFAULT, /* as upstream's Python chooses */
+    TW_DISPATCH_WORKER_ROW,
+    TW_DISPATCH_WORKER_COLUMN,
+    TW_DISPATCH_ETHERNET,
+    TW_DISPATCH_COUNT
+} tw_dispatch;
+
 typedef struct tw_device_options {
     const char *card;          /* NULL for TILEWORK_CARD, or "n150" if that is not set */
     int64_t l1_small_size;     /* bytes, taken from each core's L1 */
     int64_t trace_region_size; /* bytes, taken from each DRAM bank */
+    int64_t worker_l1_size;    /* bytes of each core's L1 that kernels' code leaves; 0 by default */
+    tw_dispatch dispatch;
 } tw_device_options;
 
 /* Sizes are bytes. Peaks count from the opening of the device. */

@@ -10,6 +10,10 @@ bool py_handle_to_arg(PyObject *object, tw_arg *out_arg);
 /* A ttnn.Tensor with a reference of its own. */
 PyObject *py_from_tensor(tw_tensor *tensor);
 
+/* NULL if `object` is no device. Sets no exception. */
+tw_device *py_device_of(PyObject *object);
+
+bool py_add_ttnn_device(PyObject *module);
 bool py_add_ttnn_handles(PyObject *module);
 bool py_add_ttnn_schemas(PyObject *module);
 

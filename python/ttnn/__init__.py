@@ -4,12 +4,23 @@ from tilework import _install
 
 _install.refuse_official_ttnn()
 
-# ruff: noqa: E402, F401
+# ruff: noqa: E402, F401, F403
 import os
+import sys
 from typing import Any
 
 from tilework import _C
-from ttnn import _schemas, experimental, kv_cache, prim, transformer
+from ttnn import (
+    _schemas,
+    _ttnn,
+    cluster,
+    database,
+    experimental,
+    kv_cache,
+    prim,
+    tracer,
+    transformer,
+)
 from ttnn._configs import (
     Conv2dConfig,
     Conv2dSliceConfig,
@@ -17,16 +28,11 @@ from ttnn._configs import (
     MatmulProgramConfig,
     init_device_compute_kernel_config,
 )
+from ttnn._settings import *
 from ttnn._tensor import Tensor, from_torch, to_torch
-from ttnn.device import (
-    Device,
-    MeshDevice,
-    close_device,
-    get_arch_name,
-    manage_device,
-    open_device,
-    synchronize_device,
-)
+from ttnn._ttnn import multi_device as _multi_device
+from ttnn.device import *
+from ttnn.distributed import *
 from ttnn.types import (
     TILE_SIZE,
     Arch,
@@ -53,6 +59,8 @@ _C.ttnn_set_package_folder(os.path.dirname(__file__) + os.sep)
 
 # Everything in the C library's tables, unless Python has a spelling of its own for it.
 globals().update(_schemas.operations_in("") | _schemas.CONFIGS | _schemas.ENUMS | globals())
+
+ttnn = sys.modules[__name__]  # upstream imports itself, and its users rely on that
 
 float32 = DataType.FLOAT32
 bfloat16 = DataType.BFLOAT16

@@ -3,59 +3,177 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from tilework import _C
-from ttnn.types import Arch, CoreCoord, CoreGrid
+from ttnn._dispatch import DispatchCoreAxis as DispatchCoreAxis
+from ttnn._dispatch import DispatchCoreConfig as DispatchCoreConfig
+from ttnn._dispatch import DispatchCoreType as DispatchCoreType
+from ttnn._dispatch import get_default_dispatch_core_axis as get_default_dispatch_core_axis
+from ttnn._dispatch import get_default_dispatch_core_type as get_default_dispatch_core_type
+from ttnn._mesh_shape import MeshShape
+from ttnn.types import Arch as Arch
+from ttnn.types import CoreCoord, CoreGrid
+
+__all__ = [
+    "CloseDevice",
+    "CloseDevices",
+    "CreateDevice",
+    "CreateDevices",
+    "Device",
+    "DispatchCoreAxis",
+    "DispatchCoreConfig",
+    "DispatchCoreType",
+    "GetDefaultDevice",
+    "GetNumAvailableDevices",
+    "GetNumPCIeDevices",
+    "GetPCIeDeviceID",
+    "MeshDevice",
+    "SetDefaultDevice",
+    "close_device",
+    "get_arch_name",
+    "get_max_worker_l1_unreserved_size",
+    "manage_device",
+    "open_device",
+    "synchronize_device",
+]
+
+DEFAULT_L1_SMALL_SIZE = 0
+DEFAULT_TRACE_REGION_SIZE = 0
+DEFAULT_WORKER_L1_SIZE = 0
 
 
 class MeshDevice(_C.DeviceHandle):
-    """One chip, with a ledger of its memory. Made by `open_device`."""
+    """One chip, with a ledger of its memory. Made by `open_device` or `open_mesh_device`."""
+
+    _id: int
+    _queue_count: int
+    _shape = MeshShape(1, 1)
 
     def id(self) -> int:
-        return 0
+        """The number of the chip."""
+        return self._id
+
+    def get_device_ids(self) -> list[int]:
+        """The numbers of the mesh's chips."""
+        return [self._id]
 
     def get_num_devices(self) -> int:
+        """The number of chips in the mesh."""
         return 1
 
+    def get_submeshes(self) -> list[MeshDevice]:
+        """The meshes that were cut from this one."""
+        return []
+
+    @property
+    def shape(self) -> MeshShape:
+        """The chips along each axis."""
+        return self._shape
+
     def arch(self) -> Arch:
+        """The chip's generation."""
         return Arch[self._info()["arch"].upper()]
 
     def compute_with_storage_grid_size(self) -> CoreCoord:
+        """The columns and rows of the cores that compute."""
         return CoreCoord(*self._info()["grid"])
 
     def dram_grid_size(self) -> CoreCoord:
+        """The DRAM banks, as one row."""
         return CoreCoord(self._info()["dram_banks"], 1)
 
     @property
     def core_grid(self) -> CoreGrid:
+        """The cores that compute."""
         x, y = self._info()["grid"]
         return CoreGrid(x=x, y=y)
 
+    def num_program_cache_entries(self) -> int:
+        """How many programs a card would have compiled and kept."""
+        return self._program_count()
+
+    def enable_program_cache(self) -> None:
+        """Counts programs again. A new device does so already."""
+        self._keep_programs(True)
+
+    def clear_program_cache(self) -> None:
+        """Forgets the programs so far."""
+        self._clear_programs()
+
+    def disable_and_clear_program_cache(self) -> None:
+        """Forgets the programs so far, and counts no more."""
+        self._keep_programs(False)
+        self._clear_programs()
+
     def __repr__(self) -> str:
-        return f"<ttnn.MeshDevice: a model of the {self._info()['card']}>"
+        return f"<ttnn.MeshDevice {self._id}: a model of the {self._info()['card']}>"
 
 
 Device = MeshDevice
 
 _open_devices: dict[int, Device] = {}
+_default_device: Device | None = None
 
 
 def open_device(
     device_id: int = 0,
     *,
-    l1_small_size: int = 0,
-    trace_region_size: int = 0,
+    l1_small_size: int = DEFAULT_L1_SMALL_SIZE,
+    trace_region_size: int = DEFAULT_TRACE_REGION_SIZE,
     num_command_queues: int = 1,
+    dispatch_core_config: DispatchCoreConfig | None = None,
+    worker_l1_size: int = DEFAULT_WORKER_L1_SIZE,
 ) -> Device:
     """A new, empty device. Its ops run in the order of their calls, whichever queue they name."""
-    if device_id != 0:
-        raise NotImplementedError(f"device_id is {device_id}; Tilework implements only device 0")
+    _check_device_id(device_id)
     if num_command_queues not in (1, 2):
         raise ValueError(f"num_command_queues is {num_command_queues}; a card has 1 or 2")
-    device = Device(l1_small_size, trace_region_size)
+    if not isinstance(dispatch_core_config, DispatchCoreConfig | None):
+        raise TypeError("dispatch_core_config must be a ttnn.DispatchCoreConfig")
+    dispatch = dispatch_core_config._dispatch if dispatch_core_config else 0
+    device = Device(l1_small_size, trace_region_size, worker_l1_size, dispatch)
+    device._id, device._queue_count = device_id, num_command_queues
     _open_devices[device._key()] = device
     return device
+
+
+def _check_device_id(device_id: int) -> None:
+    card = _C.ttnn_card()
+    if device_id not in range(card["chips"]):
+        raise RuntimeError(
+            f"Device index {device_id!r} out of range: the {card['name']} has {card['chips']}; "
+            "TILEWORK_CARD=n300 has 2 and t3k has 8"
+        )
+
+
+def CreateDevice(
+    device_id: int,
+    num_command_queues: int = 1,
+    l1_small_size: int = DEFAULT_L1_SMALL_SIZE,
+    trace_region_size: int = DEFAULT_TRACE_REGION_SIZE,
+    dispatch_core_config: DispatchCoreConfig | None = None,
+    *,
+    worker_l1_size: int = DEFAULT_WORKER_L1_SIZE,
+) -> Device:
+    """`open_device`, with its options in another order."""
+    return open_device(
+        device_id,
+        l1_small_size=l1_small_size,
+        trace_region_size=trace_region_size,
+        num_command_queues=num_command_queues,
+        dispatch_core_config=dispatch_core_config,
+        worker_l1_size=worker_l1_size,
+    )
+
+
+def CreateDevices(device_ids: Iterable[int], *args: Any, **options: Any) -> dict[int, Device]:
+    """A device for each id, with the other arguments of `CreateDevice`."""
+    device_ids = list(dict.fromkeys(device_ids))
+    for device_id in device_ids:
+        _check_device_id(device_id)
+    return {device_id: CreateDevice(device_id, *args, **options) for device_id in device_ids}
 
 
 def close_device(device: Device) -> None:
@@ -66,8 +184,18 @@ def close_device(device: Device) -> None:
     _open_devices.pop(device._key(), None)
 
 
+CloseDevice = close_device
+
+
+def CloseDevices(devices: Mapping[int, Device]) -> None:
+    """Closes what `CreateDevices` gave."""
+    for device in devices.values():
+        close_device(device)
+
+
 @contextlib.contextmanager
 def manage_device(device_id: int) -> Iterator[Device]:
+    """A device that is open within the `with` block."""
     device = open_device(device_id)
     try:
         yield device
@@ -75,10 +203,74 @@ def manage_device(device_id: int) -> Iterator[Device]:
         close_device(device)
 
 
-def synchronize_device(device: Device, cq_id: int | None = None) -> None:
+def synchronize_device(
+    device: Device, cq_id: int | None = None, sub_device_ids: Iterable[object] = ()
+) -> None:
     """Waits for an op that another thread is running; your own have finished when they return."""
     device._info()
 
 
+def SetDefaultDevice(device: Device | None) -> None:
+    """Sets what `GetDefaultDevice` returns."""
+    global _default_device
+    if not isinstance(device, Device | None):
+        raise TypeError(f"ttnn.SetDefaultDevice takes a device, not {type(device).__name__}")
+    _default_device = device
+
+
+def GetDefaultDevice() -> Device | None:
+    """What `SetDefaultDevice` was given last."""
+    return _default_device
+
+
+def GetNumAvailableDevices() -> int:
+    """The number of chips on the card."""
+    return int(_C.ttnn_card()["chips"])
+
+
+def GetNumPCIeDevices() -> int:
+    """The number of chips that the host reaches directly."""
+    return int(_C.ttnn_card()["pcie_chips"])
+
+
+def GetPCIeDeviceID(device_id: int) -> int:
+    """The chip through which the host reaches this one."""
+    _check_device_id(device_id)
+    return device_id % GetNumPCIeDevices()
+
+
+def get_max_worker_l1_unreserved_size() -> int:
+    """The largest `worker_l1_size`, in bytes."""
+    return int(_C.ttnn_card()["max_worker_l1_size"])
+
+
 def get_arch_name() -> str:
-    return _C.ttnn_default_arch()
+    """`wormhole_b0`, `blackhole` or `grayskull`."""
+    return str(_C.ttnn_card()["arch"])
+
+
+def _has_arch(device: Device | None, arch: Arch) -> bool:
+    return (device.arch() if device else Arch[get_arch_name().upper()]) is arch
+
+
+def is_grayskull(device: Device | None = None) -> bool:
+    """Of the device, or else of the card."""
+    return _has_arch(device, Arch.GRAYSKULL)
+
+
+def is_wormhole_b0(device: Device | None = None) -> bool:
+    """Of the device, or else of the card."""
+    return _has_arch(device, Arch.WORMHOLE_B0)
+
+
+def is_blackhole(device: Device | None = None) -> bool:
+    """Of the device, or else of the card."""
+    return _has_arch(device, Arch.BLACKHOLE)
+
+
+def EnablePersistentKernelCache() -> None:
+    """Changes nothing: Tilework compiles no kernels, so there are none to keep on disk."""
+
+
+def DisablePersistentKernelCache() -> None:
+    """Changes nothing: Tilework keeps no kernels on disk."""

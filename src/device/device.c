@@ -46,7 +46,9 @@ tw_status tw_device_open(const tw_device_options *options, tw_device **out_devic
     TW_TRY(tw_settings_get(&settings, err));
     const tw_card *card;
     TW_TRY(tw_card_find(options->card, &card, err));
-    return tw_device_open_card(card, options, out_device, err);
+    tw_card configured = *card;
+    TW_TRY(tw_card_configure(&configured, options, err));
+    return tw_device_open_card(&configured, options, out_device, err);
 }
 
 void tw_device_close(tw_device *device)
@@ -115,4 +117,27 @@ bool tw_device_set_dry_run(tw_device *device, bool dry_run)
     device->is_dry_run = dry_run;
     tw_device_unlock(device);
     return former;
+}
+
+size_t tw_device_program_count(tw_device *device)
+{
+    tw_device_lock(device);
+    size_t count = device->programs.count;
+    tw_device_unlock(device);
+    return count;
+}
+
+void tw_device_clear_programs(tw_device *device)
+{
+    tw_device_lock(device);
+    tw_table_free(&device->programs);
+    device->programs = (tw_table){0};
+    tw_device_unlock(device);
+}
+
+void tw_device_keep_programs(tw_device *device, bool keeps)
+{
+    tw_device_lock(device);
+    device->skips_program_cache = !keeps;
+    tw_device_unlock(device);
 }

@@ -27,4 +27,9 @@ tw_device *tw_device_retain(tw_device *device);
 void tw_device_lock(tw_device *device);
 void tw_device_unlock(tw_device *device);
 
+/* The program cache. Each of these locks the device. */
+size_t tw_device_program_count(tw_device *device);
+void tw_device_clear_programs(tw_device *device);
+void tw_device_keep_programs(tw_device *device, bool keeps);
+
 #endif

@@ -1,0 +1,134 @@
+/* The base class of ttnn.Device. */
+#include "ttnn.h"
+
+#include "device/device.h"
+
+typedef struct device_object {
+    PyObject_HEAD
+    tw_device *device;
+} device_object;
+
+static PyTypeObject *device_type;
+
+static tw_device *device_of(PyObject *self)
+{
+    return ((device_object *)self)->device;
+}
+
+tw_device *py_device_of(PyObject *object)
+{
+    return PyObject_TypeCheck(object, device_type) ? device_of(object) : NULL;
+}
+
+static PyObject *device_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    long long l1_small_size, trace_region_size, worker_l1_size;
+    int dispatch;
+    if (!PyArg_ParseTuple(args, "LLLi", &l1_small_size, &trace_region_size, &worker_l1_size,
+                          &dispatch))
+        return NULL;
+    tw_device_options options = {NULL, l1_small_size, trace_region_size, worker_l1_size,
+                                 (tw_dispatch)dispatch};
+    tw_device *device;
+    tw_error err;
+    tw_status status = tw_device_open(&options, &device, &err);
+    if (status != TW_OK)
+        return py_raise(status, &err, PyExc_ValueError);
+    PyObject *self = PyType_GenericAlloc(type, 0);
+    if (self)
+        ((device_object *)self)->device = device;
+    else
+        tw_device_release(device);
+    return self;
+}
+
+static void device_dealloc(PyObject *self)
+{
+    tw_device_release(device_of(self));
+    py_free_object(self);
+}
+
+static PyObject *device_close(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    tw_device_close(device_of(self));
+    Py_RETURN_NONE;
+}
+
+static PyObject *device_key(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return PyLong_FromVoidPtr(device_of(self));
+}
+
+static PyObject *device_info(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    typedef unsigned long long bytes;
+    tw_device_info info = tw_device_get_info(device_of(self));
+    return Py_BuildValue("{sssss(ii)sisKsKsKsKsKsK}", "card", info.card, "arch", info.arch, "grid",
+                         info.grid_x, info.grid_y, "dram_banks", info.dram_banks, "dram_used",
+                         (bytes)info.dram_used, "dram_peak", (bytes)info.dram_peak, "dram_size",
+                         (bytes)info.dram_size, "l1_used", (bytes)info.l1_used, "l1_peak",
+                         (bytes)info.l1_peak, "l1_size", (bytes)info.l1_size);
+}
+
+static PyObject *device_set_dry_run(PyObject *self, PyObject *flag)
+{
+    int is_true = PyObject_IsTrue(flag);
+    return is_true < 0 ? NULL : PyBool_FromLong(tw_device_set_dry_run(device_of(self), is_true));
+}
+
+static PyObject *device_program_count(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return PyLong_FromSize_t(tw_device_program_count(device_of(self)));
+}
+
+static PyObject *device_clear_programs(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    tw_device_clear_programs(device_of(self));
+    Py_RETURN_NONE;
+}
+
+static PyObject *device_keep_programs(PyObject *self, PyObject *flag)
+{
+    tw_device_keep_programs(device_of(self), Py_IsTrue(flag));
+    Py_RETURN_NONE;
+}
+
+static PyObject *describe_card(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    const tw_card *card;
+    tw_error err;
+    tw_status status = tw_card_find(NULL, &card, &err);
+    if (status != TW_OK)
+        return py_raise(status, &err, PyExc_ValueError);
+    return Py_BuildValue("{sssssisisL}", "name", card->name, "arch", card->arch, "chips",
+                         card->chips, "pcie_chips", card->pcie_chips, "max_worker_l1_size",
+                         (long long)(card->l1_size - card->l1_lowest_base));
+}
+
+static PyMethodDef methods[] = {
+    {"_close", device_close, METH_NOARGS, NULL},
+    {"_key", device_key, METH_NOARGS, NULL},
+    {"_info", device_info, METH_NOARGS, NULL},
+    {"_set_dry_run", device_set_dry_run, METH_O, NULL},
+    {"_program_count", device_program_count, METH_NOARGS, NULL},
+    {"_clear_programs", device_clear_programs, METH_NOARGS, NULL},
+    {"_keep_programs", device_keep_programs, METH_O, NULL},
+    {0},
+};
+
+static PyMethodDef functions[] = {
+    {"ttnn_card", describe_card, METH_NOARGS, NULL},
+    {0},
+};
+
+bool py_add_ttnn_device(PyObject *module)
+{
+    static PyType_Slot slots[] = {{Py_tp_new, (void *)device_new},
+                                  {Py_tp_dealloc, (void *)device_dealloc},
+                                  {Py_tp_methods, methods},
+                                  {0}};
+    static PyType_Spec spec = {"tilework._C.DeviceHandle", sizeof(device_object), 0,
+                               Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+    device_type = py_add_type(module, &spec);
+    return device_type && PyModule_AddFunctions(module, functions) == 0;
+}

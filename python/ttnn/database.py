@@ -1,0 +1,3 @@
+"""The report of ttnn.CONFIG.enable_logging."""
+
+SQLITE_CONNECTION = None
