@@ -1,6 +1,6 @@
-# Compiles src/kernels once per instruction set. Only dispatch.c is built for the baseline.
+# Compiles src/kernels once per instruction set. Only dispatch.c and special.c are built for the baseline.
 file(GLOB kernel_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/kernels/*.c)
-list(FILTER kernel_sources EXCLUDE REGEX "dispatch\\.c$")
+list(FILTER kernel_sources EXCLUDE REGEX "(dispatch|special)\\.c$")
 
 function(add_kernels isa)
   add_library(kernels_${isa} OBJECT ${kernel_sources})

@@ -1,5 +1,7 @@
 /* The table of element-wise functions. */
+#include "kernels/int_math.h"
 #include "kernels/per_isa.h"
+#include "kernels/special.h"
 #include "kernels/vec_math.h"
 
 TW_INLINE tw_vf truth(tw_vi mask)
@@ -33,14 +35,17 @@ TW_INLINE tw_vf mish(tw_vf x)
 
 TW_INLINE tw_vf softplus(tw_vf x, tw_vf beta, tw_vf threshold)
 {
-    return tw_vf_select(x * beta > threshold, x, tw_vf_each(log1pf, tw_vf_exp(x * beta)) / beta);
+    return tw_vf_select(x * beta > threshold, x, tw_vf_log1p(tw_vf_exp(x * beta)) / beta);
 }
 
+/* Models mostly ask for squares and cubes. */
 TW_INLINE tw_vf power(tw_vf base, tw_vf exponent)
 {
-    for (int i = 0; i < TW_LANES; i++)
-        base[i] = powf(base[i], exponent[i]);
-    return base;
+    tw_vf product = base * base * tw_vf_select(exponent == 3.0f, base, tw_vf_splat(1.0f));
+    tw_vi is_other = (exponent != 2.0f) & (exponent != 3.0f);
+    if (!tw_vi_any(is_other))
+        return product;
+    return tw_vf_select(is_other, tw_vf_each_pair(powf, base, exponent), product);
 }
 
 TW_INLINE tw_vf keep_fraction(tw_vf x, tw_vf bits)
@@ -49,27 +54,30 @@ TW_INLINE tw_vf keep_fraction(tw_vf x, tw_vf bits)
     return tw_vf_select(tw_vf_is_nan(x), x, (tw_vf)((tw_vu)x >> dropped << dropped));
 }
 
-/* Integers wrap, as PyTorch's do; C promises that only for unsigned ones. */
-#define WRAP(a, operator, b) ((int64_t)((uint64_t)(a)operator(uint64_t)(b)))
-
-static inline int64_t int_max(int64_t a, int64_t b)
+TW_INLINE tw_vf xlogy(tw_vf a, tw_vf b)
 {
-    return a > b ? a : b;
+    return tw_vf_select((a == 0.0f) & ~tw_vf_is_nan(b), tw_vf_splat(0), a * tw_vf_log(b));
 }
 
-static inline int64_t int_min(int64_t a, int64_t b)
+TW_INLINE tw_vf logaddexp(tw_vf a, tw_vf b)
 {
-    return a < b ? a : b;
+    tw_vf gap = tw_vf_select(a == b, tw_vf_splat(0), tw_vf_abs(a - b)); /* equal infinities too */
+    return tw_vf_max(a, b) + tw_vf_log1p(tw_vf_exp(-gap));
 }
 
-static inline int64_t int_power(int64_t base, int64_t exponent)
+static float floor_remainder(float a, float b)
 {
-    if (exponent < 0 && base != 1 && base != -1)
-        return 0;
-    int64_t result = 1;
-    for (uint64_t bits = (uint64_t)exponent; bits; bits >>= 1, base = WRAP(base, *, base))
-        result = bits & 1 ? WRAP(result, *, base) : result;
-    return result;
+    float rest = fmodf(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+/* As Python's //, which agrees with the remainder where floor(a / b) would not. */
+static float floor_div(float a, float b)
+{
+    if (b == 0)
+        return a / b;
+    double rest = fmodf(a, b);
+    return (float)(rint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0)));
 }
 
 typedef tw_vf vector_formula(tw_vf a, tw_vf b, tw_vf c);
@@ -109,7 +117,8 @@ TW_INLINE void map_floats(vector_formula *formula, int64_t count, const void *co
     {                                                                                              \
         const int64_t *all_a = operands[0], *all_b = operands[1], *all_c = operands[2];            \
         for (int64_t i = 0; i < count; i++) {                                                      \
-            int64_t a = all_a[i], b MAYBE_UNUSED = all_b[i], c MAYBE_UNUSED = all_c[i];            \
+            int64_t a MAYBE_UNUSED = all_a[i], b MAYBE_UNUSED = all_b[i],                          \
+                      c MAYBE_UNUSED = all_c[i];                                                   \
             ((int64_t *)result)[i] = (formula);                                                    \
         }                                                                                          \
     }
@@ -123,9 +132,9 @@ ON_FLOATS(sqrt_floats, tw_vf_sqrt(a))
 ON_FLOATS(rsqrt_floats, 1.0f / tw_vf_sqrt(a))
 ON_FLOATS(reciprocal_floats, 1.0f / a)
 ON_FLOATS(exp_floats, tw_vf_exp(a))
-ON_FLOATS(log_floats, tw_vf_each(logf, a))
-ON_FLOATS(sin_floats, tw_vf_each(sinf, a))
-ON_FLOATS(cos_floats, tw_vf_each(cosf, a))
+ON_FLOATS(log_floats, tw_vf_log(a))
+ON_FLOATS(sin_floats, tw_vf_sine(a, 0, sinf))
+ON_FLOATS(cos_floats, tw_vf_sine(a, 1, cosf))
 ON_FLOATS(tanh_floats, tw_vf_tanh(a))
 ON_FLOATS(erf_floats, tw_vf_erf(a))
 ON_FLOATS(floor_floats, tw_vf_floor(a))
@@ -139,6 +148,33 @@ ON_FLOATS(gelu_tanh_floats, gelu_tanh(a))
 ON_FLOATS(hardsigmoid_floats, hardsigmoid(a))
 ON_FLOATS(hardswish_floats, (a * hardsigmoid(a)))
 ON_FLOATS(not_floats, truth(a == 0.0f))
+ON_FLOATS(exp2_floats, tw_vf_exp2(a))
+ON_FLOATS(expm1_floats, tw_vf_expm1(a))
+ON_FLOATS(log2_floats, tw_vf_log_to_base(a, 1.0f, 1.44269504f))
+ON_FLOATS(log10_floats, tw_vf_log_to_base(a, 0.301029996f, 0.434294482f))
+ON_FLOATS(log1p_floats, tw_vf_log1p(a))
+ON_FLOATS(cbrt_floats, tw_vf_each(cbrtf, a))
+ON_FLOATS(tan_floats, tw_vf_each(tanf, a))
+ON_FLOATS(asin_floats, tw_vf_each(asinf, a))
+ON_FLOATS(acos_floats, tw_vf_each(acosf, a))
+ON_FLOATS(atan_floats, tw_vf_each(atanf, a))
+ON_FLOATS(sinh_floats, tw_vf_each(sinhf, a))
+ON_FLOATS(cosh_floats, tw_vf_each(coshf, a))
+ON_FLOATS(asinh_floats, tw_vf_each(asinhf, a))
+ON_FLOATS(acosh_floats, tw_vf_each(acoshf, a))
+ON_FLOATS(atanh_floats, tw_vf_each(atanhf, a))
+ON_FLOATS(erfc_floats, tw_vf_each(erfcf, a))
+ON_FLOATS(erfinv_floats, tw_vf_each(tw_erfinv, a))
+ON_FLOATS(lgamma_floats, tw_vf_each(tw_lgamma, a))
+ON_FLOATS(digamma_floats, tw_vf_each(tw_digamma, a))
+ON_FLOATS(i0_floats, tw_vf_each(tw_bessel_i0, a))
+ON_FLOATS(i1_floats, tw_vf_each(tw_bessel_i1, a))
+ON_FLOATS(round_floats, tw_vf_round(a))
+ON_FLOATS(trunc_floats, tw_vf_trunc(a))
+ON_FLOATS(signbit_floats, truth((tw_vi)a < 0))
+ON_FLOATS(isnan_floats, truth(tw_vf_is_nan(a)))
+ON_FLOATS(isinf_floats, truth(tw_vf_abs(a) == INFINITY))
+ON_FLOATS(isfinite_floats, truth(tw_vf_abs(a) < INFINITY))
 ON_FLOATS(add_floats, a + b)
 ON_FLOATS(sub_floats, a - b)
 ON_FLOATS(mul_floats, (a * b))
@@ -157,17 +193,33 @@ ON_FLOATS(gt_floats, truth(a > b))
 ON_FLOATS(ge_floats, truth(a >= b))
 ON_FLOATS(and_floats, truth((a != 0.0f) & (b != 0.0f)))
 ON_FLOATS(or_floats, truth((a != 0.0f) | (b != 0.0f)))
+ON_FLOATS(atan2_floats, tw_vf_each_pair(atan2f, a, b))
+ON_FLOATS(hypot_floats, tw_vf_each_pair(hypotf, a, b))
+ON_FLOATS(nextafter_floats, tw_vf_each_pair(nextafterf, a, b))
+ON_FLOATS(copysign_floats, tw_vf_with_sign_of(tw_vf_abs(a), b))
+ON_FLOATS(polygamma_floats, tw_vf_each_pair(tw_polygamma, a, b))
+ON_FLOATS(xlogy_floats, xlogy(a, b))
+ON_FLOATS(logaddexp_floats, logaddexp(a, b))
+ON_FLOATS(trunc_div_floats, tw_vf_trunc(a / b))
+ON_FLOATS(floor_div_floats, tw_vf_each_pair(floor_div, a, b))
+ON_FLOATS(fmod_floats, tw_vf_each_pair(fmodf, a, b))
+ON_FLOATS(remainder_floats, tw_vf_each_pair(floor_remainder, a, b))
+ON_FLOATS(logical_xor_floats, truth((a != 0.0f) ^ (b != 0.0f)))
 ON_FLOATS(clamp_floats, tw_vf_min(tw_vf_max(a, b), c))
 ON_FLOATS(where_floats, tw_vf_select(a != 0.0f, b, c))
 ON_FLOATS(softplus_floats, softplus(a, b, c))
 
 ON_INTS(identity_ints, a)
 ON_INTS(neg_ints, WRAP(0, -, a))
-ON_INTS(abs_ints, a < 0 ? WRAP(0, -, a) : a)
+ON_INTS(abs_ints, int_abs(a))
 ON_INTS(sign_ints, (a > 0) - (a < 0))
 ON_INTS(square_ints, WRAP(a, *, a))
 ON_INTS(relu_ints, int_max(a, 0))
 ON_INTS(not_ints, !a)
+ON_INTS(signbit_ints, a < 0)
+ON_INTS(isnan_ints, 0)
+ON_INTS(isfinite_ints, 1)
+ON_INTS(bitwise_not_ints, ~a)
 ON_INTS(add_ints, WRAP(a, +, b))
 ON_INTS(sub_ints, WRAP(a, -, b))
 ON_INTS(mul_ints, WRAP(a, *, b))
@@ -182,6 +234,18 @@ ON_INTS(gt_ints, a > b)
 ON_INTS(ge_ints, a >= b)
 ON_INTS(and_ints, (a && b))
 ON_INTS(or_ints, a || b)
+ON_INTS(trunc_div_ints, int_trunc_div(a, b))
+ON_INTS(floor_div_ints, int_floor_div(a, b))
+ON_INTS(fmod_ints, int_fmod(a, b))
+ON_INTS(remainder_ints, int_remainder(a, b))
+ON_INTS(logical_xor_ints, !a != !b)
+ON_INTS(bitwise_and_ints, (a & b))
+ON_INTS(bitwise_or_ints, a | b)
+ON_INTS(bitwise_xor_ints, a ^ b)
+ON_INTS(left_shift_ints, int_left_shift(a, b))
+ON_INTS(right_shift_ints, int_right_shift(a, b))
+ON_INTS(gcd_ints, int_gcd(a, b))
+ON_INTS(lcm_ints, int_lcm(a, b))
 ON_INTS(clamp_ints, int_min(int_max(a, b), c))
 ON_INTS(where_ints, a ? b : c)
 
@@ -211,6 +275,34 @@ const tw_function PER_ISA(tw_functions)[TW_FN_COUNT] = {
     [TW_FN_HARDSIGMOID] = {"hardsigmoid", 1, hardsigmoid_floats, NULL},
     [TW_FN_HARDSWISH] = {"hardswish", 1, hardswish_floats, NULL},
     [TW_FN_LOGICAL_NOT] = {"logical_not", 1, not_floats, not_ints},
+    [TW_FN_EXP2] = {"exp2", 1, exp2_floats, NULL},
+    [TW_FN_EXPM1] = {"expm1", 1, expm1_floats, NULL},
+    [TW_FN_LOG2] = {"log2", 1, log2_floats, NULL},
+    [TW_FN_LOG10] = {"log10", 1, log10_floats, NULL},
+    [TW_FN_LOG1P] = {"log1p", 1, log1p_floats, NULL},
+    [TW_FN_CBRT] = {"cbrt", 1, cbrt_floats, NULL},
+    [TW_FN_TAN] = {"tan", 1, tan_floats, NULL},
+    [TW_FN_ASIN] = {"asin", 1, asin_floats, NULL},
+    [TW_FN_ACOS] = {"acos", 1, acos_floats, NULL},
+    [TW_FN_ATAN] = {"atan", 1, atan_floats, NULL},
+    [TW_FN_SINH] = {"sinh", 1, sinh_floats, NULL},
+    [TW_FN_COSH] = {"cosh", 1, cosh_floats, NULL},
+    [TW_FN_ASINH] = {"asinh", 1, asinh_floats, NULL},
+    [TW_FN_ACOSH] = {"acosh", 1, acosh_floats, NULL},
+    [TW_FN_ATANH] = {"atanh", 1, atanh_floats, NULL},
+    [TW_FN_ERFC] = {"erfc", 1, erfc_floats, NULL},
+    [TW_FN_ERFINV] = {"erfinv", 1, erfinv_floats, NULL},
+    [TW_FN_LGAMMA] = {"lgamma", 1, lgamma_floats, NULL},
+    [TW_FN_DIGAMMA] = {"digamma", 1, digamma_floats, NULL},
+    [TW_FN_I0] = {"i0", 1, i0_floats, NULL},
+    [TW_FN_I1] = {"i1", 1, i1_floats, NULL},
+    [TW_FN_ROUND] = {"round", 1, round_floats, identity_ints},
+    [TW_FN_TRUNC] = {"trunc", 1, trunc_floats, identity_ints},
+    [TW_FN_SIGNBIT] = {"signbit", 1, signbit_floats, signbit_ints},
+    [TW_FN_ISNAN] = {"isnan", 1, isnan_floats, isnan_ints},
+    [TW_FN_ISINF] = {"isinf", 1, isinf_floats, isnan_ints},
+    [TW_FN_ISFINITE] = {"isfinite", 1, isfinite_floats, isfinite_ints},
+    [TW_FN_BITWISE_NOT] = {"bitwise_not", 1, NULL, bitwise_not_ints},
     [TW_FN_ADD] = {"add", 2, add_floats, add_ints},
     [TW_FN_SUB] = {"sub", 2, sub_floats, sub_ints},
     [TW_FN_MUL] = {"mul", 2, mul_floats, mul_ints},
@@ -229,6 +321,25 @@ const tw_function PER_ISA(tw_functions)[TW_FN_COUNT] = {
     [TW_FN_GE] = {"ge", 2, ge_floats, ge_ints},
     [TW_FN_LOGICAL_AND] = {"logical_and", 2, and_floats, and_ints},
     [TW_FN_LOGICAL_OR] = {"logical_or", 2, or_floats, or_ints},
+    [TW_FN_ATAN2] = {"atan2", 2, atan2_floats, NULL},
+    [TW_FN_HYPOT] = {"hypot", 2, hypot_floats, NULL},
+    [TW_FN_NEXTAFTER] = {"nextafter", 2, nextafter_floats, NULL},
+    [TW_FN_COPYSIGN] = {"copysign", 2, copysign_floats, NULL},
+    [TW_FN_POLYGAMMA] = {"polygamma", 2, polygamma_floats, NULL},
+    [TW_FN_XLOGY] = {"xlogy", 2, xlogy_floats, NULL},
+    [TW_FN_LOGADDEXP] = {"logaddexp", 2, logaddexp_floats, NULL},
+    [TW_FN_TRUNC_DIV] = {"trunc_div", 2, trunc_div_floats, trunc_div_ints},
+    [TW_FN_FLOOR_DIV] = {"floor_div", 2, floor_div_floats, floor_div_ints},
+    [TW_FN_FMOD] = {"fmod", 2, fmod_floats, fmod_ints},
+    [TW_FN_REMAINDER] = {"remainder", 2, remainder_floats, remainder_ints},
+    [TW_FN_LOGICAL_XOR] = {"logical_xor", 2, logical_xor_floats, logical_xor_ints},
+    [TW_FN_BITWISE_AND] = {"bitwise_and", 2, NULL, bitwise_and_ints},
+    [TW_FN_BITWISE_OR] = {"bitwise_or", 2, NULL, bitwise_or_ints},
+    [TW_FN_BITWISE_XOR] = {"bitwise_xor", 2, NULL, bitwise_xor_ints},
+    [TW_FN_LEFT_SHIFT] = {"left_shift", 2, NULL, left_shift_ints},
+    [TW_FN_RIGHT_SHIFT] = {"right_shift", 2, NULL, right_shift_ints},
+    [TW_FN_GCD] = {"gcd", 2, NULL, gcd_ints},
+    [TW_FN_LCM] = {"lcm", 2, NULL, lcm_ints},
     [TW_FN_CLAMP] = {"clamp", 3, clamp_floats, clamp_ints},
     [TW_FN_WHERE] = {"where", 3, where_floats, where_ints},
     [TW_FN_SOFTPLUS] = {"softplus", 3, softplus_floats, NULL},

@@ -31,6 +31,34 @@ typedef enum tw_fn {
     TW_FN_HARDSIGMOID,
     TW_FN_HARDSWISH,
     TW_FN_LOGICAL_NOT,
+    TW_FN_EXP2,
+    TW_FN_EXPM1,
+    TW_FN_LOG2,
+    TW_FN_LOG10,
+    TW_FN_LOG1P,
+    TW_FN_CBRT,
+    TW_FN_TAN,
+    TW_FN_ASIN,
+    TW_FN_ACOS,
+    TW_FN_ATAN,
+    TW_FN_SINH,
+    TW_FN_COSH,
+    TW_FN_ASINH,
+    TW_FN_ACOSH,
+    TW_FN_ATANH,
+    TW_FN_ERFC,
+    TW_FN_ERFINV,
+    TW_FN_LGAMMA,
+    TW_FN_DIGAMMA,
+    TW_FN_I0,
+    TW_FN_I1,
+    TW_FN_ROUND, /* halves go to the even integer */
+    TW_FN_TRUNC,
+    TW_FN_SIGNBIT,
+    TW_FN_ISNAN,
+    TW_FN_ISINF,
+    TW_FN_ISFINITE,
+    TW_FN_BITWISE_NOT,
 
     TW_FN_ADD,
     TW_FN_SUB,
@@ -50,6 +78,25 @@ typedef enum tw_fn {
     TW_FN_GE,
     TW_FN_LOGICAL_AND,
     TW_FN_LOGICAL_OR,
+    TW_FN_ATAN2,
+    TW_FN_HYPOT,
+    TW_FN_NEXTAFTER,
+    TW_FN_COPYSIGN,
+    TW_FN_POLYGAMMA, /* order b */
+    TW_FN_XLOGY,     /* a * log(b), and 0 where a is 0 and b is a number */
+    TW_FN_LOGADDEXP,
+    TW_FN_TRUNC_DIV, /* on integers, this and the next three give 0 where b is 0 */
+    TW_FN_FLOOR_DIV,
+    TW_FN_FMOD,      /* takes the sign of a */
+    TW_FN_REMAINDER, /* takes the sign of b */
+    TW_FN_LOGICAL_XOR,
+    TW_FN_BITWISE_AND,
+    TW_FN_BITWISE_OR,
+    TW_FN_BITWISE_XOR,
+    TW_FN_LEFT_SHIFT,
+    TW_FN_RIGHT_SHIFT, /* keeps the sign */
+    TW_FN_GCD,
+    TW_FN_LCM,
 
     TW_FN_CLAMP,    /* a, held between b and c */
     TW_FN_WHERE,    /* a ? b : c */
@@ -66,8 +113,7 @@ typedef void tw_map(int64_t count, const void *const *operands, void *result);
 typedef struct tw_function {
     const char *name;
     int arity;
-    tw_map *floats;
-    tw_map *ints; /* NULL if the function is not defined on integers */
+    tw_map *floats, *ints; /* NULL where the function is not defined */
 } tw_function;
 
 #endif

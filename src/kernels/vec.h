@@ -79,6 +79,7 @@ TW_INLINE tw_vf tw_vf_shuffle(tw_vf x, tw_vi sources)
  *   fma(a, b, c)                        a * b + c
  *   at_least(x, low), at_most(x, high)  a NaN in x stays
  *   sqrt(x), floor(x)
+ *   tw_vi_any(mask)                     whether a comparison held in some lane
  *   load_part(source, count)            count < TW_LANES; the other lanes are zero
  *   store_part(target, x, count)        count < TW_LANES */
 #if defined(TW_PORTABLE_LANES)

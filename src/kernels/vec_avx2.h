@@ -45,3 +45,8 @@ TW_INLINE void tw_vf_store_part(float *target, tw_vf x, int64_t count)
     if (count & 1)
         _mm_store_ss(target + (count & 6), rest);
 }
+
+TW_INLINE int tw_vi_any(tw_vi mask)
+{
+    return _mm256_movemask_ps((__m256)mask) != 0;
+}

@@ -34,3 +34,8 @@ TW_INLINE void tw_vf_store_part(float *target, tw_vf x, int64_t count)
 {
     _mm512_mask_storeu_ps(target, (__mmask16)((1u << count) - 1), x);
 }
+
+TW_INLINE int tw_vi_any(tw_vi mask)
+{
+    return _mm512_movepi32_mask((__m512i)mask) != 0;
+}

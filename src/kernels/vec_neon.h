@@ -40,3 +40,8 @@ TW_INLINE void tw_vf_store_part(float *target, tw_vf x, int64_t count)
     if (count > 2)
         target[2] = x[2];
 }
+
+TW_INLINE int tw_vi_any(tw_vi mask)
+{
+    return vmaxvq_u32((uint32x4_t)mask) != 0;
+}

@@ -42,3 +42,11 @@ TW_INLINE void tw_vf_store_part(float *target, tw_vf x, int64_t count)
     for (int i = 0; i < TW_LANES && i < count; i++)
         target[i] = x[i];
 }
+
+TW_INLINE int tw_vi_any(tw_vi mask)
+{
+    int any = 0;
+    for (int i = 0; i < TW_LANES; i++)
+        any |= mask[i];
+    return any != 0;
+}

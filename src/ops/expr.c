@@ -107,6 +107,8 @@ tw_status tw_expr_check(const tw_expr *expr, tw_error *err)
         if (expr->on_ints && !function->ints)
             return tw_fail(err, TW_ERR_INVALID,
                            "%s is not defined on integers; cast to a float type", function->name);
+        if (!expr->on_ints && !function->floats)
+            return tw_fail(err, TW_ERR_INVALID, "%s is defined only on integers", function->name);
         for (int k = 0; k < TW_FN_MAX_ARITY; k++)
             if (!is_defined(expr, step->operands[k], i))
                 return tw_fail(err, TW_ERR_INVALID, "operand %d of %s is not defined", k,
