@@ -31,6 +31,17 @@ from ttnn._configs import (
 from ttnn._settings import *
 from ttnn._tensor import Tensor, from_torch, to_torch
 from ttnn._ttnn import multi_device as _multi_device
+from ttnn.core import (
+    create_sharded_memory_config,
+    create_sharded_memory_config_,
+    get_memory_config,
+    has_storage_type_of,
+    has_tile_padding,
+    is_sharded,
+    is_tensor_storage_on_device,
+    num_cores_to_corerangeset,
+    num_cores_to_corerangeset_in_subcoregrids,
+)
 from ttnn.device import *
 from ttnn.distributed import *
 from ttnn.types import (
@@ -45,9 +56,13 @@ from ttnn.types import (
     Layout,
     MathFidelity,
     MemoryConfig,
+    NdShardSpec,
     Shape,
+    ShardDistributionStrategy,
     ShardOrientation,
+    ShardShapeAlignment,
     ShardSpec,
+    ShardStrategy,
     StorageType,
     TensorMemoryLayout,
     Tile,
@@ -73,6 +88,7 @@ uint8 = DataType.UINT8
 
 ROW_MAJOR_LAYOUT = Layout.ROW_MAJOR
 TILE_LAYOUT = Layout.TILE
+DEVICE_STORAGE_TYPE = StorageType.DEVICE
 
 DRAM_MEMORY_CONFIG = MemoryConfig(TensorMemoryLayout.INTERLEAVED, BufferType.DRAM)
 L1_MEMORY_CONFIG = MemoryConfig(TensorMemoryLayout.INTERLEAVED, BufferType.L1)
