@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tilework import _C, _tensors
 from ttnn._schemas import OPERATIONS
 from ttnn.device import Device, _open_devices
+from ttnn.operations.indexing import getitem
 from ttnn.types import DataType, Layout, MemoryConfig, Shape, StorageType
 
 if TYPE_CHECKING:
@@ -118,6 +119,7 @@ class Tensor(_C.TensorHandle):
     __radd__ = __add__
     __rmul__ = __mul__
     __hash__ = object.__hash__
+    __getitem__ = getitem
 
     def __repr__(self) -> str:
         place = self.memory_config().buffer_type.name if self._device_key() else "host"

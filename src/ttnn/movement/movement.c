@@ -43,28 +43,6 @@ static tw_status read_one_per_axis(tw_call *call, const char *name, int64_t rank
     return TW_OK;
 }
 
-static tw_status permute(tw_call *call)
-{
-    tw_tensor *input = tw_fields_tensor(&call->args, "input_tensor");
-    tw_shape order;
-    TW_TRY(read_one_per_axis(call, "dims", input->spec.shape.rank, &order));
-    unsigned seen = 0;
-    bool moves = false;
-    for (int64_t i = 0; i < order.rank; i++) {
-        TW_TRY(tw_axis_of(order.dims[i], order.rank, &order.dims[i], call->err));
-        if (seen >> order.dims[i] & 1)
-            return tw_refuse(call, "dims names dimension %" PRId64 " twice", order.dims[i]);
-        seen |= 1U << order.dims[i];
-        moves |= order.dims[i] != i;
-    }
-    if (!moves)
-        return return_unmoved(call, input);
-    tw_view view;
-    TW_TRY(tw_call_view(call, input, &view));
-    view = tw_view_permute(&view, order.dims);
-    return return_copy(call, input, &view);
-}
-
 static int64_t slice_bound(int64_t index, int64_t size)
 {
     return tw_clamp(index < 0 ? index + size : index, 0, size);
@@ -258,10 +236,6 @@ const tw_ttnn_op tw_movement_ops[] = {
      "AnyTensor input_tensor, Pair[] padding, float value, *, bool use_multicore=True, "
      "MemoryConfig? memory_config=None",
      pad},
-    {"permute",
-     "Tensor input_tensor, int[] dims, *, MemoryConfig? memory_config=None, "
-     "Unsupported pad_value=0.0",
-     permute},
     {"repeat", "Tensor input_tensor, int[] repeat_dims, *, MemoryConfig? memory_config=None",
      repeat},
     {"slice",

@@ -1,0 +1,217 @@
+#include "ttnn/movement/route.h"
+
+#include <inttypes.h>
+
+#include "base/numbers.h"
+
+tw_route tw_route_from(tw_call *call, tw_tensor *input)
+{
+    return (tw_route){call, input, input->spec, input, .is_kept = true};
+}
+
+tw_digest tw_program_key(const char *name, const void *attributes, size_t bytes)
+{
+    tw_digest key = tw_digest_of_text(name);
+    return bytes ? tw_digest_add(key, attributes, bytes) : key;
+}
+
+static tw_status run_link(tw_route *route, tw_digest program, const tw_spec *spec)
+{
+    tw_call *call = route->call;
+    tw_tensor *result;
+    TW_TRY(tw_call_create(call, spec, &result));
+    program = tw_digest_add_spec(tw_digest_add_spec(program, &route->spec), &result->spec);
+    TW_TRY(tw_call_cache_program(call, program));
+    TW_TRY(tw_call_stream(call, 1, route->spec.dtype, result));
+    if (!route->is_kept)
+        tw_call_free(call, route->tensor);
+    *route = (tw_route){call, route->input, result->spec, result};
+    return TW_OK;
+}
+
+/* Whether it had to resize them. */
+static bool fit_shards(tw_spec *spec)
+{
+    tw_spec unsharded = *spec;
+    unsharded.memory = tw_dram;
+    if (!tw_memory_has_shard_spec(&spec->memory) || tw_spec_check(&unsharded, NULL) != TW_OK ||
+        tw_spec_check(spec, NULL) == TW_OK)
+        return false;
+    tw_core_set cores = spec->memory.cores;
+    tw_spec_spread(spec, &cores);
+    return true;
+}
+
+static tw_status move(tw_route *route, tw_digest program, tw_spec spec)
+{
+    tw_call *call = route->call;
+    tw_memory_config chosen = tw_fields_memory(&call->args, "memory_config", &tw_dram);
+    if (!tw_memory_equal(&spec.memory, &chosen) && fit_shards(&spec))
+        TW_TRY(tw_call_warn(call,
+                            "a card would reuse the input's shard spec, which does not suit %s; "
+                            "pass a memory_config",
+                            tw_spec_text(&spec).text));
+    return run_link(route, program, &spec);
+}
+
+void tw_route_move(tw_route *route, tw_digest program, const tw_shape *shape,
+                   const tw_memory_config *memory)
+{
+    tw_spec spec = route->spec;
+    spec.shape = *shape;
+    spec.memory = *memory;
+    if (route->status == TW_OK)
+        route->status = move(route, program, spec);
+}
+
+static void convert(tw_route *route, tw_dtype dtype, tw_layout layout)
+{
+    if (route->status != TW_OK || (dtype == route->spec.dtype && layout == route->spec.layout))
+        return;
+    tw_spec spec = route->spec;
+    spec.dtype = dtype;
+    spec.layout = layout;
+    spec.tile_height = layout == TW_TILED ? route->input->spec.tile_height : 0;
+    spec.tile_width = layout == TW_TILED ? route->input->spec.tile_width : 0;
+    fit_shards(&spec);
+    route->status = run_link(route, tw_digest_of_text("convert"), &spec);
+}
+
+void tw_route_untilize(tw_route *route)
+{
+    tw_dtype dtype = route->spec.dtype;
+    convert(route, tw_dtype_is_block(dtype) ? TW_BFLOAT16 : dtype, TW_ROW_MAJOR);
+}
+
+void tw_route_restore_format(tw_route *route)
+{
+    convert(route, route->input->spec.dtype, route->input->spec.layout);
+}
+
+void tw_route_cast(tw_route *route, tw_dtype dtype)
+{
+    convert(route, dtype, route->spec.layout);
+}
+
+void tw_route_place(tw_route *route, const tw_memory_config *memory)
+{
+    if (route->call->device && !tw_memory_equal(&route->spec.memory, memory))
+        tw_route_move(route, tw_digest_of_text("place"), &route->spec.shape, memory);
+}
+
+void tw_route_interleave(tw_route *route)
+{
+    tw_memory_config memory = tw_interleaved(&route->spec.memory);
+    tw_route_place(route, &memory);
+}
+
+tw_status tw_route_end(tw_route *route, tw_tensor **out_tensor)
+{
+    *out_tensor = route->tensor;
+    return route->status;
+}
+
+static tw_status copy_values(tw_call *call, const tw_view *values, tw_tensor *result)
+{
+    /* While rows stay whole, a block format needs no float32 copy to be written in any shape. */
+    tw_view target;
+    TW_TRY(tw_call_view(call, result, &target));
+    if (tw_shape_back(&values->shape, -1) != tw_shape_back(&target.shape, -1) ||
+        !tw_view_reshape(&target, &values->shape, &target))
+        return tw_call_copy(call, values, result);
+    tw_copy_params params = {.dtype = target.dtype};
+    return tw_call_run(call, &tw_op_copy, &(tw_op_args){&params, values, 1}, &target);
+}
+
+tw_status tw_route_return(tw_route *route, const tw_view *values)
+{
+    tw_tensor *result;
+    TW_TRY(tw_route_end(route, &result));
+    if (result != route->input) {
+        TW_TRY(copy_values(route->call, values, result));
+        TW_TRY(tw_fill_padding(route->call, result, "pad_value"));
+    }
+    return tw_call_return(route->call, result);
+}
+
+tw_status tw_route_return_result(tw_route *route, const tw_op_def *op, const tw_op_args *args)
+{
+    tw_tensor *result;
+    TW_TRY(tw_route_end(route, &result));
+    TW_TRY(tw_call_compute(route->call, op, args, result));
+    return tw_call_return(route->call, result);
+}
+
+tw_memory_config tw_wanted_memory(const tw_call *call, const tw_tensor *input)
+{
+    return tw_fields_memory(&call->args, "memory_config", &input->spec.memory);
+}
+
+tw_memory_config tw_interleaved(const tw_memory_config *memory)
+{
+    return (tw_memory_config){.buffer = memory->buffer};
+}
+
+tw_status tw_return_unmoved(tw_call *call, tw_tensor *input, const tw_memory_config *memory)
+{
+    tw_route route = tw_route_from(call, input);
+    tw_route_place(&route, memory);
+    if (route.status == TW_OK && route.tensor == input)
+        return tw_call_return(call, input);
+    tw_view values;
+    TW_TRY(tw_call_view(call, input, &values));
+    return tw_route_return(&route, &values);
+}
+
+tw_status tw_fill_padding(tw_call *call, tw_tensor *tensor, const char *name)
+{
+    const tw_spec *spec = &tensor->spec;
+    if (spec->layout != TW_TILED || tw_fields_number(&call->args, name, 0) == 0)
+        return TW_OK;
+    tw_pad_params params = {0};
+    TW_TRY(tw_call_scalar(call, tw_fields_get(&call->args, name), spec->dtype, &params.value));
+    tw_view values;
+    TW_TRY(tw_call_view(call, tensor, &values));
+    tw_shape padded = tw_spec_padded_shape(spec);
+    tw_view whole = tw_view_tiled(values.data, (tw_type){spec->dtype, padded}, values.tile);
+    values = whole;
+    values.shape = tw_shape_with_rank(&spec->shape, padded.rank);
+    for (int64_t axis = 0; axis < padded.rank; axis++)
+        params.after[axis] = padded.dims[axis] - values.shape.dims[axis];
+    return tw_call_run(call, &tw_op_pad, &(tw_op_args){&params, &values, 1}, &whole);
+}
+
+tw_status tw_warn_of_dtype(tw_call *call, tw_dtype dtype, unsigned supported)
+{
+    if (!call->device || supported & TW_DTYPE_BIT(dtype))
+        return TW_OK;
+    return tw_call_warn(call, "a card would refuse %s here; convert it with ttnn.typecast",
+                        tw_dtype_name(dtype));
+}
+
+tw_status tw_read_per_axis(tw_call *call, const char *name, int64_t rank, tw_shape *out_ints)
+{
+    TW_TRY(tw_fields_ints(&call->args, name, out_ints, call->err));
+    if (out_ints->rank != rank)
+        return tw_refuse(call, "%s has %" PRId64 " items, but the tensor's rank is %" PRId64, name,
+                         out_ints->rank, rank);
+    return TW_OK;
+}
+
+tw_status tw_read_axis(tw_call *call, const char *name, const tw_tensor *tensor, int64_t *out_axis)
+{
+    *out_axis = 0;
+    if (tensor->spec.shape.rank == 0)
+        return tw_refuse(call, "Dimension out of range: a scalar has none for %s to name", name);
+    return tw_axis_of(tw_fields_int(&call->args, name), tensor->spec.shape.rank, out_axis,
+                      call->err);
+}
+
+tw_shape tw_shape_insert(const tw_shape *shape, int64_t axis, int64_t size)
+{
+    tw_shape result = *shape;
+    for (int64_t i = result.rank++; i > axis; i--)
+        result.dims[i] = result.dims[i - 1];
+    result.dims[axis] = size;
+    return result;
+}
