@@ -52,7 +52,9 @@ typedef struct tw_elementwise_params {
 } tw_elementwise_params;
 extern const tw_op_def tw_op_elementwise;
 
-/* Reduced axes stay, with size 1. It computes on integers if the input and `dtype` both are. */
+/* Reduced axes stay, with size 1. It computes on integers if the input and `dtype` both are.
+ * With a second input, of the result's shape, it reduces the squared distances from those values.
+ */
 typedef struct tw_reduce_params {
     tw_fn fn;     /* TW_FN_ADD, TW_FN_MUL, TW_FN_MAXIMUM or TW_FN_MINIMUM */
     int32_t mean; /* divides by the number of values */

@@ -19,7 +19,7 @@ enum {
 typedef struct reduce_state {
     tw_walk kept, reduced;
     tw_view positions; /* the reduced axes alone */
-    int64_t fn, domain, across;
+    int64_t fn, domain, across, is_centred;
     int64_t steps, parts, part_step; /* parts lie `part_step` apart in the output */
     double divisor;
 } reduce_state;
@@ -30,7 +30,7 @@ typedef union lanes {
 } lanes;
 
 typedef struct accumulator {
-    lanes total, subtotal, buffer;
+    lanes total, subtotal, buffer, centres;
 } accumulator;
 
 static void reset(const reduce_state *state, lanes *values, int64_t count)
@@ -59,6 +59,26 @@ static void combine(const tw_task_call *call, int64_t count, lanes *into, const 
         count, (const void *[]){into, values, into}, into);
 }
 
+/* Fills sums->centres for a block of `width` values. */
+static void read_centres(const tw_task_call *call, const tw_block *block, int64_t width,
+                         accumulator *sums)
+{
+    const reduce_state *state = call->state;
+    const float *centres = tw_block_read(&call->inputs[1], block, TW_FLOATS, &sums->buffer);
+    for (int64_t i = 0; i < width; i++)
+        sums->centres.floats[i] = centres[state->across ? 0 : i];
+}
+
+static const void *square_distances(const tw_task_call *call, int64_t count, const void *values,
+                                    accumulator *sums)
+{
+    const tw_function *functions = call->kernels->functions;
+    lanes *result = &sums->buffer;
+    functions[TW_FN_SUB].floats(count, (const void *[]){values, &sums->centres, values}, result);
+    functions[TW_FN_MUL].floats(count, (const void *[]){result, result, result}, result);
+    return result;
+}
+
 /* Combines steps first to end of the block that starts at `start` into sums->total. */
 static void accumulate(const tw_task_call *call, tw_block start, int64_t first, int64_t end,
                        int64_t width, accumulator *sums)
@@ -74,8 +94,12 @@ static void accumulate(const tw_task_call *call, tw_block start, int64_t first, 
             else
                 block.at = tw_view_locate(&state->positions, state->positions.shape.rank, step);
             block.at += start.at;
-            combine(call, block.rows * block.columns, &sums->subtotal,
-                    tw_block_read(&call->inputs[0], &block, state->domain, &sums->buffer));
+            int64_t count = block.rows * block.columns;
+            const void *values =
+                tw_block_read(&call->inputs[0], &block, state->domain, &sums->buffer);
+            if (state->is_centred)
+                values = square_distances(call, count, values, sums);
+            combine(call, count, &sums->subtotal, values);
         }
         combine(call, width, &sums->total, &sums->subtotal);
     }
@@ -87,11 +111,13 @@ static void reduce_items(const tw_task_call *call, int64_t begin, int64_t end)
     accumulator *sums = call->scratch;
     for (int64_t item = begin; item < end; item++) {
         int64_t part = item / state->kept.block_count;
-        tw_block blocks[2];
+        tw_block blocks[3], *target = &blocks[1 + state->is_centred];
         tw_walk_blocks(&state->kept, call->inputs, item % state->kept.block_count, blocks);
         int64_t results = blocks[0].rows * blocks[0].columns;
         int64_t width =
             state->across ? state->reduced.block_rows * state->reduced.block_columns : results;
+        if (state->is_centred)
+            read_centres(call, &blocks[1], width, sums);
         accumulate(call, blocks[0], state->steps * part / state->parts,
                    state->steps * (part + 1) / state->parts, width, sums);
         for (; width > results; width -= width / 2)
@@ -100,8 +126,8 @@ static void reduce_items(const tw_task_call *call, int64_t begin, int64_t end)
         if (state->divisor != 1)
             for (int64_t i = 0; i < results; i++)
                 sums->total.floats[i] /= (float)state->divisor;
-        blocks[1].at += part * state->part_step;
-        tw_block_write(&call->outputs[0], &blocks[1], state->domain, &sums->total);
+        target->at += part * state->part_step;
+        tw_block_write(&call->outputs[0], target, state->domain, &sums->total);
     }
 }
 
@@ -133,7 +159,13 @@ static tw_status reduce_infer(const tw_op_args *args, tw_type *outputs, tw_error
                            tw_shape_text(shape).text, tw_function_of(params->fn)->name);
         outputs[0].shape.dims[axis] = 1;
     }
-    return TW_OK;
+    if (args->input_count == 1)
+        return TW_OK;
+    if (!tw_view_is_present(&args->inputs[1]) ||
+        !tw_shape_equal(&args->inputs[1].shape, &outputs[0].shape))
+        return tw_fail(err, TW_ERR_INVALID, "the centres must have the shape of the result, %s",
+                       tw_shape_text(&outputs[0].shape).text);
+    return tw_op_check_float("result of squared distances", params->dtype, err);
 }
 
 /* Reads along whichever axis lies closest in memory, if it is long enough to fill vectors. */
@@ -148,7 +180,7 @@ static bool should_read_across(const tw_view *input, int32_t axes, int64_t resul
     return closest >= 0 && each >= 32 && (is_reduced(axes, closest) || results < 8);
 }
 
-/* Fills in everything but the function, the domain and the divisor. */
+/* Fills in the walks and the steps. `input` is followed by the centres, if there are any. */
 static void plan_steps(reduce_state *state, const tw_view *input, int32_t axes,
                        const tw_view *output)
 {
@@ -164,7 +196,8 @@ static void plan_steps(reduce_state *state, const tw_view *input, int32_t axes,
     state->steps = tw_shape_count(&state->positions.shape);
     tw_view_reshape(&state->positions, &TW_SHAPE(state->steps), &state->positions);
     state->across = should_read_across(input, axes, tw_shape_count(&output->shape));
-    state->kept = tw_walk_plan((tw_view[]){starts, *output}, 2, state->across ? 1 : LANES);
+    tw_view kept[] = {starts, state->is_centred ? input[1] : *output, *output};
+    state->kept = tw_walk_plan(kept, 2 + (int)state->is_centred, state->across ? 1 : LANES);
     if (state->across) {
         state->reduced = tw_walk_plan(&state->positions, 1, LANES);
         state->steps = state->reduced.block_count;
@@ -182,8 +215,8 @@ static void add_task(tw_schedule *schedule, const reduce_state *state, const tw_
         .state = state,
         .state_size = sizeof *state,
         .scratch_bytes = sizeof(accumulator),
-        .operands = (tw_view[]){*input, *output},
-        .input_count = 1,
+        .operands = (tw_view[]){*input, state->is_centred ? input[1] : *output, *output},
+        .input_count = 1 + (int)state->is_centred,
         .output_count = 1,
     };
     tw_schedule_add(schedule, &task);
@@ -196,8 +229,10 @@ static void reduce_plan(tw_schedule *schedule, const tw_op_args *args, const tw_
     bool on_floats = tw_dtype_is_float(input->dtype) || tw_dtype_is_float(params->dtype);
     int64_t results = tw_shape_count(&output->shape),
             each = tw_shape_count(&input->shape) / results;
-    reduce_state state = {
-        .fn = params->fn, .domain = on_floats ? TW_FLOATS : TW_INTS, .divisor = 1};
+    reduce_state state = {.fn = params->fn,
+                          .domain = on_floats ? TW_FLOATS : TW_INTS,
+                          .is_centred = args->input_count > 1,
+                          .divisor = 1};
     plan_steps(&state, input, params->axes, output);
 
     /* The number of parts follows from the shapes alone, so the threads do not change the sum. */
@@ -215,6 +250,7 @@ static void reduce_plan(tw_schedule *schedule, const tw_op_args *args, const tw_
         state.part_step = partial.strides[axis];
         add_task(schedule, &state, input, &partial);
         input = &partial;
+        state.is_centred = false;
         plan_steps(&state, input, params->axes, output);
     }
     state.divisor = params->mean ? (double)each : 1;
@@ -234,7 +270,7 @@ const tw_op_def tw_op_reduce = {
     .name = "reduce",
     .params_size = sizeof(tw_reduce_params),
     .min_inputs = 1,
-    .max_inputs = 1,
+    .max_inputs = 2,
     .output_count = 1,
     .infer = reduce_infer,
     .plan = reduce_plan,

@@ -1,13 +1,6 @@
 #include "base/error.h"
+#include "ops/lines.h"
 #include "ops/staging.h"
-#include "tensor/block.h"
-
-static tw_block row_of(const tw_view *view, int64_t row)
-{
-    int64_t last = view->shape.rank - 1;
-    return (tw_block){tw_view_locate(view, last, row), 1, 0, view->shape.dims[last],
-                      view->strides[last]};
-}
 
 static void softmax_rows(const tw_task_call *call, int64_t begin, int64_t end)
 {
@@ -15,7 +8,7 @@ static void softmax_rows(const tw_task_call *call, int64_t begin, int64_t end)
     const tw_view *input = &call->inputs[0], *output = &call->outputs[0];
     for (int64_t row = begin; row < end; row++) {
         /* Dense float32 rows are used where they lie; others pass through scratch. */
-        tw_block from = row_of(input, row), to = row_of(output, row);
+        tw_block from = tw_lines_row(input, row), to = tw_lines_row(output, row);
         const float *x = tw_block_read(input, &from, TW_FLOATS, call->scratch);
         float *y = tw_block_target(output, &to, TW_FLOATS, call->scratch);
         call->kernels->softmax(from.columns, x, y, params->log);
@@ -37,17 +30,15 @@ static void softmax_plan(tw_schedule *schedule, const tw_op_args *args, const tw
 {
     const tw_softmax_params *params = args->params;
     const tw_shape *shape = &outputs[0].shape;
-    int64_t order[TW_MAX_RANK], width = shape->dims[params->axis];
-    for (int64_t i = 0; i < shape->rank; i++)
-        order[i] = i + 1 == shape->rank ? params->axis : i + (i >= params->axis);
+    int64_t width = shape->dims[params->axis];
     tw_task task = {
         .def = &softmax_task,
         .items = tw_shape_count(shape) / width,
         .state = params,
         .state_size = sizeof *params,
         .scratch_bytes = (size_t)width * sizeof(float),
-        .operands = (tw_view[]){tw_view_permute(&args->inputs[0], order),
-                                tw_view_permute(&outputs[0], order)},
+        .operands = (tw_view[]){tw_lines_along(&args->inputs[0], params->axis),
+                                tw_lines_along(&outputs[0], params->axis)},
         .input_count = 1,
         .output_count = 1,
         .overwritable = 1,
