@@ -162,12 +162,28 @@ static bool share_group(const tw_arg *a, const tw_arg *b)
     return a->name && b->name && strcmp(a->name, b->name) == 0;
 }
 
+static PyObject *from_complex(const tw_arg *parts)
+{
+    PyObject *module = PyImport_ImportModule("ttnn._complex");
+    PyObject *real = module ? from_result(&parts[0]) : NULL;
+    PyObject *imag = real ? from_result(&parts[1]) : NULL;
+    PyObject *value = imag ? PyObject_CallMethod(module, "complex_tensor", "OO", real, imag) : NULL;
+    Py_XDECREF(module);
+    Py_XDECREF(real);
+    Py_XDECREF(imag);
+    return value;
+}
+
 /* The result or the tuple that starts at *next, which moves past it. */
 static PyObject *from_group(const tw_ttnn_results *results, size_t *next)
 {
     const tw_arg *first = &results->items[(*next)++];
     if (!first->name)
         return from_result(first);
+    if (first->name == tw_complex_parts[0]) {
+        ++*next;
+        return from_complex(first);
+    }
     Py_ssize_t count = 1;
     for (; *next < results->count && share_group(first, &results->items[*next]); ++*next)
         count++;
@@ -184,6 +200,8 @@ static PyObject *from_results(const tw_ttnn_results *results)
 {
     if (results->count <= 1 && !results->is_list)
         return from_result(results->count ? results->items : &TW_NONE);
+    if (!results->is_list && results->items->name == tw_complex_parts[0])
+        return from_complex(results->items);
     PyObject *list = PyList_New(0);
     for (size_t next = 0; list && next < results->count;)
         list = py_append(list, from_group(results, &next));

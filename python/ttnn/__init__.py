@@ -21,6 +21,7 @@ from ttnn import (
     tracer,
     transformer,
 )
+from ttnn._complex import ComplexTensor, complex_tensor
 from ttnn._configs import (
     Conv2dConfig,
     Conv2dSliceConfig,

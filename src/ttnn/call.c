@@ -19,7 +19,7 @@ static tw_status visit_arguments(tw_call *call, argument_visitor *visit)
     for (size_t index = 0; index < schema->count; index++) {
         const tw_param *param = &schema->params[index];
         const tw_arg *arg = tw_fields_at(&call->args, index);
-        bool is_list = param->is_list && arg->kind == TW_ARG_LIST;
+        bool is_list = (param->is_list || param->type->is_operand) && arg->kind == TW_ARG_LIST;
         for (size_t i = 0; i < (is_list ? arg->list.count : 1); i++)
             TW_TRY(visit(call, param, is_list ? &arg->list.items[i] : arg));
     }

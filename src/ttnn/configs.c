@@ -94,6 +94,8 @@ tw_status tw_fields_ints(const tw_fields *fields, const char *name, tw_shape *ou
                          tw_error *err)
 {
     tw_items list = tw_fields_items(fields, name);
+    if (list.count == 1 && list.items->kind == TW_ARG_LIST) /* a Shape */
+        list = (tw_items){list.items->list.items, list.items->list.count};
     if (list.count > TW_MAX_RANK)
         return tw_fail(err, TW_ERR_INVALID, "%s has %zu items; the highest rank is %d", name,
                        list.count, TW_MAX_RANK);

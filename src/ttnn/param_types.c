@@ -62,6 +62,21 @@ static bool is_list_of(const tw_arg *arg, size_t first, bool (*test)(const tw_ar
     return true;
 }
 
+const char *const tw_complex_parts[] = {"real", "imag"};
+
+static bool is_complex(const tw_arg *arg)
+{
+    bool matches = is_list_of(arg, 0, is_tensor) && arg->list.count == 2;
+    for (size_t i = 0; matches && i < 2; i++)
+        matches = arg->list.items[i].name && !strcmp(arg->list.items[i].name, tw_complex_parts[i]);
+    return matches;
+}
+
+static bool is_shape(const tw_arg *arg)
+{
+    return is_list_of(arg, 0, is_size);
+}
+
 static bool is_pair(const tw_arg *arg)
 {
     return is_list_of(arg, 0, is_size) && arg->list.count == 2;
@@ -112,6 +127,7 @@ static const char *const orientations[] = {"ROW_MAJOR", "COL_MAJOR", NULL};
 static const tw_param_type types[] = {
     {"Tensor", "a ttnn.Tensor", is_tensor, .is_operand = true},
     {"TensorOrScalar", "a ttnn.Tensor or a number", is_tensor_or_number, .is_operand = true},
+    {"ComplexTensor", "a ttnn.ComplexTensor", is_complex, .is_operand = true},
     {"AnyTensor", "a ttnn.Tensor", is_tensor},
     {"Array", "a torch.Tensor", is_array},
     {"Device", "a device", is_device},
@@ -120,6 +136,7 @@ static const tw_param_type types[] = {
     {"size", "an int from 0 to 2^32 - 1", is_size},
     {"float", "a number", is_number},
     {"str", "a string", is_string},
+    {"Shape", "a list of ints that are not negative", is_shape},
     {"Pair", "two ints that are not negative", is_pair},
     {"Grid", "a grid of 1 to 16 by 1 to 16 cores", is_grid},
     {"CoreRangeSet", "a ttnn.CoreRangeSet within 16 by 16 cores", is_core_set},

@@ -10,10 +10,10 @@
 #include "tilework/ttnn.h"
 
 static const tw_ttnn_family *const families[] = {
-    &tw_shared_family,    &tw_backward_family, &tw_core_family, &tw_eltwise_family,
-    &tw_matmul_family,    &tw_movement_family, &tw_norm_family, &tw_random_family,
-    &tw_reduction_family, &tw_runtime_family,  &tw_ssm_family,  &tw_transformer_family,
-    &tw_window_family,
+    &tw_shared_family,    &tw_backward_family, &tw_core_family,    &tw_eltwise_family,
+    &tw_matmul_family,    &tw_movement_family, &tw_norm_family,    &tw_random_family,
+    &tw_reduction_family, &tw_runtime_family,  &tw_ssm_family,     &tw_transformer_family,
+    &tw_window_family,    &tw_numeric_family,  &tw_complex_family,
 };
 
 enum {
@@ -80,6 +80,32 @@ static int compare_names(const void *a, const void *b)
     return strcmp((*left)->op->name, (*right)->op->name);
 }
 
+static int compare_rows(const void *a, const void *b)
+{
+    const tw_registered_op *left = *(const tw_registered_op *const *)a,
+                           *right = *(const tw_registered_op *const *)b;
+    int by_name = compare_names(a, b);
+    return by_name ? by_name : (left > right) - (left < right);
+}
+
+/* Rows of a later table become the last overloads of their name. */
+static void sort_and_join_tables(void)
+{
+    qsort((void *)registry.ops, registry.op_count, sizeof(tw_registered_op *), compare_rows);
+    size_t kept = 0;
+    for (size_t i = 0; i < registry.op_count; i++) {
+        if (kept == 0 || strcmp(registry.ops[kept - 1]->op->name, registry.ops[i]->op->name) != 0) {
+            registry.ops[kept++] = registry.ops[i];
+            continue;
+        }
+        const tw_registered_op *last = registry.ops[kept - 1];
+        while (last->overload)
+            last = last->overload;
+        registry.rows[last - registry.rows].overload = registry.ops[i];
+    }
+    registry.op_count = kept;
+}
+
 static void load(void)
 {
     /* A schema may use a type of any family. */
@@ -95,7 +121,7 @@ static void load(void)
         for (const tw_ttnn_op *const *table = families[i]->tables; table && *table; table++)
             if (!load_table(*table))
                 return;
-    qsort((void *)registry.ops, registry.op_count, sizeof(tw_registered_op *), compare_names);
+    sort_and_join_tables();
     registry.is_loaded = true;
 }
 
@@ -138,6 +164,9 @@ const tw_enum_class *tw_registry_enum_at(size_t index)
 tw_status tw_registry_match(const tw_registered_op *first, const tw_arg *args, size_t arg_count,
                             const tw_registered_op **out_op, tw_error *err)
 {
+    *out_op = first;
+    if (tw_fields_check(&(tw_fields){first->schema, args, arg_count}, NULL) == TW_OK)
+        return TW_OK;
     const tw_registered_op *nearest = first;
     size_t most_accepted = 0;
     for (const tw_registered_op *row = first; first->overload && row; row = row->overload) {

@@ -36,6 +36,10 @@ typedef struct tw_schema {
     tw_param params[];
 } tw_schema;
 
+/* A complex tensor is two tensors with these names: in a list as an argument, and one after the
+ * other among results. */
+extern const char *const tw_complex_parts[2];
+
 /* NULL if there is no such type. */
 const tw_param_type *tw_param_type_find(const char *name);
 
