@@ -24,6 +24,7 @@ typedef struct tw_device_options {
     int64_t trace_region_size; /* bytes, taken from each DRAM bank */
     int64_t worker_l1_size;    /* bytes of each core's L1 that kernels' code leaves; 0 by default */
     tw_dispatch dispatch;
+    int queue_count; /* 1 or 2; 0 for 1 */
 } tw_device_options;
 
 /* Sizes are bytes. Peaks count from the opening of the device. */

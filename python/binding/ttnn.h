@@ -15,6 +15,7 @@ tw_device *py_device_of(PyObject *object);
 
 bool py_add_ttnn_device(PyObject *module);
 bool py_add_ttnn_handles(PyObject *module);
+bool py_add_ttnn_memory(PyObject *module);
 bool py_add_ttnn_schemas(PyObject *module);
 
 #endif

@@ -23,12 +23,12 @@ tw_device *py_device_of(PyObject *object)
 static PyObject *device_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
     long long l1_small_size, trace_region_size, worker_l1_size;
-    int dispatch;
-    if (!PyArg_ParseTuple(args, "LLLi", &l1_small_size, &trace_region_size, &worker_l1_size,
-                          &dispatch))
+    int dispatch, queue_count;
+    if (!PyArg_ParseTuple(args, "LLLii", &l1_small_size, &trace_region_size, &worker_l1_size,
+                          &dispatch, &queue_count))
         return NULL;
-    tw_device_options options = {NULL, l1_small_size, trace_region_size, worker_l1_size,
-                                 (tw_dispatch)dispatch};
+    tw_device_options options = {NULL,           l1_small_size,         trace_region_size,
+                                 worker_l1_size, (tw_dispatch)dispatch, queue_count};
     tw_device *device;
     tw_error err;
     tw_status status = tw_device_open(&options, &device, &err);
@@ -100,8 +100,9 @@ static PyObject *describe_card(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
     tw_status status = tw_card_find(NULL, &card, &err);
     if (status != TW_OK)
         return py_raise(status, &err, PyExc_ValueError);
-    return Py_BuildValue("{sssssisisL}", "name", card->name, "arch", card->arch, "chips",
-                         card->chips, "pcie_chips", card->pcie_chips, "max_worker_l1_size",
+    return Py_BuildValue("{sssssisisLsL}", "name", card->name, "arch", card->arch, "chips",
+                         card->chips, "pcie_chips", card->pcie_chips, "l1_size",
+                         (long long)card->l1_size, "max_worker_l1_size",
                          (long long)(card->l1_size - card->l1_lowest_base));
 }
 
@@ -130,5 +131,6 @@ bool py_add_ttnn_device(PyObject *module)
     static PyType_Spec spec = {"tilework._C.DeviceHandle", sizeof(device_object), 0,
                                Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
     device_type = py_add_type(module, &spec);
-    return device_type && PyModule_AddFunctions(module, functions) == 0;
+    return device_type && PyModule_AddFunctions(module, functions) == 0 &&
+           py_add_ttnn_memory(module);
 }

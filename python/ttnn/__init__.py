@@ -12,6 +12,7 @@ from typing import Any
 from tilework import _C
 from ttnn import (
     _schemas,
+    _settings,
     _ttnn,
     cluster,
     database,
@@ -21,6 +22,7 @@ from ttnn import (
     tracer,
     transformer,
 )
+from ttnn._comparison import pearson_correlation_coefficient
 from ttnn._complex import ComplexTensor, complex_tensor
 from ttnn._configs import (
     Conv2dConfig,
@@ -29,9 +31,19 @@ from ttnn._configs import (
     MatmulProgramConfig,
     init_device_compute_kernel_config,
 )
+from ttnn._fabric import FabricConfig, FabricReliabilityMode, FabricTensixConfig, set_fabric_config
+from ttnn._mesh_shape import MeshCoordinate, MeshCoordinateRange, MeshShape
+from ttnn._queues import *
 from ttnn._settings import *
 from ttnn._tensor import Tensor, from_torch, to_torch
-from ttnn._ttnn import multi_device as _multi_device
+from ttnn._ttnn import device as _private_device
+from ttnn._ttnn import tensor as _private_tensor
+from ttnn._ttnn.global_circular_buffer import create_global_circular_buffer
+from ttnn._ttnn.global_semaphore import (
+    create_global_semaphore,
+    get_global_semaphore_address,
+    reset_global_semaphore_value,
+)
 from ttnn.core import (
     create_sharded_memory_config,
     create_sharded_memory_config_,
@@ -43,8 +55,10 @@ from ttnn.core import (
     num_cores_to_corerangeset,
     num_cores_to_corerangeset_in_subcoregrids,
 )
+from ttnn.decorators import *
 from ttnn.device import *
 from ttnn.distributed import *
+from ttnn.profiler import *
 from ttnn.types import (
     TILE_SIZE,
     Arch,
@@ -104,12 +118,10 @@ Conv2dDRAMSliceHeight = Conv2dSliceConfig.SliceTypeEnum.DRAMSliceHeight
 Conv2dDRAMSliceWidth = Conv2dSliceConfig.SliceTypeEnum.DRAMSliceWidth
 Conv2dL1FullSliceConfig = Conv2dSliceConfig(slice_type=Conv2dL1Full)
 
+for _name in "from_torch", "to_torch":
+    globals()[_name] = _schemas.PythonOperation(_name, globals()[_name])
 
-def get_golden_function(operation: _schemas.Operation) -> Any:
-    """The op in plain PyTorch."""
-    if operation.golden_function is None:
-        raise RuntimeError(f"{operation} does not have a golden function")
-    return operation.golden_function
+_settings.load_environment()
 
 
 def __getattr__(name: str) -> Any:

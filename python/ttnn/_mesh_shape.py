@@ -37,6 +37,11 @@ class MeshShape(_Numbers):
         """The number of chips."""
         return math.prod(self) if self else 0
 
+    def _index_of(self, coordinate: MeshCoordinate) -> int:
+        if len(coordinate) != len(self) or any(map(operator.ge, coordinate, self)):
+            raise RuntimeError(f"{coordinate} is out of bounds of {self}")
+        return sum(place * math.prod(self[axis + 1 :]) for axis, place in enumerate(coordinate))
+
 
 class MeshCoordinate(_Numbers):
     """The place of a chip in a mesh."""

@@ -32,45 +32,94 @@ ENUMS: dict[str, Any] = {
 }
 
 
+class _Documentation:
+    """An op's docstring, made when it is asked for. The class keeps its own."""
+
+    def __init__(self, of_class: str) -> None:
+        self._of_class = of_class
+
+    def __get__(self, operation: Operation | None, _: type) -> str:
+        if operation is None:
+            return self._of_class
+        return "\n\n".join(
+            f"{operation.__name__}({schema})" + (f"\n\n{doc}" if doc else "")
+            for schema, doc in _C.ttnn_overloads(operation._name)
+        )
+
+
 class Operation:
-    """A TT-NN op. The C library binds and checks its arguments."""
+    __doc__ = _Documentation("A TT-NN op. The C library binds and checks its arguments.")  # type: ignore[assignment]
+
+    is_cpp_operation = True
+    is_experimental = False
+    preprocess_golden_function_inputs: Callable[..., Any] | None = None
+    postprocess_golden_function_outputs: Callable[..., Any] | None = None
 
     def __init__(self, name: str) -> None:
-        self.__name__ = name
-        self.python_fully_qualified_name = f"ttnn.{name}"
-        self.__doc__ = "\n\n".join(
-            f"ttnn.{name}({schema})" + (f"\n\n{doc}" if doc else "")
-            for schema, doc in _C.ttnn_overloads(name)
-        )
+        self._name = name
+        self.__name__ = self.python_fully_qualified_name = f"ttnn.{name}"
 
     @functools.cached_property
     def golden_function(self) -> Callable[..., Any] | None:
         """The op in plain PyTorch, with upstream's signature."""
         from ttnn import _golden
 
-        return _golden.find(self.__name__)
+        return _golden.find(self._name)
 
+    # _watching.start replaces this with a call that reaches `_run` through the hooks.
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
-        return _C.ttnn_call(self.__name__, args, kwargs)
+        return _C.ttnn_call(self._name, args, kwargs)
+
+    def _run(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
+        return _C.ttnn_call(self._name, args, kwargs)
 
     def __repr__(self) -> str:
         return f"<{self.python_fully_qualified_name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Ops are copied and pickled by name, as functions are."""
+        import pkgutil
+
+        return pkgutil.resolve_name, (self.python_fully_qualified_name,)
 
     @property
     def __signature__(self) -> inspect.Signature:
         from inspect import Parameter, Signature
 
-        defaults = _defaults(self.__name__)
+        defaults = _defaults(self._name)
         parameters = [
             Parameter(
                 name,
                 Parameter.KEYWORD_ONLY if by_name else Parameter.POSITIONAL_OR_KEYWORD,
                 default=defaults[name] if has_default else Parameter.empty,
             )
-            for name, _, by_name, has_default, _ in _C.ttnn_parameters(self.__name__)
+            for name, _, by_name, has_default, _ in _C.ttnn_parameters(self._name)
         ]
         # Upstream has required parameters after optional ones.
         return Signature(parameters, __validate_parameters__=False)
+
+
+class PythonOperation(Operation):
+    """A Python function that hooks, comparisons and reports see as one op."""
+
+    is_cpp_operation = False
+
+    def __init__(self, name: str, function: Callable[..., Any], doc: str | None = None) -> None:
+        super().__init__(name.removeprefix("ttnn."))
+        self.function = self.__wrapped__ = function
+        self.__doc__ = doc or function.__doc__  # type: ignore[assignment]
+
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        return self.function(*args, **kwargs)
+
+    def _run(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
+        return self.function(*args, **kwargs)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        from inspect import signature
+
+        return signature(self.function)
 
 
 OPERATIONS = {name: Operation(name) for name in _C.ttnn_ops()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -12,9 +13,11 @@ from ttnn._dispatch import DispatchCoreConfig as DispatchCoreConfig
 from ttnn._dispatch import DispatchCoreType as DispatchCoreType
 from ttnn._dispatch import get_default_dispatch_core_axis as get_default_dispatch_core_axis
 from ttnn._dispatch import get_default_dispatch_core_type as get_default_dispatch_core_type
-from ttnn._mesh_shape import MeshShape
+from ttnn._memory_view import dump_device_memory_state, get_memory_view
+from ttnn._mesh_shape import MeshCoordinate, MeshShape
+from ttnn._sub_devices import SubDevice, SubDeviceId, SubDeviceManagerId, _PartitionedDevice
+from ttnn.types import TILE_SIZE, CoreCoord, CoreGrid, Shape
 from ttnn.types import Arch as Arch
-from ttnn.types import CoreCoord, CoreGrid
 
 __all__ = [
     "CloseDevice",
@@ -30,12 +33,19 @@ __all__ = [
     "GetNumPCIeDevices",
     "GetPCIeDeviceID",
     "MeshDevice",
+    "ReadDeviceProfiler",
     "SetDefaultDevice",
+    "SubDevice",
+    "SubDeviceId",
+    "SubDeviceManagerId",
     "close_device",
+    "dump_device_memory_state",
     "get_arch_name",
     "get_max_worker_l1_unreserved_size",
+    "get_memory_view",
     "manage_device",
     "open_device",
+    "pad_to_tile_shape",
     "synchronize_device",
 ]
 
@@ -44,12 +54,17 @@ DEFAULT_TRACE_REGION_SIZE = 0
 DEFAULT_WORKER_L1_SIZE = 0
 
 
-class MeshDevice(_C.DeviceHandle):
+class MeshDevice(_PartitionedDevice):
     """One chip, with a ledger of its memory. Made by `open_device` or `open_mesh_device`."""
 
-    _id: int
-    _queue_count: int
-    _shape = MeshShape(1, 1)
+    _id = 0
+
+    def __init__(self, *options: int) -> None:
+        super().__init__()
+        self._options = options
+        self._shape = MeshShape(1, 1)
+        self._submeshes: list[MeshDevice] = []
+        _open_devices[self._key()] = self
 
     def id(self) -> int:
         """The number of the chip."""
@@ -63,9 +78,39 @@ class MeshDevice(_C.DeviceHandle):
         """The number of chips in the mesh."""
         return 1
 
+    def get_device_id(self, coord: MeshCoordinate) -> int:
+        """The number of the chip at this place of the mesh."""
+        return self.get_device_ids()[self._shape._index_of(coord)]
+
+    def reshape(self, new_shape: MeshShape) -> None:
+        """Arranges the same chips along other axes."""
+        self._check_holds(new_shape)
+        self._shape = new_shape
+
+    def create_submesh(
+        self, submesh_shape: MeshShape, offset: MeshCoordinate | None = None
+    ) -> MeshDevice:
+        """A mesh of some of the chips. As on a card, it has an allocator of its own."""
+        self._check_holds(submesh_shape)
+        chip = self.get_device_id(offset) if offset else self._id
+        submesh = MeshDevice(*self._options)
+        submesh._id, submesh._shape = chip, submesh_shape
+        self._submeshes.append(submesh)
+        return submesh
+
+    def create_submeshes(self, submesh_shape: MeshShape) -> list[MeshDevice]:
+        """Cuts the whole mesh into equal ones."""
+        return [self.create_submesh(submesh_shape)]
+
     def get_submeshes(self) -> list[MeshDevice]:
         """The meshes that were cut from this one."""
-        return []
+        return list(self._submeshes)
+
+    def _check_holds(self, shape: MeshShape) -> None:
+        if not isinstance(shape, MeshShape):
+            raise TypeError(f"expected a ttnn.MeshShape, not {type(shape).__name__}")
+        if shape.mesh_size() != 1:
+            raise RuntimeError(f"{shape} does not fit the one chip of {self._shape}")
 
     @property
     def shape(self) -> MeshShape:
@@ -89,6 +134,10 @@ class MeshDevice(_C.DeviceHandle):
         """The cores that compute."""
         x, y = self._info()["grid"]
         return CoreGrid(x=x, y=y)
+
+    def sfpu_eps(self) -> float:
+        """The vector unit's machine epsilon, as upstream rounds it."""
+        return array.array("f", [1.19209e-7])[0]
 
     def num_program_cache_entries(self) -> int:
         """How many programs a card would have compiled and kept."""
@@ -133,9 +182,8 @@ def open_device(
     if not isinstance(dispatch_core_config, DispatchCoreConfig | None):
         raise TypeError("dispatch_core_config must be a ttnn.DispatchCoreConfig")
     dispatch = dispatch_core_config._dispatch if dispatch_core_config else 0
-    device = Device(l1_small_size, trace_region_size, worker_l1_size, dispatch)
-    device._id, device._queue_count = device_id, num_command_queues
-    _open_devices[device._key()] = device
+    device = Device(l1_small_size, trace_region_size, worker_l1_size, dispatch, num_command_queues)
+    device._id = device_id
     return device
 
 
@@ -180,6 +228,8 @@ def close_device(device: Device) -> None:
     """Its tensors can no longer be used."""
     if not isinstance(device, Device):
         raise TypeError(f"ttnn.close_device takes a device, not {type(device).__name__}")
+    for submesh in device._submeshes:
+        close_device(submesh)
     device._close()
     _open_devices.pop(device._key(), None)
 
@@ -204,10 +254,11 @@ def manage_device(device_id: int) -> Iterator[Device]:
 
 
 def synchronize_device(
-    device: Device, cq_id: int | None = None, sub_device_ids: Iterable[object] = ()
+    device: Device, cq_id: int | None = None, sub_device_ids: Iterable[SubDeviceId] = ()
 ) -> None:
     """Waits for an op that another thread is running; your own have finished when they return."""
-    device._info()
+    _C.ttnn_call("synchronize_device", (device, cq_id), {})
+    device._check_sub_devices(sub_device_ids)
 
 
 def SetDefaultDevice(device: Device | None) -> None:
@@ -274,3 +325,14 @@ def EnablePersistentKernelCache() -> None:
 
 def DisablePersistentKernelCache() -> None:
     """Changes nothing: Tilework keeps no kernels on disk."""
+
+
+def ReadDeviceProfiler(device: Device) -> None:
+    """Waits for the device. As in upstream's builds without the profiler, it reads nothing."""
+    device._info()
+
+
+def pad_to_tile_shape(unpadded_shape: Iterable[int]) -> Shape:
+    """The shape with its last two dimensions rounded up to whole tiles."""
+    dims = list(unpadded_shape)
+    return Shape(dims[:-2] + [size + -size % TILE_SIZE for size in dims[-2:]])

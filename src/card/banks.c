@@ -81,6 +81,21 @@ void tw_banks_give_back(tw_banks *banks, tw_span block)
     banks->hole_count++;
 }
 
+bool tw_banks_move_start(tw_banks *banks, int64_t address)
+{
+    if (!tw_banks_prepare(banks))
+        return false;
+    int64_t lowest = tw_banks_lowest_taken(banks);
+    if (lowest > banks->range.address)
+        remove_hole(banks, 0);
+    if (lowest > address) {
+        memmove(&banks->holes[1], banks->holes, banks->hole_count++ * sizeof *banks->holes);
+        banks->holes[0] = (tw_span){address, lowest - address};
+    }
+    banks->range = (tw_span){address, end_of(banks->range) - address};
+    return true;
+}
+
 int64_t tw_banks_largest_hole(const tw_banks *banks)
 {
     int64_t largest = 0;

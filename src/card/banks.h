@@ -33,6 +33,10 @@ bool tw_banks_prepare(tw_banks *banks);
 int64_t tw_banks_take(tw_banks *banks, int64_t size);
 void tw_banks_give_back(tw_banks *banks, tw_span block);
 
+/* Shrinks or grows the range at its low end, below which nothing may be taken. False if the host is
+ * out of memory. */
+bool tw_banks_move_start(tw_banks *banks, int64_t address);
+
 int64_t tw_banks_largest_hole(const tw_banks *banks);
 
 /* The end of the range if nothing is taken. */

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/spare_pages.h"
+#include "device/trace.h"
 
 static bool init_recursive_lock(pthread_mutex_t *lock)
 {
@@ -20,12 +21,16 @@ tw_status tw_device_open_card(const tw_card *card, const tw_device_options *opti
                               tw_device **out_device, tw_error *err)
 {
     *out_device = NULL;
+    if (options->queue_count < 0 || options->queue_count > 2)
+        return tw_fail(err, TW_ERR_INVALID, "queue_count is %d; a card has 1 or 2",
+                       options->queue_count);
     tw_device *device = calloc(1, sizeof *device);
     if (!device || !init_recursive_lock(&device->lock)) {
         free(device);
         return tw_fail_no_memory(err);
     }
     atomic_init(&device->references, 1);
+    device->queue_count = options->queue_count ? options->queue_count : 1;
     tw_status status = tw_ledger_init(&device->ledger, card, options->l1_small_size,
                                       options->trace_region_size, err);
     if (status == TW_OK)
@@ -65,10 +70,13 @@ tw_device *tw_device_retain(tw_device *device)
     return device;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the device within a trace has no traces. */
 void tw_device_release(tw_device *device)
 {
     if (!device || atomic_fetch_sub(&device->references, 1) > 1)
         return;
+    while (device->traces)
+        tw_trace_remove(device, device->traces);
     tw_ledger_destroy(&device->ledger);
     tw_table_free(&device->programs);
     pthread_mutex_destroy(&device->lock);

@@ -9,11 +9,17 @@
 #include "card/ledger.h"
 #include "tilework/device.h"
 
+typedef struct tw_trace tw_trace;
+
 struct tw_device {
     atomic_int references;
     pthread_mutex_t lock; /* guards the rest, and the buffers of the device's tensors */
     tw_ledger ledger;
     tw_table programs; /* the keys of the program cache */
+    tw_trace *traces;
+    tw_trace *capture; /* the one of them that is being recorded, or NULL */
+    int64_t next_trace_id;
+    int queue_count;
     bool is_closed, is_dry_run, skips_program_cache;
 };
 

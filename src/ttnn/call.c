@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "ttnn/runtime/runtime.h"
 
 typedef tw_status argument_visitor(tw_call *call, const tw_param *param, const tw_arg *arg);
 
@@ -122,6 +123,7 @@ static tw_status run_locked(tw_call *call, tw_source source)
     if (call->device) {
         call->is_dry |= call->device->is_dry_run;
         TW_TRY(tw_ledger_begin_op(&call->device->ledger, call->op->name, source, call->err));
+        return tw_call_enqueue(call);
     }
     return call->op->run(call);
 }

@@ -89,8 +89,7 @@ static tw_status check_item(const tw_param *param, const tw_arg *item, tw_error 
     return TW_ERR_INVALID;
 }
 
-/* Every op takes one. Ops run in the order of their calls, whichever queue they name. */
-static bool is_queue(const char *name)
+bool tw_is_queue_name(const char *name)
 {
     return strcmp(name, "queue_id") == 0 || strcmp(name, "cq_id") == 0;
 }
@@ -109,7 +108,7 @@ static tw_status check_argument(const tw_fields *fields, size_t position, uint64
     while (arg->name && index < schema->count && !is_called(&schema->params[index], arg->name))
         index++;
     if (arg->name && index == schema->count)
-        return is_queue(arg->name)
+        return tw_is_queue_name(arg->name)
                    ? TW_OK
                    : tw_fail(err, TW_ERR_INVALID, "there is no parameter '%.100s'", arg->name);
 

@@ -56,7 +56,8 @@ static bool lists_word(const char *words, const char *word)
 
 static bool keeps_programs(const tw_call *call)
 {
-    return call->device && !call->is_dry && !call->device->skips_program_cache;
+    return call->device && (!call->is_dry || call->device->capture) &&
+           !call->device->skips_program_cache;
 }
 
 tw_status tw_call_cache_program(tw_call *call, tw_digest key)

@@ -6,6 +6,13 @@
 
 typedef struct tw_call tw_call;
 
+/* What becomes of a call while a trace is captured. */
+typedef enum tw_tracing {
+    TW_TRACED,
+    TW_NOT_TRACED, /* it runs at once: it allocates, frees or manages, and computes nothing */
+    TW_USES_HOST,  /* it is refused: upstream makes its values on the host */
+} tw_tracing;
+
 /* Rows with one name are overloads, in the order of their families: a call takes the first whose
  * schema it matches. */
 typedef struct tw_ttnn_op {
@@ -21,6 +28,7 @@ typedef struct tw_ttnn_op {
     /* The parameters whose values do not choose a program of the cache, separated by spaces. */
     const char *runtime_args;
 
+    tw_tracing tracing;
     bool takes_freed;      /* a deallocated tensor is no error */
     bool takes_tiny_tiles; /* operands may have tiles other than 32x32 */
     bool returns_list;     /* in Python, even of one result; otherwise several make a tuple */

@@ -53,6 +53,9 @@ typedef struct tw_fields {
     size_t count;
 } tw_fields;
 
+/* Every op takes the id of a queue by these names, even if its schema does not say so. */
+bool tw_is_queue_name(const char *name);
+
 /* Counts, names and types, down through config objects. The getters assume that this passed. */
 TW_MUST_USE tw_status tw_fields_check(const tw_fields *fields, tw_error *err);
 

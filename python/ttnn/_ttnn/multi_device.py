@@ -1,7 +1,8 @@
-"""Upstream's private names for meshes, as far as its tests use them."""
+"""Upstream's private names for meshes, as far as its tests and models use them."""
 
-from tilework import _C
-from ttnn._mesh_shape import MeshShape
+from ttnn._mesh_shape import MeshCoordinate, MeshShape
+from ttnn.device import GetNumAvailableDevices
+from ttnn.device import MeshDevice as MeshDevice
 
 
 class SystemMeshDescriptor:
@@ -9,7 +10,11 @@ class SystemMeshDescriptor:
 
     def shape(self) -> MeshShape:
         """Rows of up to four chips."""
-        chips = _C.ttnn_card()["chips"]
+        chips = GetNumAvailableDevices()
         return MeshShape(max(chips // 4, 1), min(chips, 4))
 
     local_shape = shape
+
+    def get_device_id(self, coord: MeshCoordinate) -> int:
+        """Chips are numbered row by row."""
+        return self.shape()._index_of(coord)

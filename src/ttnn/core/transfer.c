@@ -263,6 +263,7 @@ const tw_ttnn_op tw_transfer_ops[] = {
      "AnyTensor input_tensor, DataType dtype, *, MemoryConfig? memory_config=None, "
      "Tensor? output_tensor=None, CoreRangeSet? sub_core_grids=None",
      typecast},
-    {"deallocate", "AnyTensor tensor, bool force=True", deallocate, .takes_freed = true},
+    {"deallocate", "AnyTensor tensor, bool force=True", deallocate, .tracing = TW_NOT_TRACED,
+     .takes_freed = true},
     {0},
 };

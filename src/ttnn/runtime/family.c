@@ -1,5 +1,7 @@
 #include "ttnn/registry.h"
 
-static const tw_ttnn_op *const tables[] = {NULL};
+extern const tw_ttnn_op tw_queue_ops[], tw_reserving_ops[];
+
+static const tw_ttnn_op *const tables[] = {tw_queue_ops, tw_reserving_ops, NULL};
 
 const tw_ttnn_family tw_runtime_family = {tables};

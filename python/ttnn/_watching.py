@@ -1,0 +1,62 @@
+"""The call of an op when fast runtime mode is off: hooks, the comparison and the report."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+from collections.abc import Callable
+from typing import Any
+
+from ttnn import _comparison, _settings, database, decorators
+from ttnn._schemas import Operation, PythonOperation
+
+# Ops that are called by an op, a hook or a comparison are not watched.
+_is_inside = contextvars.ContextVar("is_inside", default=False)
+
+
+def start() -> None:
+    """Until this is called, an op costs nothing for the sake of watching."""
+    for kind in Operation, PythonOperation:
+        kind.__call__ = _call  # type: ignore[method-assign, assignment]
+
+
+def _call(operation: Operation, /, *args: Any, **kwargs: Any) -> Any:
+    config = _settings.current()
+    if config.enable_fast_runtime_mode or _is_inside.get():
+        return operation._run(args, kwargs)
+    token = _is_inside.set(True)
+    try:
+        _run_hooks(decorators.PRE_OPERATION_HOOKS, operation, args, kwargs)
+        output = _run(operation, args, kwargs, config)
+        _run_hooks(decorators.POST_OPERATION_HOOKS, operation, args, kwargs, output)
+        return output
+    finally:
+        _is_inside.reset(token)
+
+
+def _run_hooks(hooks: list[Callable[..., Any]], *arguments: object) -> None:
+    for hook in list(hooks):
+        if (result := hook(*arguments)) is not None:
+            raise RuntimeError(f"operation hook {hook} returned {result} but must return None")
+
+
+def _run(
+    operation: Operation, args: tuple[Any, ...], kwargs: dict[str, Any], config: _settings.Config
+) -> Any:
+    golden = operation.golden_function if config.enable_comparison_mode else None
+    expected = None
+    if golden:  # first, since the op may change or free its operands
+        torch_args, torch_kwargs = _comparison.golden_inputs(operation, args, kwargs)
+        expected = golden(*torch_args, **torch_kwargs)
+
+    with contextlib.ExitStack() as stack:
+        entry = None
+        if config.enable_logging and config.report_path:
+            entry = stack.enter_context(database.Entry(config, operation, args, kwargs))
+        output = operation._run(args, kwargs)
+        if entry:
+            entry.add_output(output)
+        correlations = _comparison.compare(operation, expected, output, config) if golden else []
+        if entry:
+            entry.add_comparisons(correlations)
+    return output

@@ -1,0 +1,18 @@
+/* Where the pages of a buffer in L1 lie. */
+#ifndef TW_CARD_PAGES_H
+#define TW_CARD_PAGES_H
+
+#include "card/card.h"
+
+typedef struct tw_page {
+    tw_grid core;
+    int64_t number; /* within the tensor, row by row */
+    int64_t offset; /* from the buffer's address */
+} tw_page;
+
+/* `index` is below the count of tw_spec_pages. False for a page that a short shard leaves unused.
+ * Interleaved pages go over the cores row by row, where a card shuffles them. */
+bool tw_card_locate_page(const tw_card *card, const tw_spec *spec, int64_t index,
+                         tw_page *out_page);
+
+#endif
