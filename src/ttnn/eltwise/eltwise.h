@@ -7,14 +7,12 @@
 
 #define TW_OUTPUT_OPTIONS "MemoryConfig? memory_config=None, Tensor? output_tensor=None"
 
-/* Each of these is also an activation. */
-extern const tw_ttnn_op tw_unary_ops[];
-
 /* An expression and the tensors that are its inputs. */
 typedef struct tw_eltwise {
     tw_expr expr;
     tw_tensor *inputs[TW_EXPR_MAX_INPUTS];
     tw_dtype dtype; /* of the result, unless the caller names another */
+    bool converts_ints; /* upstream casts them to floats, so they deserve no warning */
 
     /* The result is placed after this tensor and has at least its shape. NULL: the first input. */
     const tw_tensor *like;
@@ -23,6 +21,9 @@ typedef struct tw_eltwise {
 /* The arithmetic, on floats or on integers, follows `dtype`. */
 tw_eltwise tw_eltwise_begin(tw_dtype dtype);
 
+/* Makes `tensor` the next input, for which there must be room, and gives its operand. */
+int tw_eltwise_input(tw_eltwise *eltwise, tw_tensor *tensor);
+
 /* These add to the expression and give the new operand. `arg` is a tensor or a number. */
 TW_MUST_USE tw_status tw_eltwise_operand(tw_call *call, tw_eltwise *eltwise, const tw_arg *arg,
                                          int *out_operand);
@@ -30,8 +31,12 @@ TW_MUST_USE tw_status tw_eltwise_apply(tw_call *call, tw_eltwise *eltwise, tw_fn
                                        const int operands[TW_FN_MAX_ARITY], int *out_operand);
 
 /* Appends a formula. Its names are those of `names`, which may be NULL, or else parameters of the
- * row that hold a tensor or a number. `out_operand` may be NULL. */
+ * row that hold a tensor or a number; a, b and c also stand for the first three. `out_operand` may be NULL. */
 TW_MUST_USE tw_status tw_eltwise_formula(tw_call *call, tw_eltwise *eltwise, const char *formula,
+                                         const tw_formula_name *names, int *out_operand);
+
+/* The same with the parameters of `args`. */
+TW_MUST_USE tw_status tw_eltwise_formula_of(tw_call *call, tw_eltwise *eltwise, const tw_fields *args, const char *formula,
                                          const tw_formula_name *names, int *out_operand);
 
 /* Broadcasts the inputs and computes into the tensor given as the parameter `output_name`, or else
