@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "ttnn/eltwise/eltwise.h"
+#include "ttnn/registry.h"
 
 static PyObject *from_default(const tw_arg *arg)
 {
@@ -83,14 +83,6 @@ static PyObject *enum_classes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(a
     return list;
 }
 
-static PyObject *activations(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
-{
-    PyObject *list = PyList_New(0);
-    for (const tw_ttnn_op *op = tw_unary_ops; list && op->name; op++)
-        list = py_append(list, PyUnicode_FromString(op->name));
-    return list;
-}
-
 bool py_add_ttnn_schemas(PyObject *module)
 {
     static PyMethodDef functions[] = {
@@ -99,7 +91,6 @@ bool py_add_ttnn_schemas(PyObject *module)
         {"ttnn_overloads", overloads, METH_O, NULL},
         {"ttnn_configs", config_classes, METH_NOARGS, NULL},
         {"ttnn_enums", enum_classes, METH_NOARGS, NULL},
-        {"ttnn_activations", activations, METH_NOARGS, NULL},
         {0},
     };
     tw_error err;

@@ -59,6 +59,7 @@ from ttnn.decorators import *
 from ttnn.device import *
 from ttnn.distributed import *
 from ttnn.profiler import *
+from ttnn.operations.comparison import pearson_correlation_coefficient
 from ttnn.types import (
     TILE_SIZE,
     Arch,
@@ -81,7 +82,6 @@ from ttnn.types import (
     StorageType,
     TensorMemoryLayout,
     Tile,
-    UnaryOpType,
     UnaryWithParam,
 )
 

@@ -9,7 +9,6 @@ import enum
 import sys
 from typing import Any
 
-from tilework import _C
 from ttnn._cores import CoreCoord as CoreCoord
 from ttnn._cores import CoreGrid as CoreGrid
 from ttnn._cores import CoreRange as CoreRange
@@ -33,13 +32,6 @@ from ttnn._values import StorageType as StorageType
 from ttnn._values import TensorMemoryLayout as TensorMemoryLayout
 from ttnn._values import _Enum as _Enum
 from ttnn._values import _Value as _Value
-
-# Every unary op can be fused.
-UnaryOpType: Any = _Enum(  # type: ignore[call-arg]
-    "UnaryOpType",
-    [name.upper() for name in _C.ttnn_activations()],
-    module=__name__,
-)
 
 
 class UnaryWithParam(_Value):

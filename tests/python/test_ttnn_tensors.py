@@ -153,8 +153,6 @@ def test_wrong_calls_name_the_cause(device):
         ttnn.relu(tensor, memory=ttnn.L1_MEMORY_CONFIG)
     with pytest.raises(TypeError, match="memory_config must be a ttnn.MemoryConfig"):
         ttnn.relu(tensor, memory_config=ttnn.TILE_LAYOUT)
-    with pytest.raises(NotImplementedError, match="round_mode"):
-        ttnn.div(tensor, tensor, round_mode="floor")
     with pytest.raises(AttributeError, match="ttnn.moreh_adamw is not implemented"):
         _ = ttnn.moreh_adamw
     endless = []

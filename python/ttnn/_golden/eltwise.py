@@ -23,6 +23,10 @@ def _taking(function: Golden, *names: str, **defaults: object) -> Golden:
     return golden
 
 
+def _named(source: object, names: str) -> dict[str, Golden]:
+    return {name: getattr(source, name) for name in names.split()}
+
+
 def _like(value: Operand, other: Tensor) -> Tensor:
     return value if isinstance(value, Tensor) else torch.tensor(value, dtype=other.dtype)
 
@@ -54,17 +58,14 @@ def _logical_right_shift(a: Tensor, b: Tensor) -> Tensor:
     return ((a.long() % 2**32) >> b).to(torch.int32)
 
 
-_PLAIN: dict[str, Golden] = {
-    name: getattr(torch, name)
-    for name in """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh deg2rad digamma
-    erf erfc erfinv exp exp2 expm1 floor frac i0 isfinite isinf isnan isneginf isposinf lgamma log
-    log10 log1p log2 logical_not neg rad2deg reciprocal relu rsqrt sigmoid sign signbit sin sinh
-    sqrt square tan tanh trunc""".split()
-}
-_PLAIN |= {
-    name: getattr(functional, name)
-    for name in "gelu hardsigmoid hardswish mish relu6 silu softsign".split()
-}
+_PLAIN: dict[str, Golden] = _named(
+    torch,
+    """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh deg2rad digamma erf
+    erfc erfinv exp exp2 expm1 floor frac i0 isfinite isinf isnan isneginf isposinf
+    lgamma log log10 log1p log2 logical_not neg rad2deg reciprocal relu rsqrt
+    sigmoid sign signbit sin sinh sqrt square tan tanh trunc""",
+)
+_PLAIN |= _named(functional, "gelu hardsigmoid hardswish mish relu6 silu softsign")
 _PLAIN |= {
     "alt_complex_rotate90": _rotate90,
     "cbrt": _in_float32(lambda x: x.sign() * x.abs() ** (1 / 3)),
@@ -167,16 +168,17 @@ def _of_tensors(function: Golden) -> Golden:
     return lambda a, b: function(a, _like(b, a))
 
 
-_BINARY: dict[str, Golden] = {
-    name: getattr(torch, name)
-    for name in """add atan2 bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift
-    bitwise_xor divide eq gcd ge gt hypot lcm le lt mul multiply ne nextafter rsub sub subtract
-    xlogy""".split()
-}
+_BINARY: dict[str, Golden] = _named(
+    torch,
+    """add atan2 bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor
+    divide eq gcd ge gt hypot lcm le lt mul multiply ne nextafter rsub sub subtract
+    xlogy""",
+)
 _BINARY |= {
-    name: _of_tensors(getattr(torch, name))
-    for name in """ldexp logaddexp logaddexp2 logical_and logical_or logical_xor maximum
-    minimum""".split()
+    name: _of_tensors(function)
+    for name, function in _named(
+        torch, "ldexp logaddexp logaddexp2 logical_and logical_or logical_xor maximum minimum"
+    ).items()
 }
 _BINARY |= {
     "bias_gelu": lambda a, b: functional.gelu(a + b),
@@ -190,17 +192,15 @@ _BINARY |= {
     "remainder": _in_float32(torch.remainder),
     "squared_difference": lambda a, b: (a - b).square(),
 }
-_BINARY |= {
-    f"{name}_": _BINARY[name]
-    for name in """add bias_gelu divide ldexp logaddexp logaddexp2 mul multiply rsub
-    squared_difference sub subtract""".split()
-}
-_BINARY["div_"] = torch.divide
+_IN_PLACE = """add bias_gelu divide ldexp logaddexp logaddexp2 mul multiply rsub squared_difference
+    sub subtract"""
+_BINARY |= {f"{name}_": _BINARY[name] for name in _IN_PLACE.split()} | {"div_": torch.divide}
 # Upstream's tests rely on these overwriting their first operand.
-_BINARY |= {f"{name}_": getattr(Tensor, f"{name}_") for name in "eq ge gt le lt ne".split()}
 _BINARY |= {
-    f"logical_{name}_": _of_tensors(getattr(Tensor, f"logical_{name}_"))
-    for name in ("and", "or", "xor")
+    name: _of_tensors(function)
+    for name, function in _named(
+        Tensor, "eq_ ge_ gt_ le_ lt_ ne_ logical_and_ logical_or_ logical_xor_"
+    ).items()
 }
 
 _B, _C = "input_tensor_b", "input_tensor_c"

@@ -27,13 +27,28 @@ const char *const tw_unary_op_types[] = {
 static const struct {
     const char *activation, *op;
 } renamed[] = {
-    {"RECIP", "reciprocal"}, {"ABS_INT32", "abs"}, {"POWER", "pow"}, {"LOGICAL_NOT_UNARY", "logical_not"},
-    {"ADD_UNARY_SFPU", "add"}, {"SUB_UNARY_SFPU", "subtract"}, {"MUL_UNARY_SFPU", "multiply"}, {"DIV_UNARY_SFPU", "divide"},
-    {"UNARY_NE", "ne"}, {"UNARY_EQ", "eq"}, {"UNARY_GT", "gt"}, {"UNARY_LT", "lt"}, {"UNARY_GE", "ge"}, {"UNARY_LE", "le"},
-    {"RIGHT_SHIFT", "bitwise_right_shift"}, {"LEFT_SHIFT", "bitwise_left_shift"}, {"PRELU_SFPU", "leaky_relu"},
-    {"WHERE_TSS", "where"}, {"CLAMP_TSS", "hardtanh"},
+    {"RECIP", "reciprocal"},
+    {"ABS_INT32", "abs"},
+    {"POWER", "pow"},
+    {"LOGICAL_NOT_UNARY", "logical_not"},
+    {"ADD_UNARY_SFPU", "add"},
+    {"SUB_UNARY_SFPU", "subtract"},
+    {"MUL_UNARY_SFPU", "multiply"},
+    {"DIV_UNARY_SFPU", "divide"},
+    {"UNARY_NE", "ne"},
+    {"UNARY_EQ", "eq"},
+    {"UNARY_GT", "gt"},
+    {"UNARY_LT", "lt"},
+    {"UNARY_GE", "ge"},
+    {"UNARY_LE", "le"},
+    {"RIGHT_SHIFT", "bitwise_right_shift"},
+    {"LEFT_SHIFT", "bitwise_left_shift"},
+    {"PRELU_SFPU", "leaky_relu"},
+    {"WHERE_TSS", "where"},
+    {"CLAMP_TSS", "hardtanh"},
     /* Approximate modes are not modelled. */
-    {"GELU_APPROX", "gelu"}, {"SIGMOID_APPROX", "sigmoid"},
+    {"GELU_APPROX", "gelu"},
+    {"SIGMOID_APPROX", "sigmoid"},
 };
 
 static const tw_ttnn_op *find_op(const char *activation)
@@ -70,7 +85,9 @@ static bool takes_a_number(const tw_param *param)
     return !param->takes_none && param->type->accepts && param->type->accepts(&TW_INT(0));
 }
 
-enum { MOST_NUMBERS = 3 };
+enum {
+    MOST_NUMBERS = 3
+};
 
 /* The numbers of an activation stand for its op's numeric parameters, in their order. */
 static tw_status name_numbers(tw_call *call, const tw_schema *schema, tw_items given,
@@ -116,7 +133,8 @@ tw_status tw_eltwise_activate(tw_call *call, tw_eltwise *eltwise, const tw_arg *
                                  TW_NAMES({"x", *operand}, {"a", *operand}), operand);
 }
 
-tw_status tw_eltwise_activate_all(tw_call *call, tw_eltwise *eltwise, const char *name, int *operand)
+tw_status tw_eltwise_activate_all(tw_call *call, tw_eltwise *eltwise, const char *name,
+                                  int *operand)
 {
     tw_items activations = tw_fields_items(&call->args, name);
     for (size_t i = 0; i < activations.count; i++)

@@ -27,7 +27,8 @@ static bool stretches(const tw_spec *spec, const tw_spec *other, int64_t back)
 
 static bool stretches_blocks(const tw_spec *spec, const tw_spec *other)
 {
-    return tw_dtype_is_block(spec->dtype) && (stretches(spec, other, -1) || stretches(spec, other, -2));
+    return tw_dtype_is_block(spec->dtype) &&
+           (stretches(spec, other, -1) || stretches(spec, other, -2));
 }
 
 /* Upstream's older kernels, which it takes on request and for some uses of block floats. */
@@ -42,11 +43,13 @@ static bool is_legacy(const tw_call *call, operands in)
            stretches_blocks(in.a, in.b) || stretches_blocks(in.b, in.a);
 }
 
-static tw_dtype result_dtype(const tw_call *call, const tw_formula_row *row, operands in, tw_dtype dtype)
+static tw_dtype result_dtype(const tw_call *call, const tw_formula_row *row, operands in,
+                             tw_dtype dtype)
 {
     dtype = tw_fields_dtype(&call->args, "dtype", dtype);
-    bool converts = row->takes_blocks ? stretches_blocks(in.a, in.b) || stretches_blocks(in.b, in.a)
-                                      : tw_dtype_is_block(in.a->dtype) || tw_dtype_is_block(in.b->dtype);
+    bool converts = row->takes_blocks
+                        ? stretches_blocks(in.a, in.b) || stretches_blocks(in.b, in.a)
+                        : tw_dtype_is_block(in.a->dtype) || tw_dtype_is_block(in.b->dtype);
     return converts && !tw_dtype_is_block(dtype) && !is_legacy(call, in) ? TW_BFLOAT16 : dtype;
 }
 
@@ -59,7 +62,9 @@ static bool has_same_shards(const tw_memory_config *a, const tw_memory_config *b
 
 static int64_t scale_shard(int64_t size, int64_t from, int64_t to)
 {
-    return from == to || from == 0 ? size : tw_max((int64_t)((double)size * (double)to / (double)from), TW_TILE_SIZE);
+    return from == to || from == 0
+               ? size
+               : tw_max((int64_t)((double)size * (double)to / (double)from), TW_TILE_SIZE);
 }
 
 /* Shards that come from an operand grow as it is broadcast. */
@@ -100,7 +105,8 @@ static tw_status charge_tiled_copy(tw_call *call, const tw_spec *spec)
         return tw_refuse(call,
                          "Physical shard shape (%" PRId64 ", %" PRId64 ") must be tile {32, 32} "
                          "sized, since the op converts %s to tiles; interleave it first",
-                         (int64_t)spec->memory.shard_height, (int64_t)spec->memory.shard_width, tw_spec_text(spec).text);
+                         (int64_t)spec->memory.shard_height, (int64_t)spec->memory.shard_width,
+                         tw_spec_text(spec).text);
     return tw_call_create(call, &tiled, &copy);
 }
 
@@ -124,13 +130,16 @@ static tw_status choose_layout(tw_call *call, const tw_formula_row *row, const t
     return TW_OK;
 }
 
-static tw_status bind(tw_call *call, const tw_formula_row *row, tw_eltwise *eltwise, size_t index, int *out_operand)
+static tw_status bind(tw_call *call, const tw_formula_row *row, tw_eltwise *eltwise, size_t index,
+                      int *out_operand)
 {
     tw_arg arg = *tw_fields_at(&call->args, index);
     if (arg.kind != TW_ARG_TENSOR && row->compares && eltwise->dtype == TW_BFLOAT16)
         arg = TW_FLOAT(tw_bfloat16_to_float(tw_bfloat16_from_float((float)tw_arg_number(&arg))));
     TW_TRY(tw_eltwise_operand(call, eltwise, &arg, out_operand));
-    return tw_eltwise_activate_all(call, eltwise, index ? "input_tensor_b_activations" : "input_tensor_a_activations", out_operand);
+    return tw_eltwise_activate_all(
+        call, eltwise, index ? "input_tensor_b_activations" : "input_tensor_a_activations",
+        out_operand);
 }
 
 tw_status tw_run_binary(tw_call *call, const tw_formula_row *row, tw_dtype dtype)
@@ -157,7 +166,8 @@ tw_status tw_run_binary(tw_call *call, const tw_formula_row *row, tw_dtype dtype
         TW_TRY(place(call, in, &spec));
     TW_TRY(charge_tiled_copy(call, &spec));
     if (row->card_ignores_dtype && !given && tw_fields_dtype(&call->args, "dtype", dtype) != dtype)
-        TW_TRY(tw_call_warn(call, "a card ignores dtype here and gives %s; use ttnn.typecast", tw_dtype_name(dtype)));
+        TW_TRY(tw_call_warn(call, "a card ignores dtype here and gives %s; use ttnn.typecast",
+                            tw_dtype_name(dtype)));
 
     /* One program serves all shapes that broadcast alike within a tile. */
     int64_t kind = stretches(in.a, in.b, -1) + 2 * stretches(in.a, in.b, -2) +
@@ -200,7 +210,8 @@ static tw_status divide(tw_call *call)
     bool rounds = tw_fields_has(&call->args, "round_mode");
     if (rounds || tw_fields_flag(&call->args, "accurate_mode")) {
         if (tw_fields_has(&call->args, "use_legacy") && !tw_fields_flag(&call->args, "use_legacy"))
-            return tw_refuse(call, "round_mode, accurate_mode are not valid when passing use_legacy=False; leave it out");
+            return tw_refuse(call, "round_mode, accurate_mode are not valid when passing "
+                                   "use_legacy=False; leave it out");
         row.temporaries = dtype == TW_FLOAT32 || has_scalar(call) ? 1 : 8;
     }
     return tw_run_binary(call, &row, tw_dtype_is_float(dtype) || rounds ? dtype : TW_FLOAT32);
@@ -219,8 +230,12 @@ const char *const tw_binary_op_types[] = {
 /* The op that a BinaryOpType names. */
 static const tw_ttnn_op *find_typed_op(const char *type)
 {
-    static const char *const renamed[][2] = {{"POWER", "pow"}, {"DIV", "divide"}, {"LEFT_SHIFT", "bitwise_left_shift"}, {"RIGHT_SHIFT", "bitwise_right_shift"},
-    {"ADDALPHA", ""}, {"SUBALPHA", ""}};
+    static const char *const renamed[][2] = {{"POWER", "pow"},
+                                             {"DIV", "divide"},
+                                             {"LEFT_SHIFT", "bitwise_left_shift"},
+                                             {"RIGHT_SHIFT", "bitwise_right_shift"},
+                                             {"ADDALPHA", ""},
+                                             {"SUBALPHA", ""}};
     for (size_t i = 0; i < TW_COUNT_OF(renamed); i++)
         if (strcasecmp(renamed[i][0], type) == 0)
             type = renamed[i][1];
@@ -261,42 +276,59 @@ static tw_status run_typed(tw_call *call)
 /* Also the op whose name ends with an underscore, which overwrites its first operand. */
 #define AND_IN_PLACE(name, schema, ...)                                                            \
     BINARY(name, schema, __VA_ARGS__), BINARY(name "_", IN_PLACE(""), __VA_ARGS__, .in_place = true)
-#define QUOTIENT(name, schema, ...) TW_FORMULA_ROW(name, schema, divide, "a / b", TW_ON_INT32, __VA_ARGS__)
+#define QUOTIENT(name, schema, ...)                                                                \
+    TW_FORMULA_ROW(name, schema, divide, "a / b", TW_ON_INT32, __VA_ARGS__)
 
 const tw_ttnn_op tw_binary_ops[] = {
     /* Arithmetic */
     AND_IN_PLACE("add", PLAIN, "a + b", TW_ON_INTS, .takes_blocks = true),
     AND_IN_PLACE("subtract", PLAIN, "a - b", TW_ON_INTS, .takes_blocks = true),
     AND_IN_PLACE("sub", PLAIN, "a - b", TW_ON_INTS, .takes_blocks = true),
-    AND_IN_PLACE("multiply", OPERANDS("") APPROXIMATE OPTIONS, "a * b", TW_ON_INTS, .takes_blocks = true),
-    AND_IN_PLACE("mul", OPERANDS("") APPROXIMATE OPTIONS, "a * b", TW_ON_INTS, .takes_blocks = true),
+    AND_IN_PLACE("multiply", OPERANDS("") APPROXIMATE OPTIONS, "a * b", TW_ON_INTS,
+                 .takes_blocks = true),
+    AND_IN_PLACE("mul", OPERANDS("") APPROXIMATE OPTIONS, "a * b", TW_ON_INTS,
+                 .takes_blocks = true),
     AND_IN_PLACE("rsub", OR_INPUT_B, "b - a", TW_ON_INTS),
     BINARY("addalpha", WITH_ALPHA, "a + alpha * b", .takes_blocks = true),
     BINARY("subalpha", WITH_ALPHA, "a - alpha * b", .takes_blocks = true),
     AND_IN_PLACE("squared_difference", PLAIN, "square(a - b)", TW_ON_INT32 | TW_ON_UINT16),
-    BINARY("maximum", OR_INPUT_B, "maximum(a, b)", TW_ON_32_BITS, .scalar_is_unary = true, .card_ignores_dtype = true),
-    BINARY("minimum", OR_INPUT_B, "minimum(a, b)", TW_ON_32_BITS, .scalar_is_unary = true, .card_ignores_dtype = true),
-    BINARY("deg2rad", "Tensor input_tensor, *, " TW_OUTPUT_OPTIONS, "a * (pi / 180)", .takes_blocks = true),
-    BINARY("rad2deg", "Tensor input_tensor, *, " TW_OUTPUT_OPTIONS, "a * (180 / pi)", .takes_blocks = true),
+    BINARY("maximum", OR_INPUT_B, "maximum(a, b)", TW_ON_32_BITS, .scalar_is_unary = true,
+           .card_ignores_dtype = true),
+    BINARY("minimum", OR_INPUT_B, "minimum(a, b)", TW_ON_32_BITS, .scalar_is_unary = true,
+           .card_ignores_dtype = true),
+    BINARY("deg2rad", "Tensor input_tensor, *, " TW_OUTPUT_OPTIONS, "a * (pi / 180)",
+           .takes_blocks = true),
+    BINARY("rad2deg", "Tensor input_tensor, *, " TW_OUTPUT_OPTIONS, "a * (180 / pi)",
+           .takes_blocks = true),
 
     /* Division */
     QUOTIENT("divide", OPERANDS("|value") APPROXIMATE OPTIONS, 0),
     QUOTIENT("divide_", IN_PLACE(APPROXIMATE), .in_place = true),
-    QUOTIENT("div", OPERANDS("|value") APPROXIMATE "bool accurate_mode=False, str? round_mode=None, " OPTIONS, 0),
+    QUOTIENT("div",
+             OPERANDS("|value") APPROXIMATE
+             "bool accurate_mode=False, str? round_mode=None, " OPTIONS,
+             0),
     QUOTIENT("div_", IN_PLACE(APPROXIMATE), .in_place = true),
-    BINARY("div_no_nan", OPERANDS("|value") TW_MEMORY_OPTION, "where(b == 0, 0, a / b)", .temporaries = 2, .has_unary_steps = true),
-    BINARY("floor_div", OPERANDS("|value") TW_MEMORY_OPTION, "floor_div(a, b)", TW_ON_INT32, .temporaries = 9, .has_unary_steps = true),
-    BINARY("fmod", MODULO, "fmod(a, b)", TW_ON_INT32, .temporaries = 8, .scalar_is_unary = true, .has_unary_steps = true),
-    BINARY("remainder", MODULO, "remainder(a, b)", TW_ON_INT32, .temporaries = 8, .scalar_is_unary = true, .has_unary_steps = true),
+    BINARY("div_no_nan", OPERANDS("|value") TW_MEMORY_OPTION, "where(b == 0, 0, a / b)",
+           .temporaries = 2, .has_unary_steps = true),
+    BINARY("floor_div", OPERANDS("|value") TW_MEMORY_OPTION, "floor_div(a, b)", TW_ON_INT32,
+           .temporaries = 9, .has_unary_steps = true),
+    BINARY("fmod", MODULO, "fmod(a, b)", TW_ON_INT32, .temporaries = 8, .scalar_is_unary = true,
+           .has_unary_steps = true),
+    BINARY("remainder", MODULO, "remainder(a, b)", TW_ON_INT32, .temporaries = 8,
+           .scalar_is_unary = true, .has_unary_steps = true),
     BINARY("gcd", TENSORS "*, " OPTIONS, "gcd(a, b)", TW_ON_INT32, .card_ignores_dtype = true),
     BINARY("lcm", TENSORS "*, " OPTIONS, "lcm(a, b)", TW_ON_INT32, .card_ignores_dtype = true),
 
     /* Powers, logarithms and angles */
-    TW_FORMULA_ROW("pow", "Tensor input_tensor, TensorOrScalar exponent, *, " OPTIONS, power, "pow(a, b)", .scalar_is_unary = true, .card_ignores_dtype = true),
-    BINARY("pow", "float input|input_tensor, Tensor exponent, *, " OPTIONS, "pow(a, b)", .temporaries = 1, .card_ignores_dtype = true),
+    TW_FORMULA_ROW("pow", "Tensor input_tensor, TensorOrScalar exponent, *, " OPTIONS, power,
+                   "pow(a, b)", .scalar_is_unary = true, .card_ignores_dtype = true),
+    BINARY("pow", "float input|input_tensor, Tensor exponent, *, " OPTIONS, "pow(a, b)",
+           .temporaries = 1, .card_ignores_dtype = true),
     AND_IN_PLACE("ldexp", PLAIN, "a * exp2(b)", 0),
     AND_IN_PLACE("logaddexp", PLAIN, "logaddexp(a, b)", 0),
-    AND_IN_PLACE("logaddexp2", PLAIN, "maximum(a, b) + log1p(exp2(where(a == b, 0, -abs(a - b)))) / log(2)", 0),
+    AND_IN_PLACE("logaddexp2", PLAIN,
+                 "maximum(a, b) + log1p(exp2(where(a == b, 0, -abs(a - b)))) / log(2)", 0),
     AND_IN_PLACE("bias_gelu", PLAIN, "gelu(a + b)", 0),
     BINARY("xlogy", PLAIN, "xlogy(a, b)", 0),
     BINARY("hypot", COMPOSITE, "hypot(a, b)", 0),
@@ -313,9 +345,11 @@ const tw_ttnn_op tw_binary_ops[] = {
     AND_IN_PLACE("logical_and", PLAIN, "a && b", TW_ON_INTS),
     AND_IN_PLACE("logical_or", PLAIN, "a || b", TW_ON_INTS),
     AND_IN_PLACE("logical_xor", PLAIN, "logical_xor(a, b)", TW_ON_INTS),
-    BINARY("isclose", TENSORS "*, float rtol=1e-05, float atol=1e-08, bool equal_nan=False, " TW_MEMORY_OPTION,
+    BINARY("isclose",
+           TENSORS "*, float rtol=1e-05, float atol=1e-08, bool equal_nan=False, " TW_MEMORY_OPTION,
            "gap = abs(a - b); a == b || isfinite(gap) && gap <= atol + rtol * abs(b) || "
-           "equal_nan && isnan(a) && isnan(b)", .temporaries = 5, .has_unary_steps = true),
+           "equal_nan && isnan(a) && isnan(b)",
+           .temporaries = 5, .has_unary_steps = true),
 
     /* Bits */
     BINARY("bitwise_and", BITWISE, "bitwise_and(a, b)", TW_ON_INTS),
@@ -324,7 +358,8 @@ const tw_ttnn_op tw_binary_ops[] = {
     BINARY("bitwise_left_shift", BITWISE, "left_shift(a, b)", TW_ON_32_BITS),
     BINARY("logical_left_shift", BITWISE, "left_shift(a, b)", TW_ON_32_BITS),
     BINARY("bitwise_right_shift", BITWISE, "right_shift(a, b)", TW_ON_32_BITS),
-    BINARY("logical_right_shift", TENSORS "*, DataType? dtype=None, " TW_OUTPUT_OPTIONS ", bool? use_legacy=None",
+    BINARY("logical_right_shift",
+           TENSORS "*, DataType? dtype=None, " TW_OUTPUT_OPTIONS ", bool? use_legacy=None",
            "right_shift(bitwise_and(a, 0xFFFFFFFF), b)", TW_ON_32_BITS),
 
     {"prim.binary",

@@ -1,7 +1,12 @@
 /* Ops that are a few other ops: statistics of matrices, and upstream's examples. */
 #include "ttnn/eltwise/rows.h"
 
-typedef enum statistic { VARIANCE, DEVIATION, NORMALIZED, NORMALIZED_GLOBALLY } statistic;
+typedef enum statistic {
+    VARIANCE,
+    DEVIATION,
+    NORMALIZED,
+    NORMALIZED_GLOBALLY
+} statistic;
 
 static tw_status mean(tw_call *call, tw_tensor *input, bool is_global, tw_tensor **out_tensor)
 {
@@ -14,9 +19,11 @@ static tw_status run_statistic(tw_call *call)
 {
     statistic wanted = *(const statistic *)call->op->variant;
     bool is_global = wanted == NORMALIZED_GLOBALLY;
-    tw_tensor *input = tw_fields_at(&call->args, 0)->tensor, *centre, *centred, *squares, *variance, *result;
+    tw_tensor *input = tw_fields_at(&call->args, 0)->tensor, *centre, *centred, *squares, *variance,
+              *result;
     if (input->spec.shape.rank != 4)
-        return tw_refuse(call, "Cannot support non-rank 4 Tensor; reshape %s", tw_spec_text(&input->spec).text);
+        return tw_refuse(call, "Cannot support non-rank 4 Tensor; reshape %s",
+                         tw_spec_text(&input->spec).text);
     TW_TRY(tw_call_need_tiles(call, input, "input_tensor"));
     TW_TRY(mean(call, input, is_global, &centre));
     TW_TRY(tw_call_step(call, "subtract", TW_ARGS(TW_TENSOR(input), TW_TENSOR(centre)), &centred));
@@ -27,7 +34,9 @@ static tw_status run_statistic(tw_call *call)
     tw_eltwise eltwise = tw_eltwise_begin(input->spec.dtype);
     int x = wanted >= NORMALIZED ? tw_eltwise_input(&eltwise, centred) : 0;
     int v = tw_eltwise_input(&eltwise, variance);
-    const char *formula = wanted == VARIANCE ? "v" : wanted == DEVIATION ? "sqrt(v)" : "x / sqrt(v)";
+    const char *formula = wanted == VARIANCE    ? "v"
+                          : wanted == DEVIATION ? "sqrt(v)"
+                                                : "x / sqrt(v)";
     TW_TRY(tw_eltwise_formula(call, &eltwise, formula, TW_NAMES({"x", x}, {"v", v}), NULL));
     TW_TRY(tw_eltwise_compute(call, &eltwise, "output_tensor", &result));
     return tw_call_return(call, result);
@@ -36,7 +45,7 @@ static tw_status run_statistic(tw_call *call)
 static tw_status return_copy(tw_call *call)
 {
     tw_tensor *input = tw_fields_at(&call->args, 0)->tensor, *copy;
-    tw_spec spec = {input->spec.dtype, input->spec.shape, input->spec.layout, tw_dram};
+    tw_spec spec = {input->spec.dtype, input->spec.shape, input->spec.layout, .memory = tw_dram};
     tw_view values;
     TW_TRY(tw_call_need_tiles(call, input, "input_tensor"));
     TW_TRY(tw_call_create(call, &spec, &copy));
@@ -48,20 +57,26 @@ static tw_status return_copy(tw_call *call)
 
 static tw_status return_copies(tw_call *call)
 {
-    bool wanted[] = {tw_fields_flag(&call->args, "return_output1"), tw_fields_flag(&call->args, "return_output2")};
+    bool wanted[] = {tw_fields_flag(&call->args, "return_output1"),
+                     tw_fields_flag(&call->args, "return_output2")};
     if (!wanted[0] && !wanted[1])
-        return tw_refuse(call, "At least one output must be returned; set return_output1 or return_output2");
+        return tw_refuse(
+            call, "At least one output must be returned; set return_output1 or return_output2");
     for (int i = 0; i < 2; i++)
         TW_TRY(wanted[i] ? return_copy(call) : tw_call_return_in(call, NULL, TW_NONE));
     return TW_OK;
 }
 
 #define STATISTIC(name, wanted, doc)                                                               \
-    {name, "Tensor input_tensor, *, " TW_MEMORY_OPTION, run_statistic, &(const statistic){wanted}, doc}
-#define COPY(name) {name, "Tensor input_tensor", return_copy, .doc = "Upstream's example of an op: a copy in DRAM."}
+    {name, "Tensor input_tensor, *, " TW_MEMORY_OPTION, run_statistic, &(const statistic){wanted}, \
+     doc}
+#define COPY(name)                                                                                 \
+    {name, "Tensor input_tensor", return_copy,                                                     \
+     .doc = "Upstream's example of an op: a copy in DRAM."}
 #define COPIES(name)                                                                               \
     {name, "Tensor input_tensor, bool return_output1, bool return_output2", return_copies,         \
-     .doc = "Upstream's example of optional results: two copies in DRAM, or None for either.", .returns_list = true}
+     .doc = "Upstream's example of optional results: two copies in DRAM, or None for either.",     \
+     .returns_list = true}
 
 const tw_ttnn_op tw_eltwise_composite_ops[] = {
     STATISTIC("var_hw", VARIANCE, "The variance of each matrix, without Bessel's correction."),

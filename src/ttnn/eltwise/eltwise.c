@@ -23,19 +23,23 @@ static tw_status check_mixing(tw_call *call, const tw_eltwise *eltwise, tw_dtype
     bool on_ints = eltwise->expr.on_ints, is_float = tw_dtype_is_float(dtype);
     if (on_ints && is_float)
         return tw_refuse(call,
-                         "the operands mix %s and %s, and a card does not promote; convert one with ttnn.typecast",
+                         "the operands mix %s and %s, and a card does not promote; convert one "
+                         "with ttnn.typecast",
                          tw_dtype_name(eltwise->dtype), tw_dtype_name(dtype));
-    if (is_float || (on_ints ? tw_dtype_size(dtype) == tw_dtype_size(eltwise->dtype) : eltwise->converts_ints))
+    if (is_float ||
+        (on_ints ? tw_dtype_size(dtype) == tw_dtype_size(eltwise->dtype) : eltwise->converts_ints))
         return TW_OK;
     return tw_call_warn(call,
-                        "the operands mix %s and %s, and a card does not promote, so it would give wrong values; convert one with ttnn.typecast",
+                        "the operands mix %s and %s, and a card does not promote, so it would give "
+                        "wrong values; convert one with ttnn.typecast",
                         tw_dtype_name(eltwise->dtype), tw_dtype_name(dtype));
 }
 
 /* A card takes the bits of a 32-bit integer, whatever its sign. */
 static tw_arg with_sign_of(tw_dtype dtype, const tw_arg *number)
 {
-    bool has_32_bits = number->kind == TW_ARG_INT && number->integer >= INT32_MIN && number->integer <= UINT32_MAX;
+    bool has_32_bits =
+        number->kind == TW_ARG_INT && number->integer >= INT32_MIN && number->integer <= UINT32_MAX;
     if (!has_32_bits || (dtype != TW_INT32 && dtype != TW_UINT32))
         return *number;
     uint32_t bits = (uint32_t)number->integer;
@@ -101,8 +105,8 @@ static tw_status look_up_parameter(void *context, const char *name, int *out_ope
     return tw_eltwise_operand(call, eltwise, arg, out_operand);
 }
 
-tw_status tw_eltwise_formula_of(tw_call *call, tw_eltwise *eltwise, const tw_fields *args, const char *formula,
-                             const tw_formula_name *names, int *out_operand)
+tw_status tw_eltwise_formula_of(tw_call *call, tw_eltwise *eltwise, const tw_fields *args,
+                                const char *formula, const tw_formula_name *names, int *out_operand)
 {
     tw_formula_scope scope = {names, look_up_parameter, &(formula_context){call, eltwise, args}};
     return tw_formula_append(&eltwise->expr, formula, &scope, out_operand, call->err);

@@ -11,7 +11,7 @@
 typedef struct tw_eltwise {
     tw_expr expr;
     tw_tensor *inputs[TW_EXPR_MAX_INPUTS];
-    tw_dtype dtype; /* of the result, unless the caller names another */
+    tw_dtype dtype;     /* of the result, unless the caller names another */
     bool converts_ints; /* upstream casts them to floats, so they deserve no warning */
 
     /* The result is placed after this tensor and has at least its shape. NULL: the first input. */
@@ -31,13 +31,15 @@ TW_MUST_USE tw_status tw_eltwise_apply(tw_call *call, tw_eltwise *eltwise, tw_fn
                                        const int operands[TW_FN_MAX_ARITY], int *out_operand);
 
 /* Appends a formula. Its names are those of `names`, which may be NULL, or else parameters of the
- * row that hold a tensor or a number; a, b and c also stand for the first three. `out_operand` may be NULL. */
+ * row that hold a tensor or a number; a, b and c also stand for the first three. `out_operand` may
+ * be NULL. */
 TW_MUST_USE tw_status tw_eltwise_formula(tw_call *call, tw_eltwise *eltwise, const char *formula,
                                          const tw_formula_name *names, int *out_operand);
 
 /* The same with the parameters of `args`. */
-TW_MUST_USE tw_status tw_eltwise_formula_of(tw_call *call, tw_eltwise *eltwise, const tw_fields *args, const char *formula,
-                                         const tw_formula_name *names, int *out_operand);
+TW_MUST_USE tw_status tw_eltwise_formula_of(tw_call *call, tw_eltwise *eltwise,
+                                            const tw_fields *args, const char *formula,
+                                            const tw_formula_name *names, int *out_operand);
 
 /* Broadcasts the inputs and computes into the tensor given as the parameter `output_name`, or else
  * into a new one. */

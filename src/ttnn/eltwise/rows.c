@@ -90,8 +90,9 @@ static tw_status charge(tw_call *call, const tw_formula_row *row, const tw_eltwi
                             "convert the operands with ttnn.typecast",
                             tw_dtype_name(eltwise->dtype)));
     if (row->temporaries)
-        TW_TRY(tw_call_estimate(call, TW_EVENT_TEMPORARY, spec->memory.buffer,
-                                row->temporaries * tw_ledger_bank_bytes(&call->device->ledger, spec)));
+        TW_TRY(
+            tw_call_estimate(call, TW_EVENT_TEMPORARY, spec->memory.buffer,
+                             row->temporaries * tw_ledger_bank_bytes(&call->device->ledger, spec)));
     return tw_call_stream(call, eltwise->expr.input_count, eltwise->dtype, result);
 }
 

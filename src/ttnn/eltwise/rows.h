@@ -20,9 +20,9 @@ typedef struct tw_formula_row {
     bool compares;        /* so a scalar is first rounded to the tensor's format */
 
     /* Of binary ops. */
-    bool takes_blocks;      /* the others convert block floats to bfloat16 first */
-    bool scalar_is_unary;   /* with a scalar, upstream runs a unary kernel */
-    bool has_unary_steps;   /* so operands must be tiled */
+    bool takes_blocks;    /* the others convert block floats to bfloat16 first */
+    bool scalar_is_unary; /* with a scalar, upstream runs a unary kernel */
+    bool has_unary_steps; /* so operands must be tiled */
     bool card_ignores_dtype;
 } tw_formula_row;
 

@@ -60,13 +60,15 @@ static tw_status polygamma(tw_call *call)
 {
     int64_t order = tw_fields_int(&call->args, "k");
     if (order < 1 || order > 10)
-        TW_TRY(tw_call_warn(call, "a card gives wrong values unless k is from 1 to 10, and it is %" PRId64, order));
+        TW_TRY(tw_call_warn(
+            call, "a card gives wrong values unless k is from 1 to 10, and it is %" PRId64, order));
     return run(call);
 }
 
 static tw_status rdiv(tw_call *call)
 {
-    static const char *const formulas[] = {"value / x", "trunc_div(value, x)", "floor_div(value, x)"};
+    static const char *const formulas[] = {"value / x", "trunc_div(value, x)",
+                                           "floor_div(value, x)"};
     tw_formula_row row = *(const tw_formula_row *)call->op->variant;
     TW_TRY(tw_choose_rounding(call, formulas, &row));
     return tw_run_unary(call, &row, input_of(call)->dtype);
@@ -132,7 +134,8 @@ const tw_ttnn_op tw_unary_ops[] = {
     FUNCTION("rsqrt", APPROXIMATE),
     FUNCTION("cbrt", PLAIN),
     FUNCTION("reciprocal", PLAIN),
-    TW_FORMULA_ROW("rdiv", WITH("float value, *, str? round_mode=None"), rdiv, "value / x", .temporaries = 3),
+    TW_FORMULA_ROW("rdiv", WITH("float value, *, str? round_mode=None"), rdiv, "value / x",
+                   .temporaries = 3),
     FLOATS("rpow", WITH("float exponent, *"), "pow(exponent, x)"),
     FUNCTION("exp", APPROXIMATE),
     FUNCTION("exp2", PLAIN),
@@ -142,7 +145,8 @@ const tw_ttnn_op tw_unary_ops[] = {
     FUNCTION("log10", APPROXIMATE),
     FUNCTION("log1p", APPROXIMATE),
     UNARY("logit", WITH_NO_OUTPUT("*, float eps=0.0"),
-          "p = where(x < eps, eps, where(x > 1 - eps, 1 - eps, x)); log(p / (1 - p))", .temporaries = 7),
+          "p = where(x < eps, eps, where(x > 1 - eps, 1 - eps, x)); log(p / (1 - p))",
+          .temporaries = 7),
 
     /* Angles and hyperbolas */
     FUNCTION("sin", PLAIN),
@@ -166,9 +170,11 @@ const tw_ttnn_op tw_unary_ops[] = {
     FUNCTION("i1", PLAIN),
     UNARY("lgamma", NO_OUTPUT, "lgamma(x)", .temporaries = 6),
     UNARY("digamma", NO_OUTPUT, "digamma(x)", .temporaries = 5),
-    TW_FORMULA_ROW("polygamma", WITH_NO_OUTPUT("size k, *"), polygamma, "polygamma(x, k)", .temporaries = 4),
+    TW_FORMULA_ROW("polygamma", WITH_NO_OUTPUT("size k, *"), polygamma, "polygamma(x, k)",
+                   .temporaries = 4),
     UNARY("multigammaln", NO_OUTPUT,
-          "lgamma(x) + lgamma(x - 0.5) + lgamma(x - 1) + lgamma(x - 1.5) + 3 * log(pi)", .temporaries = 8),
+          "lgamma(x) + lgamma(x - 0.5) + lgamma(x - 1) + lgamma(x - 1.5) + 3 * log(pi)",
+          .temporaries = 8),
 
     /* Activations */
     UNARY("relu", PLAIN, "relu(x)", TW_ON_INT32),
@@ -178,15 +184,18 @@ const tw_ttnn_op tw_unary_ops[] = {
     FLOATS("leaky_relu", WITH("float negative_slope, *"), "leaky_relu(x, negative_slope)"),
     FLOATS("elu", WITH("float alpha=1.0, *"), "elu(x, alpha)"),
     FLOATS("celu", WITH("*, float alpha=1.0"), "where(x > 0, x, alpha * expm1(x / alpha))"),
-    FLOATS("selu", WITH_NO_OUTPUT("*, float scale=1.0507, float alpha=1.67326"), "scale * elu(x, alpha)"),
+    FLOATS("selu", WITH_NO_OUTPUT("*, float scale=1.0507, float alpha=1.67326"),
+           "scale * elu(x, alpha)"),
     FUNCTION("gelu", APPROXIMATE),
     FUNCTION("silu", PLAIN),
     FLOATS("swish", NO_OUTPUT, "silu(x)"),
     FUNCTION("mish", PLAIN),
-    TW_FORMULA_ROW("sigmoid", WITH("*, size vector_mode=4, bool fast_and_approximate_mode=False"), sigmoid, "sigmoid(x)", 0),
+    TW_FORMULA_ROW("sigmoid", WITH("*, size vector_mode=4, bool fast_and_approximate_mode=False"),
+                   sigmoid, "sigmoid(x)", 0),
     FLOATS("sigmoid_accurate", WITH("bool fast_and_approximate_mode=False, *"), "sigmoid(x)"),
     FLOATS("log_sigmoid", PLAIN, "-logaddexp(-x, 0)"),
-    FLOATS("softplus", WITH("*, float beta=1.0, float threshold=20.0"), "softplus(x, beta, threshold)"),
+    FLOATS("softplus", WITH("*, float beta=1.0, float threshold=20.0"),
+           "softplus(x, beta, threshold)"),
     FLOATS("softsign", PLAIN, "x / (1 + abs(x))"),
     FLOATS("tanhshrink", APPROXIMATE, "x - tanh(x)"),
     FLOATS("softshrink", WITH_NO_OUTPUT("*, float lambd=0.5"), "x - clamp(x, -lambd, lambd)"),
@@ -194,11 +203,14 @@ const tw_ttnn_op tw_unary_ops[] = {
     FUNCTION("hardsigmoid", PLAIN),
     FUNCTION("hardswish", PLAIN),
     FLOATS("hardmish", PLAIN, "x * clamp(x + 2.8, 0, 5) / 5"),
-    FLOATS("hardtanh", WITH("*, float min_val=-1.0, float max_val=1.0"), "clamp(x, min_val, max_val)"),
+    FLOATS("hardtanh", WITH("*, float min_val=-1.0, float max_val=1.0"),
+           "clamp(x, min_val, max_val)"),
     FLOATS("heaviside", WITH("float value, *"), "where(x == 0, value, x > 0)"),
-    FLOATS("threshold", WITH_NO_OUTPUT("float threshold, float value, *"), "where(x <= threshold, value, x)"),
+    FLOATS("threshold", WITH_NO_OUTPUT("float threshold, float value, *"),
+           "where(x <= threshold, value, x)"),
 
-    {"unary_chain", WITH("Activation[] ops_chain, *"), chain, &(const tw_formula_row){NULL, TW_ON_INTS},
+    {"unary_chain", WITH("Activation[] ops_chain, *"), chain,
+     &(const tw_formula_row){NULL, TW_ON_INTS},
      "Applies the functions of `ops_chain` to each element, one after the other."},
     {0},
 };

@@ -8,12 +8,14 @@ static tw_tensor *operand(const tw_call *call, size_t index)
 }
 
 /* `views` are a, b and c. */
-static tw_status finish_in(tw_call *call, const char *formula, const tw_view *views, int count, const tw_spec *spec)
+static tw_status finish_in(tw_call *call, const char *formula, const tw_view *views, int count,
+                           const tw_spec *spec)
 {
     tw_eltwise eltwise = tw_eltwise_begin(spec->dtype);
     eltwise.expr.input_count = (uint8_t)count;
     tw_tensor *result;
-    TW_TRY(tw_eltwise_formula(call, &eltwise, formula, TW_NAMES({"a", 0}, {"b", 1}, {"c", 2}), NULL));
+    TW_TRY(
+        tw_eltwise_formula(call, &eltwise, formula, TW_NAMES({"a", 0}, {"b", 1}, {"c", 2}), NULL));
     TW_TRY(tw_row_compute(call, call->op->variant, &eltwise, views, spec, &result));
     return tw_call_return(call, result);
 }
@@ -24,7 +26,8 @@ static tw_status finish(tw_call *call, const tw_view *views, int count, const tw
     const tw_spec *input = &operand(call, 0)->spec;
     tw_spec spec = {input->dtype, *shape, TW_TILED};
     tw_call_place(call, input, &spec);
-    return finish_in(call, ((const tw_formula_row *)call->op->variant)->formula, views, count, &spec);
+    return finish_in(call, ((const tw_formula_row *)call->op->variant)->formula, views, count,
+                     &spec);
 }
 
 static tw_status view_tiles(tw_call *call, size_t index, tw_view *out_view)
@@ -48,12 +51,16 @@ static tw_status gate(tw_call *call)
     TW_TRY(view_tiles(call, 0, &input));
     int64_t dim = tw_fields_int(&call->args, "dim"), half = tw_shape_back(&input.shape, -1) / 2;
     if (input.shape.rank != 4 || (dim != -1 && dim != 3))
-        return tw_refuse(call, "only the last dim of a tensor of rank 4 can be split, and input_tensor is %s",
-                         tw_shape_text(&input.shape).text);
+        return tw_refuse(
+            call, "only the last dim of a tensor of rank 4 can be split, and input_tensor is %s",
+            tw_shape_text(&input.shape).text);
     if (input.shape.dims[3] % (2 * TW_TILE_SIZE))
-        return tw_refuse(call, "Split tensor dimension should be in full tile, so the width of %s must be a multiple of 64",
+        return tw_refuse(call,
+                         "Split tensor dimension should be in full tile, so the width of %s must "
+                         "be a multiple of 64",
                          tw_shape_text(&input.shape).text);
-    tw_view halves[] = {tw_view_slice(&input, 3, 0, half, 1), tw_view_slice(&input, 3, half, half, 1)};
+    tw_view halves[] = {tw_view_slice(&input, 3, 0, half, 1),
+                        tw_view_slice(&input, 3, half, half, 1)};
     return finish(call, halves, 2, &halves[0].shape);
 }
 
@@ -63,10 +70,12 @@ static tw_status triangle(tw_call *call)
     TW_TRY(tw_call_view(call, operand(call, 0), &views[0]));
     const tw_shape *shape = &views[0].shape;
     if (shape->rank < 2)
-        return tw_refuse(call, "input_tensor must have rank 2 or more, and is %s", tw_shape_text(shape).text);
+        return tw_refuse(call, "input_tensor must have rank 2 or more, and is %s",
+                         tw_shape_text(shape).text);
     int64_t height = tw_shape_back(shape, -2), width = tw_shape_back(shape, -1);
     if (height + width > 1 << 24)
-        return tw_fail(call->err, TW_ERR_UNSUPPORTED, "Tilework takes at most 2^24 rows and columns together");
+        return tw_fail(call->err, TW_ERR_UNSUPPORTED,
+                       "Tilework takes at most 2^24 rows and columns together");
     int64_t diagonal = tw_min(tw_max(tw_fields_int(&call->args, "diagonal"), -height), width);
     TW_TRY(count_from(call, diagonal, TW_SHAPE(height, 1), &views[1]));
     TW_TRY(count_from(call, 0, TW_SHAPE(width), &views[2]));
@@ -81,7 +90,8 @@ static tw_status rotate_pairs(tw_call *call)
     int64_t width = tw_shape_back(&shape, -1);
     if (width % 2)
         return tw_refuse(call, "the last dimension of %s must be even", tw_shape_text(&shape).text);
-    TW_TRY(tw_call_reshape_view(call, &input, &TW_SHAPE(width ? tw_shape_count(&shape) / width : 0, width / 2, 2)));
+    TW_TRY(tw_call_reshape_view(
+        call, &input, &TW_SHAPE(width ? tw_shape_count(&shape) / width : 0, width / 2, 2)));
     for (int part = 0; part < 2; part++)
         views[part] = tw_view_slice(&input, 2, part, 1, 1);
     TW_TRY(count_from(call, 0, TW_SHAPE(2), &views[2]));
@@ -99,10 +109,13 @@ static tw_status outer(tw_call *call)
         for (int64_t axis = 0; axis < views[i].shape.rank; axis++)
             long_dims += views[i].shape.dims[axis] != 1;
         if (views[i].shape.rank != 4 || long_dims > 1)
-            return tw_refuse(call, "3 dimensions are required to be 1 for use with outer product; reshape %s to [1, 1, 1, n]",
+            return tw_refuse(call,
+                             "3 dimensions are required to be 1 for use with outer product; "
+                             "reshape %s to [1, 1, 1, n]",
                              tw_shape_text(&views[i].shape).text);
         counts[i] = tw_shape_count(&views[i].shape);
-        TW_TRY(tw_call_reshape_view(call, &views[i], &TW_SHAPE(1, 1, i ? 1 : counts[i], i ? counts[i] : 1)));
+        TW_TRY(tw_call_reshape_view(call, &views[i],
+                                    &TW_SHAPE(1, 1, i ? 1 : counts[i], i ? counts[i] : 1)));
     }
     tw_spec spec = {operand(call, 0)->spec.dtype, TW_SHAPE(1, 1, counts[0], counts[1]), TW_TILED};
     spec.memory = tw_fields_memory(&call->args, "memory_config", &tw_dram);
@@ -116,7 +129,9 @@ static tw_status prelu_by_channel(tw_call *call)
     TW_TRY(tw_call_view(call, operand(call, 1), &views[1]));
     const tw_shape *shape = &views[0].shape;
     if (shape->rank < 2 || shape->dims[1] != tw_shape_count(&views[1].shape))
-        return tw_refuse(call, "Mismatch of parameter numbers and input channel size: weight is %s, and needs a value for each index of dimension 1 of %s",
+        return tw_refuse(call,
+                         "Mismatch of parameter numbers and input channel size: weight is %s, and "
+                         "needs a value for each index of dimension 1 of %s",
                          tw_shape_text(&views[1].shape).text, tw_shape_text(shape).text);
     tw_shape channels = tw_shape_with_rank(&(tw_shape){0}, shape->rank);
     channels.dims[1] = shape->dims[1];
@@ -131,10 +146,12 @@ const char *const tw_bcast_dims[] = {"H", "W", "HW", NULL};
 /* Only the first row, column or value of each matrix of `b` counts. */
 static tw_status take_first(tw_call *call, const tw_view *a, tw_view *b, int64_t back, bool repeats)
 {
-    int64_t size = tw_shape_back(&b->shape, back), wanted = repeats ? 1 : tw_shape_back(&a->shape, back);
+    int64_t size = tw_shape_back(&b->shape, back),
+            wanted = repeats ? 1 : tw_shape_back(&a->shape, back);
     if (tw_div_up(size, TW_TILE_SIZE) != tw_div_up(wanted, TW_TILE_SIZE) || size < wanted)
         return tw_refuse(call, "Input tensor B %s must equal %s: input_a is %s and input_b is %s",
-                         back == -1 ? "width" : "height", repeats ? "one tile" : "that of input tensor A",
+                         back == -1 ? "width" : "height",
+                         repeats ? "one tile" : "that of input tensor A",
                          tw_shape_text(&a->shape).text, tw_shape_text(&b->shape).text);
     if (size > wanted)
         *b = tw_view_slice(b, b->shape.rank + back, 0, wanted, 1);
@@ -148,21 +165,29 @@ static tw_status bcast(tw_call *call)
         TW_TRY(tw_call_need_floats(call, operand(call, i), call->args.schema->params[i].name));
         TW_TRY(tw_call_view(call, operand(call, i), &views[i]));
     }
-    enum { ROWS, COLUMNS };
+    enum {
+        ROWS,
+        COLUMNS
+    };
     int dim = tw_fields_enum(&call->args, "dim", 0);
     const tw_spec *input = &operand(call, 0)->spec;
     if (dim == COLUMNS && tw_memory_is_sharded(&input->memory))
-        return tw_refuse(call, "Bcast does not currently support input0 sharding along W; interleave input_a");
+        return tw_refuse(
+            call, "Bcast does not currently support input0 sharding along W; interleave input_a");
     TW_TRY(take_first(call, &views[0], &views[1], -2, dim != COLUMNS));
     TW_TRY(take_first(call, &views[0], &views[1], -1, dim != ROWS));
     tw_spec spec = {input->dtype, input->shape, TW_TILED};
     if (!tw_shape_broadcast(&input->shape, &views[1].shape, &spec.shape) ||
         tw_shape_count(&spec.shape) != tw_shape_count(&input->shape))
-        return tw_refuse(call, "Broadcast with batch is currently only supported when bN*bC=1 or N & C match, but the shapes are %s and %s",
-                         tw_shape_text(&input->shape).text, tw_shape_text(&operand(call, 1)->spec.shape).text);
+        return tw_refuse(call,
+                         "Broadcast with batch is currently only supported when bN*bC=1 or N & C "
+                         "match, but the shapes are %s and %s",
+                         tw_shape_text(&input->shape).text,
+                         tw_shape_text(&operand(call, 1)->spec.shape).text);
     spec.shape = input->shape;
     tw_call_place(call, input, &spec);
-    return finish_in(call, bcast_formulas[tw_fields_enum(&call->args, "math_op", 0)], views, 2, &spec);
+    return finish_in(call, bcast_formulas[tw_fields_enum(&call->args, "math_op", 0)], views, 2,
+                     &spec);
 }
 
 static tw_status prelu(tw_call *call)
@@ -171,8 +196,11 @@ static tw_status prelu(tw_call *call)
     if (weight.count != 1)
         return tw_refuse(call, "weight must be a tensor, a number or a list of one number");
     tw_tensor *result;
-    TW_TRY(tw_call_step(call, "leaky_relu", TW_ARGS(TW_TENSOR(operand(call, 0)), tw_named(NULL, weight.items[0]),
-                                tw_named("memory_config", *tw_fields_get(&call->args, "memory_config"))), &result));
+    TW_TRY(tw_call_step(
+        call, "leaky_relu",
+        TW_ARGS(TW_TENSOR(operand(call, 0)), tw_named(NULL, weight.items[0]),
+                tw_named("memory_config", *tw_fields_get(&call->args, "memory_config"))),
+        &result));
     return tw_call_return(call, result);
 }
 
@@ -208,18 +236,26 @@ const tw_ttnn_op tw_eltwise_view_ops[] = {
     GATE("reglu", "relu"),
     GATE("geglu", "gelu"),
     GATE("swiglu", "silu"),
-    {"tril", TRIANGLE, triangle, RULE("where(c <= b, a, 0)", .temporaries = 1), "Zeroes each matrix above its `diagonal`."},
-    {"triu", TRIANGLE, triangle, RULE("where(c >= b, a, 0)", .temporaries = 1), "Zeroes each matrix below its `diagonal`."},
-    {"alt_complex_rotate90", "Tensor input_tensor, *, " TW_OUTPUT_OPTIONS, rotate_pairs, RULE("where(c, a, -b)"),
+    {"tril", TRIANGLE, triangle, RULE("where(c <= b, a, 0)", .temporaries = 1),
+     "Zeroes each matrix above its `diagonal`."},
+    {"triu", TRIANGLE, triangle, RULE("where(c >= b, a, 0)", .temporaries = 1),
+     "Zeroes each matrix below its `diagonal`."},
+    {"alt_complex_rotate90", "Tensor input_tensor, *, " TW_OUTPUT_OPTIONS, rotate_pairs,
+     RULE("where(c, a, -b)"),
      "Multiplies by i the complex numbers whose parts alternate along the last dimension."},
     {"outer", "Tensor input_tensor_a, Tensor input_tensor_b, *, " TW_MEMORY_OPTION, outer, RULE(0),
      "The outer product of two vectors of rank 4, as [1, 1, n, m]."},
-    {"prelu", "Tensor input_tensor_a, Tensor weight, *, " TW_MEMORY_OPTION, prelu_by_channel, RULE("leaky_relu(a, b)", .temporaries = 2),
+    {"prelu", "Tensor input_tensor_a, Tensor weight, *, " TW_MEMORY_OPTION, prelu_by_channel,
+     RULE("leaky_relu(a, b)", .temporaries = 2),
      "Multiplies negative elements by the weight of their index in dimension 1."},
-    {"prelu", "Tensor input_tensor_a, float[] weight, *, " TW_MEMORY_OPTION, prelu, .doc = "Multiplies negative elements by one weight."},
-    {"bcast", "Tensor input_a, Tensor input_b, BcastOpMath math_op, BcastOpDim dim, *, " TW_OUTPUT_OPTIONS, bcast, RULE(0),
+    {"prelu", "Tensor input_tensor_a, float[] weight, *, " TW_MEMORY_OPTION, prelu,
+     .doc = "Multiplies negative elements by one weight."},
+    {"bcast",
+     "Tensor input_a, Tensor input_b, BcastOpMath math_op, BcastOpDim dim, *, " TW_OUTPUT_OPTIONS,
+     bcast, RULE(0),
      "Adds, subtracts or multiplies by the first row (H), column (W) or value (HW) of `input_b`."},
-    {"polyval", "Tensor input_tensor_a, float[] coeffs, *, " TW_MEMORY_OPTION, polyval, RULE(NULL, TW_ON_INTS, 1),
+    {"polyval", "Tensor input_tensor_a, float[] coeffs, *, " TW_MEMORY_OPTION, polyval,
+     RULE(NULL, TW_ON_INTS, 1),
      "The polynomial with these coefficients, highest power first; at most 16 of them."},
     {0},
 };
