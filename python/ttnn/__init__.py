@@ -59,7 +59,6 @@ from ttnn.decorators import *
 from ttnn.device import *
 from ttnn.distributed import *
 from ttnn.profiler import *
-from ttnn.operations.comparison import pearson_correlation_coefficient
 from ttnn.types import (
     TILE_SIZE,
     Arch,

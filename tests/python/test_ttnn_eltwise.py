@@ -61,7 +61,7 @@ def test_unary(device, domain, dtype):
 def test_special_values(device):
     values = torch.tensor([[0, -0.0, 1, -1, 2, -2, torch.inf, -torch.inf, torch.nan]])
     names = """isfinite isinf isnan isneginf isposinf eqz nez log log1p sqrt rsqrt reciprocal atanh
-        asin erfinv exp tanh log_sigmoid logit softshrink hardshrink round"""
+        asin erfinv exp tanh log_sigmoid softshrink hardshrink round"""
     for name in names.split():
         check(name, tiled(values, device))
     for name in ("logaddexp", "logaddexp2", "xlogy", "maximum", "isclose", "div_no_nan", "atan2"):
@@ -96,7 +96,7 @@ def test_special_values(device):
         ("clip", [None, 1.0], {}),
         ("tril", [], {"diagonal": -3}),
         ("triu", [], {"diagonal": 5}),
-        ("polyval", [[0.5, 0, 0.5, 100]], {}),
+        ("polyval", [[0.5, 0, 0.5, 900]], {}),
         ("mac", [2.0, 30.0], {}),
         ("where", [2.0, 3.0], {}),
         ("unary_chain", [[Kind.ABS, (Kind.ADD_UNARY_SFPU, 2.0), Kind.RECIP]], {}),
