@@ -42,6 +42,12 @@ typedef struct tw_memory_config {
     tw_core_set cores;
     int64_t shard_height, shard_width; /* in elements */
     bool column_major;                 /* shards walk the cores along y first */
+
+    /* Shards of any rank, dealt to the cores in turn. Their rows and columns are the shard above,
+     * so use tw_memory_set_nd_shard. */
+    tw_shape nd_shard;
+    bool nd_on_grid; /* dealt as block shards are, instead */
+    bool is_nd_only; /* no height, width or block sharding is the same */
 } tw_memory_config;
 
 typedef struct tw_spec {
@@ -50,7 +56,11 @@ typedef struct tw_spec {
     tw_layout layout;
     int32_t tile_height, tile_width; /* zero for 32 */
     tw_memory_config memory;
+    bool transposed_tile; /* a card keeps each tile transposed; the host does not */
 } tw_spec;
+
+/* Makes `memory`, which has its cores already, ND-sharded. */
+TW_API void tw_memory_set_nd_shard(tw_memory_config *memory, const tw_shape *shard);
 
 /* Tiles round up the last two dimensions; row-major shards round up the last. */
 TW_API tw_shape tw_spec_padded_shape(const tw_spec *spec);

@@ -1,6 +1,11 @@
 /* The base class of ttnn.Tensor. */
 #include "ttnn.h"
 
+#include <stdlib.h>
+
+#include "device/print.h"
+#include "tensor/nd_shards.h"
+
 #include "tensor/spec.h"
 
 typedef struct tensor_object {
@@ -40,8 +45,7 @@ PyObject *py_from_tensor(tw_tensor *tensor)
 static PyObject *tensor_new(PyTypeObject *Py_UNUSED(type), PyObject *Py_UNUSED(args),
                             PyObject *Py_UNUSED(keywords))
 {
-    PyErr_SetString(PyExc_NotImplementedError,
-                    "calling ttnn.Tensor is not implemented in Tilework; use ttnn.from_torch");
+    PyErr_SetString(PyExc_TypeError, "only ops make tensors");
     return NULL;
 }
 
@@ -63,7 +67,7 @@ static PyObject *tensor_shape(PyObject *self, PyObject *Py_UNUSED(args))
 
 static PyObject *tensor_padded_shape(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    tw_shape shape = tw_spec_padded_shape(tw_tensor_spec(tensor_of(self)));
+    tw_shape shape = tw_tensor_padded_shape(tensor_of(self));
     return py_from_shape(&shape);
 }
 
@@ -88,6 +92,41 @@ static PyObject *tensor_memory(PyObject *self, PyObject *Py_UNUSED(args))
                          tw_buffer_type_names[memory->buffer], from_cores(memory->cores),
                          (long long)memory->shard_height, (long long)memory->shard_width,
                          PyBool_FromLong(memory->column_major));
+}
+
+static PyObject *tensor_nd_shard(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    const tw_memory_config *memory = &tw_tensor_spec(tensor_of(self))->memory;
+    if (!tw_memory_has_nd_shard(memory))
+        Py_RETURN_NONE;
+    return Py_BuildValue("(NNN)", py_from_shape(&memory->nd_shard),
+                         PyBool_FromLong(memory->nd_on_grid), PyBool_FromLong(memory->is_nd_only));
+}
+
+static PyObject *tensor_tile(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    tw_spec spec = *tw_tensor_spec(tensor_of(self));
+    spec.layout = TW_TILED;
+    tw_tile tile = tw_spec_unit(&spec);
+    return Py_BuildValue("((ii)N)", tile.height, tile.width, PyBool_FromLong(spec.transposed_tile));
+}
+
+static PyObject *tensor_text(PyObject *self, PyObject *args)
+{
+    tw_print_options options;
+    if (!PyArg_ParseTuple(args, "iii", &options.edge_items, &options.precision,
+                          &options.scientific))
+        return NULL;
+    char *text;
+    tw_error err;
+    PyThreadState *thread = PyEval_SaveThread();
+    tw_status status = tw_tensor_print(tensor_of(self), &options, &text, &err);
+    PyEval_RestoreThread(thread);
+    if (status != TW_OK)
+        return py_raise(status, &err, PyExc_RuntimeError);
+    PyObject *result = PyUnicode_FromString(text);
+    free(text);
+    return result;
 }
 
 static PyObject *tensor_device_key(PyObject *self, PyObject *Py_UNUSED(args))
@@ -135,6 +174,9 @@ static PyMethodDef tensor_methods[] = {
     {"_padded_shape", tensor_padded_shape, METH_NOARGS, NULL},
     {"_layout", tensor_layout, METH_NOARGS, NULL},
     {"_memory", tensor_memory, METH_NOARGS, NULL},
+    {"_nd_shard", tensor_nd_shard, METH_NOARGS, NULL},
+    {"_tile", tensor_tile, METH_NOARGS, NULL},
+    {"_text", tensor_text, METH_VARARGS, NULL},
     {"_device_key", tensor_device_key, METH_NOARGS, NULL},
     {"_address", tensor_address, METH_NOARGS, NULL},
     {"_read", tensor_read, METH_O, NULL},

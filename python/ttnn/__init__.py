@@ -35,7 +35,8 @@ from ttnn._fabric import FabricConfig, FabricReliabilityMode, FabricTensixConfig
 from ttnn._mesh_shape import MeshCoordinate, MeshCoordinateRange, MeshShape
 from ttnn._queues import *
 from ttnn._settings import *
-from ttnn._tensor import Tensor, from_torch, to_torch
+from ttnn._spec import TensorAccessorArgs, TensorSpec
+from ttnn._tensor import Tensor, from_buffer, from_torch, to_torch
 from ttnn._ttnn import device as _private_device
 from ttnn._ttnn import tensor as _private_tensor
 from ttnn._ttnn.global_circular_buffer import create_global_circular_buffer
@@ -54,6 +55,7 @@ from ttnn.core import (
     is_tensor_storage_on_device,
     num_cores_to_corerangeset,
     num_cores_to_corerangeset_in_subcoregrids,
+    set_printoptions,
 )
 from ttnn.decorators import *
 from ttnn.device import *

@@ -169,9 +169,17 @@ class MemoryConfig(_Serializable):
     def _of(cls, tensor: _C.TensorHandle) -> Self:
         layout, buffer, corners, shape, is_column_major = tensor._memory()
         config = cls(TensorMemoryLayout[layout], BufferType[buffer])
-        if corners:
-            grid = CoreRangeSet(CoreRange(corner[:2], corner[2:]) for corner in corners)
-            config.shard_spec = ShardSpec(grid, shape, ShardOrientation(int(is_column_major)))
+        if not corners:
+            return config
+        grid = CoreRangeSet(CoreRange(corner[:2], corner[2:]) for corner in corners)
+        orientation = ShardOrientation(int(is_column_major))
+        given = tensor._nd_shard()
+        dims = shape[-max(len(tensor._padded_shape()), 1) :]
+        dims, on_grid, is_nd_only = given or (dims, layout == "BLOCK_SHARDED", False)
+        strategy = ShardDistributionStrategy(int(on_grid))
+        config.nd_shard_spec = NdShardSpec(dims, grid, orientation, strategy)
+        config.shard_spec = None if is_nd_only else ShardSpec(grid, shape, orientation)
+        config.created_with_nd_shard_spec = given is not None
         return config
 
     def is_sharded(self) -> bool:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import functools
+import math
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tilework import _C, _tensors
+from ttnn import _arrays, _printing
 from ttnn._schemas import OPERATIONS
+from ttnn._spec import TensorSpec
 from ttnn.device import Device, _open_devices
 from ttnn.operations.indexing import getitem
-from ttnn.types import DataType, Layout, MemoryConfig, Shape, StorageType
+from ttnn.types import DataType, Layout, MemoryConfig, Shape, StorageType, Tile
 
 if TYPE_CHECKING:
     import torch
@@ -21,9 +24,19 @@ def _call(name: str, /, *args: object, **kwargs: object) -> Tensor:
 
 
 class Tensor(_C.TensorHandle):
-    """Values in a card's format, on the host or on a device."""
+    """Values in a card's format, on the host or on a device.
+
+    `Tensor(tensor, data_type, device, layout, mem_config, tile)` copies from PyTorch or NumPy, and
+    `Tensor(data, shape, data_type, layout, device, memory_config)` from a flat list.
+    """
 
     __slots__ = ("__weakref__",)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Tensor:
+        if len(args) == 1 and not kwargs and isinstance(args[0], Tensor):
+            return _call("tensor.share", args[0])
+        has_shape = "shape" in kwargs or (len(args) > 1 and isinstance(args[1], list | tuple))
+        return _from_list(*args, **kwargs) if has_shape else _from_array(*args, **kwargs)
 
     @property
     def shape(self) -> Shape:
@@ -41,6 +54,24 @@ class Tensor(_C.TensorHandle):
     def layout(self) -> Layout:
         return Layout[self._layout()]
 
+    @property
+    def tile(self) -> Tile:
+        return Tile(*self._tile())
+
+    @property
+    def spec(self) -> TensorSpec:
+        return TensorSpec._of(self)
+
+    def get_tile(self) -> Tile:
+        return self.tile
+
+    def volume(self) -> int:
+        """With the padding."""
+        return math.prod(self._padded_shape())
+
+    def logical_volume(self) -> int:
+        return math.prod(self._shape())
+
     def get_dtype(self) -> DataType:
         return self.dtype
 
@@ -51,7 +82,7 @@ class Tensor(_C.TensorHandle):
         return MemoryConfig._of(self)
 
     def is_sharded(self) -> bool:
-        return self.memory_config().is_sharded()
+        return bool(self._device_key()) and self.memory_config().is_sharded()
 
     def storage_type(self) -> StorageType:
         return StorageType.DEVICE if self._device_key() else StorageType.HOST
@@ -59,6 +90,9 @@ class Tensor(_C.TensorHandle):
     def device(self) -> Device | None:
         """None on the host, and once the device is closed."""
         return _open_devices.get(self._device_key())
+
+    def devices(self) -> list[Device | None]:
+        return [self.device()]
 
     def buffer_address(self) -> int:
         address = self._address()
@@ -73,18 +107,69 @@ class Tensor(_C.TensorHandle):
     def cpu(self, blocking: bool = True, cq_id: int | None = None) -> Tensor:
         return _call("from_device", self, blocking)
 
-    def to(self, target: Device | Layout, mem_config: MemoryConfig | None = None) -> Tensor:
-        if not isinstance(target, Layout):
-            return _call("to_device", self, target, mem_config)
-        if self._device_key():
-            raise RuntimeError("Bring tensor to host before converting it, or use ttnn.to_layout")
-        return _call("to_layout", self, target)
+    def to(
+        self,
+        target: Device | Layout | None = None,
+        mem_config: MemoryConfig | None = None,
+        cq_id: int | None = None,
+        *,
+        device: Device | None = None,
+        target_layout: Layout | None = None,
+    ) -> Tensor:
+        """To a device, by default with the tensor's own memory config; or to a layout, on the host.
+
+        Unlike `ttnn.to_layout`, this keeps the padding.
+        """
+        target = target or device or target_layout
+        if isinstance(target, Layout):
+            return _call("tensor.to_layout", self, target)
+        return _call("to_device", self, target, mem_config or self.memory_config())
+
+    def pad(self, padded_shape: Sequence[int], start: Sequence[int], value: float, /) -> Tensor:
+        """Puts the tensor at `start` in a larger padded shape. Its `shape` stays."""
+        return _call("tensor.pad", self, padded_shape, start, value)
+
+    def pad_to_tile(self, value: float, /) -> Tensor:
+        return _call("tensor.pad_to_tile", self, value)
+
+    def unpad(self, start: Sequence[int], end: Sequence[int], /) -> Tensor:
+        """A part of the padded tensor, without `end`."""
+        return _call("tensor.unpad", self, start, end)
+
+    def unpad_from_tile(self, shape: Sequence[int], /) -> Tensor:
+        return _call("tensor.unpad_from_tile", self, shape)
 
     def reshape(self, *shape: Any) -> Tensor:
         return _call("reshape", self, shape[0] if len(shape) == 1 else shape)
 
     def to_torch(self) -> torch.Tensor:
         return to_torch(self)
+
+    def to_torch_with_padded_shape(self) -> torch.Tensor:
+        return to_torch(_call("tensor.with_padding", self))
+
+    def to_numpy(self) -> Any:
+        import numpy
+
+        name = self._dtype()
+        if name == "bfloat16":
+            raise RuntimeError("Bfloat16 is not supported for numpy; use ttnn.to_dtype first")
+        result = numpy.empty(self._shape(), _TORCH_DTYPES.get(name, name))
+        self._read(_arrays.of_numpy(result))
+        return result
+
+    def to_list(self) -> Any:
+        return _arrays.to_list(self, self.dtype)
+
+    def item(self) -> Any:
+        if self.logical_volume() != 1:
+            raise RuntimeError(
+                f"tensor.item() requires tensor to have exactly one element, but got {self.shape}"
+            )
+        value = self.to_list()
+        while isinstance(value, list):
+            (value,) = value
+        return value
 
     def __add__(self, other: Tensor | float) -> Tensor:
         return _call("add", self, other)
@@ -122,8 +207,7 @@ class Tensor(_C.TensorHandle):
     __getitem__ = getitem
 
     def __repr__(self) -> str:
-        place = self.memory_config().buffer_type.name if self._device_key() else "host"
-        return f"ttnn.Tensor(shape={self.shape}, dtype={self.dtype}, layout={self.layout}, {place})"
+        return _printing.text_of(self)
 
 
 _C.ttnn_set_tensor_class(Tensor)
@@ -133,28 +217,65 @@ def _is_operand(other: object) -> bool:
     return isinstance(other, Tensor | int | float)
 
 
-@functools.cache
-def _share_threads_with_torch() -> None:
-    _C.share_openmp()
-
-
-def from_torch(tensor: torch.Tensor, dtype: DataType | None = None, **options: object) -> Tensor:
+def from_torch(tensor: torch.Tensor, dtype: DataType | None = None, **options: Any) -> Tensor:
     """A copy in a card's format: row-major and on the host, unless `layout` or `device` is given.
 
-    The other options are `memory_config`, `tile` and `pad_value`.
+    The other options are `memory_config`, `tile` and `pad_value`; a `spec` stands for the format.
     """
-    import torch
+    spec = options.get("spec")
+    _owner, array = _arrays.of_tensor(tensor, spec.dtype if isinstance(spec, TensorSpec) else dtype)
+    return _call("from_torch", _C.ttnn_array(array), dtype, **options)
 
-    _share_threads_with_torch()
-    tensor = _tensors.readable(tensor, "the tensor of ttnn.from_torch")
-    if tensor.dtype is torch.float64:  # the C library has no format this wide
-        if dtype is None:
-            raise RuntimeError(
-                "ttnn.from_torch: a card has no float64; say which to use with dtype="
-            )
-        is_integer = dtype in (DataType.INT32, DataType.UINT32, DataType.UINT16, DataType.UINT8)
-        tensor = tensor.to(torch.int64 if is_integer else torch.float32)
-    return _call("from_torch", _C.ttnn_array(_tensors.array_of(tensor)), dtype, **options)
+
+def _from_array(
+    tensor: Any,
+    data_type: DataType | None = None,
+    device: Device | None = None,
+    layout: Layout | None = None,
+    mem_config: MemoryConfig | None = None,
+    tile: Tile | None = None,
+    cq_id: int | None = None,
+    pad_value: float | None = None,
+    mesh_mapper: object = None,
+) -> Tensor:
+    place = {"device": device, "memory_config": mem_config, "mesh_mapper": mesh_mapper}
+    return from_torch(tensor, data_type, layout=layout, tile=tile, pad_value=pad_value, **place)
+
+
+def _from_list(
+    data: Iterable[float],
+    shape: Sequence[int],
+    data_type: DataType,
+    layout: Layout | None,
+    *rest: object,
+    **options: object,
+) -> Tensor:
+    """`rest` is the tile and the pad value, which a device and a memory config may precede."""
+    names = ["device", "memory_config", "tile", "pad_value"]
+    if not any(isinstance(item, MemoryConfig) for item in rest):
+        names.remove("memory_config")
+    if not any(isinstance(item, Device) for item in rest) and len(rest) < 3:
+        names = names[1:] if "memory_config" not in names else names
+    if len(rest) > len(names):
+        raise TypeError(f"after the layout, ttnn.Tensor takes only {', '.join(names)}")
+    options = dict(**dict(zip(names, rest, strict=False)), **options)
+    _owner, array = _arrays.of_list(data, data_type)
+    flat = _C.ttnn_array(array)
+    return _call("tensor.from_list", flat, shape, data_type, layout=layout, **options)
+
+
+def from_buffer(
+    buffer: Iterable[float],
+    shape: Sequence[int],
+    dtype: DataType,
+    device: Device,
+    layout: Layout | None = None,
+    memory_config: MemoryConfig | None = None,
+) -> Tensor:
+    """A device tensor of the numbers in a flat list."""
+    if dtype in (DataType.BFLOAT8_B, DataType.BFLOAT4_B, DataType.INVALID):
+        raise RuntimeError(f"Unreachable format: ttnn.from_buffer makes no {dtype}")
+    return _from_list(buffer, shape, dtype, layout, device=device, memory_config=memory_config)
 
 
 # Upstream's choices: unsigned integers become signed ones with the same bits.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 
+from ttnn._printing import set_printoptions as set_printoptions
 from ttnn._tensor import Tensor
 from ttnn.types import (
     TILE_SIZE,

@@ -22,6 +22,7 @@ static void share(tw_tensor *tensor, const tw_spec *spec, tw_buffer *buffer)
     tensor->spec = *spec;
     tensor->buffer = buffer;
     tensor->is_deallocated = false;
+    tensor->padded = (tw_shape){0};
     atomic_fetch_add(&buffer->references, 1);
     if (buffer->device)
         buffer->holders++;
@@ -61,7 +62,47 @@ tw_status tw_tensor_create_view(tw_tensor *tensor, const tw_spec *spec, tw_tenso
     if (!*out_tensor)
         return tw_fail_no_memory(err);
     share(*out_tensor, spec, tensor->buffer);
+    if (tw_shape_equal(&spec->shape, &tensor->spec.shape))
+        (*out_tensor)->padded = tensor->padded;
     return TW_OK;
+}
+
+tw_spec tw_tensor_stored_spec(const tw_tensor *tensor)
+{
+    tw_spec spec = tensor->spec;
+    if (tensor->padded.rank)
+        spec.shape = tensor->padded;
+    else if (spec.layout == TW_TILED)
+        spec.shape = tw_spec_padded_shape(&spec);
+    return spec;
+}
+
+tw_shape tw_tensor_padded_shape(const tw_tensor *tensor)
+{
+    tw_spec stored = tw_tensor_stored_spec(tensor);
+    return tw_spec_padded_shape(&stored);
+}
+
+void tw_tensor_narrow(tw_tensor *tensor, const tw_shape *shape)
+{
+    tw_shape held = tw_tensor_stored_spec(tensor).shape;
+    tensor->spec.shape = *shape;
+    tensor->padded.rank = 0;
+    tw_shape implied = tw_tensor_stored_spec(tensor).shape;
+    if (!tw_shape_equal(&held, &implied))
+        tensor->padded = held;
+}
+
+tw_view tw_tensor_view(const tw_tensor *tensor, void *storage)
+{
+    if (!tensor->padded.rank)
+        return tw_spec_view(&tensor->spec, storage);
+    tw_spec stored = tw_tensor_stored_spec(tensor);
+    tw_view whole = tw_spec_view(&stored, storage), view = whole;
+    view.shape = tensor->spec.shape;
+    for (int64_t axis = 0; axis < view.shape.rank; axis++)
+        view.strides[axis] = whole.strides[axis + whole.shape.rank - view.shape.rank];
+    return view;
 }
 
 void tw_tensor_deallocate(tw_tensor *tensor, bool force)
@@ -78,6 +119,25 @@ void tw_tensor_deallocate(tw_tensor *tensor, bool force)
     tw_ledger_free(&buffer->device->ledger, &buffer->allocation);
     tw_pages_give_back(buffer->storage, buffer->bytes);
     buffer->storage = NULL;
+}
+
+tw_status tw_tensor_reallocate(tw_tensor *tensor, tw_tensor **out_tensor, tw_error *err)
+{
+    tw_buffer *old = tensor->buffer;
+    void *storage = old->storage;
+    old->storage = NULL;
+    tw_tensor_deallocate(tensor, true);
+    tw_status status =
+        tw_tensor_create(old->device, &old->allocation.spec, old->is_dry, out_tensor, err);
+    if (status != TW_OK) {
+        tw_pages_give_back(storage, old->bytes);
+        return status;
+    }
+    (*out_tensor)->spec = tensor->spec;
+    (*out_tensor)->padded = tensor->padded;
+    (*out_tensor)->buffer->storage = storage;
+    (*out_tensor)->buffer->prepared_from = old->prepared_from;
+    return TW_OK;
 }
 
 tw_tensor *tw_tensor_retain(tw_tensor *tensor)
@@ -152,7 +212,7 @@ int64_t tw_tensor_address(const tw_tensor *tensor)
 tw_status tw_tensor_values(tw_tensor *tensor, tw_view *out_view, tw_error *err)
 {
     TW_TRY(commit(tensor->buffer, true, err));
-    *out_view = tw_spec_view(&tensor->spec, tensor->buffer->storage);
+    *out_view = tw_tensor_view(tensor, tensor->buffer->storage);
     return TW_OK;
 }
 

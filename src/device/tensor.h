@@ -24,19 +24,38 @@ struct tw_tensor {
     tw_spec spec;
     tw_buffer *buffer;
     bool is_deallocated; /* this view has given up its share */
+
+    /* What the buffer holds, if that is more than `spec` implies; else rank 0. The values come
+     * first along each axis, so their view is strided. */
+    tw_shape padded;
 };
 
 /* All zeros, padding included. `device` is NULL for the host. */
 TW_MUST_USE tw_status tw_tensor_create(tw_device *device, const tw_spec *spec, bool is_dry,
                                        tw_tensor **out_tensor, tw_error *err);
 
-/* Shares the buffer of an allocated tensor. `spec` describes the same bytes. */
+/* The spec of all that the buffer holds: values and padding. */
+tw_spec tw_tensor_stored_spec(const tw_tensor *tensor);
+tw_shape tw_tensor_padded_shape(const tw_tensor *tensor);
+
+/* Turns all outside `shape`, which lies within the tensor, into padding. */
+void tw_tensor_narrow(tw_tensor *tensor, const tw_shape *shape);
+
+/* Of the values, in `storage`. */
+tw_view tw_tensor_view(const tw_tensor *tensor, void *storage);
+
+/* Shares the buffer of an allocated tensor. `spec` describes the same bytes; with the tensor's own
+ * shape, it keeps the tensor's padding. */
 TW_MUST_USE tw_status tw_tensor_create_view(tw_tensor *tensor, const tw_spec *spec,
                                             tw_tensor **out_tensor, tw_error *err);
 
 /* With `force`, all views lose the buffer; without, it stays while another view holds it. Host
  * tensors are left alone. */
 void tw_tensor_deallocate(tw_tensor *tensor, bool force);
+
+/* Deallocates a device tensor, and gives its values a new buffer of the same kind. */
+TW_MUST_USE tw_status tw_tensor_reallocate(tw_tensor *tensor, tw_tensor **out_tensor,
+                                           tw_error *err);
 
 /* Says why a tensor cannot be used, calling it `name`. */
 TW_MUST_USE tw_status tw_tensor_check_allocated(const tw_tensor *tensor, const char *name,

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "tensor/nd_shards.h"
 
 const char *const tw_layout_names[] = {"ROW_MAJOR", "TILE", NULL};
 const char *const tw_buffer_type_names[] = {"DRAM", "L1", "L1_SMALL", "TRACE", NULL};
@@ -15,6 +16,9 @@ const char *const tw_memory_layout_names[] = {"INTERLEAVED", "HEIGHT_SHARDED", "
 bool tw_memory_equal(const tw_memory_config *a, const tw_memory_config *b)
 {
     if (a->layout != b->layout || a->buffer != b->buffer)
+        return false;
+    if (tw_memory_is_nd(a) != tw_memory_is_nd(b) ||
+        (tw_memory_is_nd(a) && !tw_shape_equal(&a->nd_shard, &b->nd_shard)))
         return false;
     return !tw_memory_is_sharded(a) ||
            (a->shard_height == b->shard_height && a->shard_width == b->shard_width &&
@@ -87,11 +91,16 @@ static tw_status check_shards(const tw_spec *spec, tw_error *err)
                        height, width, cores);
 
     tw_tile unit = tw_spec_unit(spec);
+    if (tw_memory_is_nd(memory))
+        height = tw_shape_back(&memory->nd_shard, -2);
     if (height % unit.height || width % unit.width)
         return tw_fail(err, TW_ERR_INVALID,
                        "Physical shard shape (%" PRId64 ", %" PRId64 ") must be tile {%d, %d} "
                        "sized; round it up, or use ROW_MAJOR_LAYOUT",
                        height, width, unit.height, unit.width);
+
+    if (tw_memory_is_nd(memory))
+        return tw_nd_check(spec, err);
 
     tw_grid extent = tw_cores_extent(&memory->cores);
     if (memory->layout == TW_BLOCK_SHARDED && extent.x * extent.y != cores)
@@ -125,6 +134,9 @@ tw_status tw_spec_check(const tw_spec *spec, tw_error *err)
         return tw_fail(err, TW_ERR_INVALID,
                        "a tile is 1, 2, 4, 8, 16 or 32 high and 16 or 32 wide, not %d by %d",
                        tile.height, tile.width);
+    if (spec->memory.nd_shard.rank && !tw_memory_has_shard_spec(&spec->memory))
+        return tw_fail(err, TW_ERR_INVALID,
+                       "Shard shape must have non zero volume, of at most 2^44 values");
     return tw_memory_has_shard_spec(&spec->memory) ? check_shards(spec, err) : TW_OK;
 }
 
@@ -144,6 +156,11 @@ tw_pages tw_spec_pages(const tw_spec *spec)
     if (tw_memory_is_sharded(&spec->memory)) {
         part = (tw_matrix){spec->memory.shard_height, spec->memory.shard_width};
         shards = tw_cores_count(&spec->memory.cores);
+        if (tw_memory_is_nd(&spec->memory)) {
+            int64_t count = tw_nd_shard_count(spec);
+            shards = tw_min(shards, count);
+            part.height *= tw_div_up(count, shards);
+        }
     }
     tw_tile unit = tw_spec_unit(spec);
     int64_t rows = part.height / unit.height * tw_max(shards, 1), across = part.width / unit.width;
@@ -169,7 +186,8 @@ tw_view tw_spec_view(const tw_spec *spec, void *storage)
 void tw_spec_spread(tw_spec *spec, const tw_core_set *cores)
 {
     tw_memory_config *memory = &spec->memory;
-    memory->cores = *cores;
+    *memory = (tw_memory_config){memory->layout, memory->buffer, *cores,
+                                 .column_major = memory->column_major};
     tw_matrix matrix = tw_spec_matrix(spec), places = shard_places(memory);
     tw_tile unit = tw_spec_unit(spec);
     memory->shard_height =

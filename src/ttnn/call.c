@@ -57,7 +57,9 @@ static tw_status check_operand(tw_call *call, const tw_param *param, const tw_ar
                          "Operands must be on the device, but %s (%s) is on the host; move it "
                          "with ttnn.to_device, or pass device= to ttnn.from_torch",
                          param->name, tw_spec_text(&tensor->spec).text);
-    if ((tensor->spec.tile_height || tensor->spec.tile_width) && !call->op->takes_tiny_tiles)
+    const tw_spec *spec = &tensor->spec;
+    bool has_tiny_tiles = spec->layout == TW_TILED && (spec->tile_height || spec->tile_width);
+    if (has_tiny_tiles && !call->op->takes_tiny_tiles)
         return tw_fail(call->err, TW_ERR_UNSUPPORTED,
                        "tiles other than 32x32, as %s has, are not implemented in Tilework",
                        param->name);

@@ -52,6 +52,7 @@ TW_MUST_USE tw_status tw_call_need_floats(tw_call *call, const tw_tensor *tensor
 
 /* On the device, if the call has one. A missing shard spec is spread over all cores. */
 TW_MUST_USE tw_status tw_call_create(tw_call *call, const tw_spec *spec, tw_tensor **out_tensor);
+/* This one keeps the memory config, which Tensor.to uses later. */
 TW_MUST_USE tw_status tw_call_create_on_host(tw_call *call, const tw_spec *spec,
                                              tw_tensor **out_tensor);
 TW_MUST_USE tw_status tw_call_create_view(tw_call *call, tw_tensor *tensor, const tw_spec *spec,

@@ -8,7 +8,7 @@ tw_status tw_call_view(tw_call *call, tw_tensor *tensor, tw_view *out_view)
 {
     if (!call->is_dry)
         return tw_tensor_values(tensor, out_view, call->err);
-    *out_view = tw_spec_view(&tensor->spec, NULL);
+    *out_view = tw_tensor_view(tensor, NULL);
     return TW_OK;
 }
 

@@ -14,7 +14,10 @@ const tw_memory_config tw_dram = {.layout = TW_INTERLEAVED, .buffer = TW_DRAM};
 static const tw_config_class configs[] = {
     {"MemoryConfig", "MemoryConfig",
      "TensorMemoryLayout memory_layout=INTERLEAVED, BufferType buffer_type=DRAM, "
-     "ShardSpec? shard_spec=None"},
+     "ShardSpec? shard_spec=None, NdShardSpec? nd_shard_spec=None"},
+    {"NdShardSpec", "NdShardSpec",
+     "ShardShape shard_shape, CoreRangeSet grid, ShardOrientation orientation=ROW_MAJOR, "
+     "ShardDistributionStrategy shard_distribution_strategy=ROUND_ROBIN_1D"},
     {"ShardSpec", "ShardSpec", "CoreRangeSet grid, Pair shape, ShardOrientation orientation"},
     {"WormholeComputeKernelConfig", "ComputeKernelConfig",
      "*, MathFidelity? math_fidelity=None, bool math_approx_mode=True, "
@@ -72,6 +75,16 @@ tw_memory_config tw_fields_memory(const tw_fields *fields, const char *name,
         memory.shard_height = shape[0].integer;
         memory.shard_width = shape[1].integer;
         memory.column_major = tw_fields_enum(&shards, "orientation", 0) != 0;
+    } else if (tw_fields_has(&config, "nd_shard_spec")) {
+        tw_fields shards = tw_fields_config(&config, "nd_shard_spec");
+        const tw_arg *sizes = tw_fields_get(&shards, "shard_shape");
+        tw_shape shard = {.rank = (int64_t)sizes->list.count};
+        for (int64_t axis = 0; axis < shard.rank; axis++)
+            shard.dims[axis] = sizes->list.items[axis].integer;
+        memory.cores = tw_fields_cores(&shards, "grid");
+        memory.column_major = tw_fields_enum(&shards, "orientation", 0) != 0;
+        memory.nd_on_grid = tw_fields_enum(&shards, "shard_distribution_strategy", 0) != 0;
+        tw_memory_set_nd_shard(&memory, &shard);
     }
     return memory;
 }

@@ -82,6 +82,17 @@ static bool is_pair(const tw_arg *arg)
     return is_list_of(arg, 0, is_size) && arg->list.count == 2;
 }
 
+static bool is_shard_shape(const tw_arg *arg)
+{
+    return is_list_of(arg, 0, is_size) && arg->list.count >= 1 && arg->list.count <= TW_MAX_RANK;
+}
+
+/* A third item says whether it is transposed. */
+static bool is_tile(const tw_arg *arg)
+{
+    return is_list_of(arg, 0, is_size) && (arg->list.count == 2 || arg->list.count == 3);
+}
+
 static bool is_coordinate(const tw_arg *arg)
 {
     return is_size(arg) && arg->integer < TW_MAX_GRID;
@@ -123,6 +134,7 @@ static bool is_unset(const tw_arg *arg)
 }
 
 static const char *const orientations[] = {"ROW_MAJOR", "COL_MAJOR", NULL};
+static const char *const distributions[] = {"ROUND_ROBIN_1D", "GRID_2D", NULL};
 
 static const tw_param_type types[] = {
     {"Tensor", "a ttnn.Tensor", is_tensor, .is_operand = true},
@@ -138,6 +150,8 @@ static const tw_param_type types[] = {
     {"str", "a string", is_string},
     {"Shape", "a list of ints that are not negative", is_shape},
     {"Pair", "two ints that are not negative", is_pair},
+    {"ShardShape", "from 1 to 8 ints that are not negative", is_shard_shape},
+    {"Tile", "a ttnn.Tile", is_tile},
     {"Grid", "a grid of 1 to 16 by 1 to 16 cores", is_grid},
     {"CoreRangeSet", "a ttnn.CoreRangeSet within 16 by 16 cores", is_core_set},
     {"DataType", "a ttnn.DataType", is_dtype},
@@ -148,6 +162,7 @@ static const tw_param_type types[] = {
     {"BufferType", "a ttnn.BufferType", .members = tw_buffer_type_names},
     {"TensorMemoryLayout", "a ttnn.TensorMemoryLayout", .members = tw_memory_layout_names},
     {"ShardOrientation", "a ttnn.ShardOrientation", .members = orientations},
+    {"ShardDistributionStrategy", "a ttnn.ShardDistributionStrategy", .members = distributions},
     {"MathFidelity", "a ttnn.MathFidelity", .members = tw_fidelity_names},
     {"SliceType", "a ttnn.Conv2dSliceConfig.SliceTypeEnum", .members = tw_slice_type_names},
 };

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "tensor/nd_shards.h"
 #include "ttnn/call.h"
 
 static tw_status make_room(tw_call *call)
@@ -34,24 +35,24 @@ static tw_status create(tw_call *call, tw_device *device, const tw_spec *spec,
                         tw_tensor **out_tensor)
 {
     TW_TRY(make_room(call));
-    TW_TRY(tw_tensor_create(device, spec, call->is_dry, out_tensor, call->err));
+    tw_spec settled = *spec;
+    tw_nd_settle(&settled);
+    TW_TRY(tw_tensor_create(device, &settled, call->is_dry, out_tensor, call->err));
     call->tensors[call->tensor_count++] = *out_tensor;
     return TW_OK;
 }
 
 tw_status tw_call_create_on_host(tw_call *call, const tw_spec *spec, tw_tensor **out_tensor)
 {
-    tw_spec on_host = *spec;
-    on_host.memory = tw_dram;
-    return create(call, NULL, &on_host, out_tensor);
+    return create(call, NULL, spec, out_tensor);
 }
 
 tw_status tw_call_create(tw_call *call, const tw_spec *spec, tw_tensor **out_tensor)
 {
-    if (!call->device)
-        return tw_call_create_on_host(call, spec, out_tensor);
     tw_spec placed = *spec;
-    if (tw_memory_is_sharded(&spec->memory) && !tw_memory_has_shard_spec(&spec->memory)) {
+    if (!call->device) {
+        placed.memory = tw_dram;
+    } else if (tw_memory_is_sharded(&spec->memory) && !tw_memory_has_shard_spec(&spec->memory)) {
         TW_TRY(tw_spec_check(spec, call->err));
         tw_core_set cores = tw_cores_of_grid(call->device->ledger.card.grid);
         tw_spec_spread(&placed, &cores);
@@ -62,6 +63,14 @@ tw_status tw_call_create(tw_call *call, const tw_spec *spec, tw_tensor **out_ten
 tw_status tw_call_create_view(tw_call *call, tw_tensor *tensor, const tw_spec *spec,
                               tw_tensor **out_tensor)
 {
+    if (tensor->padded.rank && !tw_shape_equal(&spec->shape, &tensor->spec.shape) &&
+        !tw_shape_equal(&spec->shape, &tensor->padded)) {
+        /* The new shape counts on the values lying without gaps. */
+        tw_view source;
+        TW_TRY(tw_call_view(call, tensor, &source));
+        TW_TRY(create(call, tensor->buffer->device, &tensor->spec, &tensor));
+        TW_TRY(tw_call_copy(call, &source, tensor));
+    }
     TW_TRY(make_room(call));
     TW_TRY(tw_tensor_create_view(tensor, spec, out_tensor, call->err));
     call->tensors[call->tensor_count++] = *out_tensor;

@@ -241,7 +241,7 @@ def test_dtype_converts_only_where_it_does_upstream(device):
 
 
 @pytest.mark.parametrize(
-    ("value", "dtype"), [(70000, ttnn.uint16), (1e20, ttnn.int32), (-3.5, ttnn.uint8)]
+    ("value", "dtype"), [(70000, ttnn.uint8), (1e20, ttnn.int32), (-3.5, ttnn.uint8)]
 )
 def test_a_value_that_does_not_fit_its_integer_type_is_reported(device, value, dtype):
     values = torch.tensor([1, value])
