@@ -60,6 +60,7 @@ from ttnn.core import (
 from ttnn.decorators import *
 from ttnn.device import *
 from ttnn.distributed import *
+from ttnn.operations.normalization import *
 from ttnn.profiler import *
 from ttnn.types import (
     TILE_SIZE,

@@ -73,6 +73,15 @@ typedef struct tw_pool_window {
     float *result;
 } tw_pool_window;
 
+/* result = (x - mean) / sqrt(variance + epsilon) * weight + bias, where x = input + residual. */
+typedef struct tw_normal_row {
+    int64_t count;
+    const float *input, *residual, *weight, *bias; /* all but the input may be NULL */
+    float *result;                                 /* may be the input or the residual */
+    double epsilon;
+    bool removes_mean; /* otherwise the mean counts as zero */
+} tw_normal_row;
+
 typedef struct tw_kernels {
     int64_t lanes;         /* floats in a vector */
     int64_t panel_columns; /* the most that one tw_gemm_panel takes */
@@ -86,6 +95,7 @@ typedef struct tw_kernels {
     void (*average_pool)(const tw_pool_window *window);
     /* `y` may be `x`. */
     void (*softmax)(int64_t count, const float *x, float *y, bool take_log);
+    void (*normalize)(const tw_normal_row *row);
 } tw_kernels;
 
 /* `isa` must be one that this CPU supports. */

@@ -24,5 +24,6 @@ bool PER_ISA(tw_winograd_output)(const tw_winograd_tile *tile);
 void PER_ISA(tw_max_pool)(const tw_pool_window *window);
 void PER_ISA(tw_average_pool)(const tw_pool_window *window);
 void PER_ISA(tw_softmax)(int64_t count, const float *x, float *y, bool take_log);
+void PER_ISA(tw_normalize)(const tw_normal_row *row);
 
 #endif

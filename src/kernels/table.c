@@ -12,4 +12,5 @@ const tw_kernels PER_ISA(tw_table) = {
     .max_pool = PER_ISA(tw_max_pool),
     .average_pool = PER_ISA(tw_average_pool),
     .softmax = PER_ISA(tw_softmax),
+    .normalize = PER_ISA(tw_normalize),
 };

@@ -211,7 +211,8 @@ static tw_status find_candidates(tw_call *call, const tw_view inputs[2], tw_view
     tw_sort_params params = {(int32_t)shape.rank - 1, .descending = true, CANDIDATES};
     shape.dims[params.axis] = CANDIDATES;
     TW_TRY(tw_call_scratch(call, (tw_type){TW_FLOAT32, shape}, &outputs[0]));
-    TW_TRY(tw_call_scratch(call, (tw_type){TW_INT64, shape}, &outputs[1]));
+    tw_dtype label = tw_view_is_present(&inputs[1]) ? inputs[1].dtype : TW_UINT32;
+    TW_TRY(tw_call_scratch(call, (tw_type){label, shape}, &outputs[1]));
     return tw_call_run(call, &tw_op_sort, &(tw_op_args){&params, inputs, 2}, outputs);
 }
 

@@ -1,0 +1,24 @@
+/* Layer and RMS normalisation along the last axis, in one pass over memory. */
+#ifndef TW_OPS_NORMALIZE_H
+#define TW_OPS_NORMALIZE_H
+
+#include "ops/op.h"
+
+/* All but the first are optional. */
+typedef enum tw_normalize_input {
+    TW_NORMALIZE_INPUT,
+    TW_NORMALIZE_WEIGHT, /* as many values as a row has, in any shape */
+    TW_NORMALIZE_BIAS,
+    TW_NORMALIZE_RESIDUAL, /* of the input's shape; added to it first */
+    TW_NORMALIZE_INPUT_COUNT,
+} tw_normalize_input;
+
+/* (x - mean) / sqrt(variance + epsilon) * weight + bias */
+typedef struct tw_normalize_params {
+    double epsilon;
+    int32_t removes_mean; /* otherwise the mean counts as zero */
+    tw_dtype dtype;
+} tw_normalize_params;
+extern const tw_op_def tw_op_normalize;
+
+#endif
