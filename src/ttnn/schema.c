@@ -68,7 +68,7 @@ tw_schema *tw_schema_parse(const char *name, const char *text)
     *schema = (tw_schema){.name = name, .text = text};
 
     bool by_position = true;
-    for (char *rest = memcpy(&schema->params[most], text, text_size); rest;) {
+    for (char *rest = memcpy(&schema->params[most], text, text_size); rest && *rest;) {
         char *piece = rest + strspn(rest, " ");
         rest = cut(piece, ',');
         if (strcmp(piece, "*") == 0) {

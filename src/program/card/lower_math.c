@@ -206,6 +206,11 @@ tw_slot tw_lower_softmax(tw_card_builder *builder, const tw_node *node)
     tw_folding folding = tw_fold_axes(&shape, kinds);
     shape = tw_fold_shape(&folding, &shape);
     tw_shape axis = TW_SHAPE(folding.place[params->axis]);
+    /* At rank 4 a card keeps whole rows in L1, and from rank 5 on it streams long ones. */
+    if (!params->log && shape.rank == 4 && axis.dims[0] == 3 && shape.dims[3] > 2048) {
+        shape = tw_shape_with_rank(&shape, 5);
+        axis.dims[0]++;
+    }
     tw_slot x =
         tw_card_get(builder, node->inputs[0], arithmetic_dtype(builder, node), &shape, TW_TILED);
     if (!params->log)

@@ -89,7 +89,7 @@ static tw_status split_interleaved(tw_call *call, group_split *split)
 static tw_status plan_split(tw_call *call, const tw_spec *input, tw_layout layout,
                             group_split *split)
 {
-    tw_shape padded = tw_spec_padded_shape(input);
+    tw_shape padded = tw_tensor_padded_shape(tw_first_operand(call));
     *split = (group_split){
         .input = input,
         .grid = tw_fields_grid(&call->args, "core_grid", (tw_grid){1, 1}),
