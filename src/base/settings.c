@@ -1,8 +1,9 @@
+#include "base/settings.h"
+
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/cpu.h"
 #include "base/error.h"
 
 /* One word, so that readers need no lock. No threads means that nothing is set yet. */
@@ -79,6 +80,12 @@ tw_status tw_settings_get(tw_settings *out_settings, tw_error *err)
     }
     *out_settings = (tw_settings){packed.threads, tw_isa_name(packed.isa), packed.log_ops};
     return TW_OK;
+}
+
+tw_isa tw_settings_isa(void)
+{
+    packed_settings packed = atomic_load_explicit(&current, memory_order_relaxed);
+    return (tw_isa)packed.isa;
 }
 
 tw_status tw_settings_set(const tw_settings *settings, tw_error *err)

@@ -4,6 +4,7 @@
 #define TW_KERNELS_KERNELS_H
 
 #include "base/cpu.h"
+#include "kernels/formats.h"
 #include "kernels/functions.h"
 
 /* Rows of one register tile. */
@@ -87,6 +88,7 @@ typedef struct tw_kernels {
     int64_t panel_columns; /* the most that one tw_gemm_panel takes */
     int64_t widest_group;  /* that a tw_depthwise_row takes */
     const tw_function *functions;
+    const tw_format_kernels *formats; /* by tw_group_format */
     void (*gemm)(const tw_gemm_panel *panel);
     void (*depthwise)(const tw_depthwise_row *row);
     void (*winograd_input)(const tw_winograd_patch *patch);

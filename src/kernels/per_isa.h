@@ -17,6 +17,7 @@
 #define WIDEST_GROUP (TW_LANES < 8 ? TW_LANES : 8)
 
 extern const tw_function PER_ISA(tw_functions)[TW_FN_COUNT];
+extern const tw_format_kernels PER_ISA(tw_formats)[TW_GROUP_FORMAT_COUNT];
 void PER_ISA(tw_gemm)(const tw_gemm_panel *panel);
 void PER_ISA(tw_depthwise)(const tw_depthwise_row *row);
 void PER_ISA(tw_winograd_input)(const tw_winograd_patch *patch);

@@ -5,6 +5,7 @@ const tw_kernels PER_ISA(tw_table) = {
     .panel_columns = PANEL_VECTORS * TW_LANES,
     .widest_group = WIDEST_GROUP,
     .functions = PER_ISA(tw_functions),
+    .formats = PER_ISA(tw_formats),
     .gemm = PER_ISA(tw_gemm),
     .depthwise = PER_ISA(tw_depthwise),
     .winograd_input = PER_ISA(tw_winograd_input),

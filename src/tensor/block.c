@@ -3,36 +3,31 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "tensor/block_float.h"
+#include "base/settings.h"
+#include "kernels/kernels.h"
 
 enum {
-    FACE = 16,
-    PIECE = 64, /* values that change domain at a time */
+    FACE = TW_BLOCK_GROUP,
+    BATCH = TW_BLOCK_VALUES / FACE, /* groups that a kernel takes at a time */
+    PIECE = 64,                     /* values that change domain at a time */
 };
 
-/* Where an element of a tiled view is kept. */
-typedef struct face_row {
-    uint8_t *values, *exponent;
-    int64_t column;
-} face_row;
-
-static face_row find_face_row(const tw_view *view, int64_t at)
+/* NULL for a format that has none. */
+static const tw_format_kernels *kernels_of(tw_dtype dtype)
 {
-    int height_bits = __builtin_ctz((unsigned)view->tile.height);
-    int width_bits = __builtin_ctz((unsigned)view->tile.width);
-    int64_t row = at / view->padded_width, column = at % view->padded_width;
-    int64_t tile =
-        (row >> height_bits) * (view->padded_width >> width_bits) + (column >> width_bits);
-    int64_t y = row & (view->tile.height - 1), x = column & (view->tile.width - 1);
-    int64_t face = y / FACE * (view->tile.width / FACE) + x / FACE;
-    int64_t group = face * tw_min(view->tile.height, FACE) + y % FACE;
-
-    /* Exponents come first in a tile, so count the values from its end. */
-    int64_t tile_bytes = tw_tile_bytes(view->dtype, view->tile);
-    int64_t groups = (int64_t)view->tile.height * view->tile.width / FACE;
-    uint8_t *start = (uint8_t *)view->data + tile * tile_bytes;
-    int64_t group_bytes = FACE * tw_dtypes[view->dtype].bits / 8;
-    return (face_row){start + tile_bytes - (groups - group) * group_bytes, start + group, x % FACE};
+    const tw_format_kernels *formats = tw_kernels_for(tw_settings_isa())->formats;
+    switch (dtype) {
+    case TW_FLOAT32:
+        return &formats[TW_GROUPS_FLOAT32];
+    case TW_BFLOAT16:
+        return &formats[TW_GROUPS_BFLOAT16];
+    case TW_BFLOAT8_B:
+        return &formats[TW_GROUPS_BFLOAT8];
+    case TW_BFLOAT4_B:
+        return &formats[TW_GROUPS_BFLOAT4];
+    default:
+        return NULL;
+    }
 }
 
 static void load(tw_dtype dtype, const void *source, int64_t step, int64_t count, tw_domain domain,
@@ -107,50 +102,157 @@ static bool store(tw_dtype dtype, const void *values, int64_t count, tw_domain d
     return fits;
 }
 
-/* How many of the next `count` elements lie in the same face row. */
-static int64_t run_in_face(face_row place, int64_t step, int64_t count)
+/* One read or write of a block. */
+typedef struct transfer {
+    const tw_view *view;
+    tw_domain domain;
+    bool is_write, fits;
+    const tw_format_kernels *kernels;
+
+    /* Whole groups wait here for one call of a kernel. Their values begin at `waiting`. */
+    tw_groups groups;
+    float *waiting;
+    int64_t indexes[BATCH];
+} transfer;
+
+static void run_kernel(const transfer *t, const tw_groups *groups, float *values)
 {
-    return step == 1 ? tw_min(count, FACE - place.column) : step == 0 ? count : 1;
+    if (t->is_write)
+        t->kernels->pack(values, groups);
+    else
+        t->kernels->unpack(groups, values);
 }
 
-static void read_tiled_row(const tw_view *view, int64_t at, int64_t step, int64_t count,
-                           tw_domain domain, char *values)
+static void flush(transfer *t)
 {
-    const tw_dtype_traits *format = &tw_dtypes[view->dtype];
-    for (int64_t done = 0, run; done < count; done += run) {
-        face_row place = find_face_row(view, at + done * step);
-        run = run_in_face(place, step, count - done);
-        char *into = values + done * tw_domain_size(domain);
-        if (format->is_block) {
-            float group[TW_BLOCK_GROUP];
-            tw_block_float_decode(format->bits, *place.exponent, place.values, group);
-            load(TW_FLOAT32, group + place.column, step, run, domain, into);
-        } else {
-            load(view->dtype, place.values + place.column * format->bits / 8, step, run, domain,
-                 into);
+    if (t->groups.count > 0)
+        run_kernel(t, &t->groups, t->waiting);
+    t->groups.count = 0;
+}
+
+static void transfer_run(transfer *t, tw_dtype dtype, void *stored, int64_t step, int64_t count,
+                         char *values)
+{
+    if (t->is_write)
+        t->fits &= store(dtype, values, count, t->domain, stored, step);
+    else
+        load(dtype, stored, step, count, t->domain, values);
+}
+
+/* Values of one group, from `column` on. A block float's group is written whole. */
+static void transfer_part(transfer *t, int64_t index, int64_t column, int64_t step, int64_t count,
+                          char *values)
+{
+    tw_dtype dtype = t->view->dtype;
+    if (!tw_dtype_is_block(dtype)) {
+        uint8_t *stored = t->groups.data + (index * FACE + column) * tw_dtype_size(dtype);
+        transfer_run(t, dtype, stored, step, count, values);
+        return;
+    }
+    float group[FACE] = {0};
+    tw_groups one = t->groups;
+    one.indexes = &index;
+    one.count = 1;
+    if (!t->is_write)
+        run_kernel(t, &one, group);
+    transfer_run(t, TW_FLOAT32, group + column, step, count, values);
+    if (t->is_write)
+        run_kernel(t, &one, group);
+}
+
+/* A group's index is the sum of a part for its row and a part for its column. */
+
+static int64_t index_of_row(const tw_view *view, int64_t row)
+{
+    int64_t y = row & (view->tile.height - 1);
+    return (int64_t)((uint64_t)((row - y) * view->padded_width + (y & FACE) * view->tile.width) /
+                     FACE) +
+           (y & (FACE - 1));
+}
+
+/* `face` counts the groups of a row. */
+static int64_t index_of_face(tw_tile tile, int64_t face)
+{
+    int64_t is_right = face & (tile.width / FACE - 1);
+    return (face - is_right) * tile.height + is_right * tw_min(tile.height, FACE);
+}
+
+static void add_groups(transfer *t, int64_t row_index, int64_t face, int64_t count, float *values)
+{
+    tw_tile tile = t->view->tile;
+    for (int64_t taken; count > 0; count -= taken, face += taken, values += taken * FACE) {
+        if (t->groups.count == BATCH ||
+            (t->groups.count > 0 && values != t->waiting + t->groups.count * FACE))
+            flush(t);
+        if (t->groups.count == 0)
+            t->waiting = values;
+        taken = tw_min(count, BATCH - t->groups.count);
+        int64_t *indexes = t->indexes + t->groups.count;
+        int64_t index = row_index + index_of_face(tile, face);
+        /* Steps to the next group take turns: within a tile, and on to the next. */
+        int64_t step = row_index + index_of_face(tile, face + 1) - index;
+        for (int64_t i = 0; i < taken; i++) {
+            indexes[i] = index;
+            index += step;
+            step = 2 * (int64_t)tile.height - step;
         }
+        t->groups.count += taken;
     }
 }
 
-static bool write_tiled_row(const tw_view *view, int64_t at, int64_t step, int64_t count,
-                            tw_domain domain, const char *values)
+/* A place in, or a step through, the matrix that the tiles stand for. */
+typedef struct point {
+    int64_t y, x;
+} point;
+
+static point point_of(const tw_view *view, int64_t at)
 {
-    const tw_dtype_traits *format = &tw_dtypes[view->dtype];
-    bool fits = true;
-    for (int64_t done = 0, run; done < count; done += run) {
-        face_row place = find_face_row(view, at + done * step);
-        run = run_in_face(place, step, count - done);
-        const char *from = values + done * tw_domain_size(domain);
-        if (format->is_block) {
-            float group[TW_BLOCK_GROUP] = {0};
-            store(TW_FLOAT32, from, run, domain, group + place.column, step);
-            *place.exponent = tw_block_float_encode(format->bits, group, place.values);
+    int64_t width = view->padded_width;
+    return at < width ? (point){0, at} : (point){at / width, at % width};
+}
+
+static point advance(const tw_view *view, point from, point step)
+{
+    int64_t x = from.x + step.x, wraps = x >= view->padded_width;
+    return (point){from.y + step.y + wraps, wraps ? x - view->padded_width : x};
+}
+
+/* Adjacent elements, which may run on into the next rows of the matrix. */
+static void transfer_adjacent(transfer *t, point at, int64_t count, char *values)
+{
+    const tw_view *view = t->view;
+    bool takes_groups = t->kernels && t->domain == TW_FLOATS;
+    for (int64_t run; count > 0; count -= run, values += run * tw_domain_size(t->domain)) {
+        int64_t row_index = index_of_row(view, at.y), column = at.x & (FACE - 1), face = at.x >> 4;
+        if (takes_groups && column == 0 && count >= FACE) {
+            run = tw_min(count, view->padded_width - at.x) & -FACE;
+            add_groups(t, row_index, face, run >> 4, (float *)(void *)values);
         } else {
-            fits &= store(view->dtype, from, run, domain,
-                          place.values + place.column * format->bits / 8, step);
+            run = tw_min(count, FACE - column);
+            transfer_part(t, row_index + index_of_face(view->tile, face), column, 1, run, values);
         }
+        at = advance(view, at, (point){0, run});
     }
-    return fits;
+}
+
+static void transfer_tiled(transfer *t, const tw_block *block, char *values)
+{
+    const tw_view *view = t->view;
+    int64_t size = tw_domain_size(t->domain), run = block->step == 0 ? block->columns : 1;
+    point start = point_of(view, block->at), down = point_of(view, block->row_step);
+    point across = point_of(view, block->step);
+    for (int64_t row = 0; row < block->rows; row++, start = advance(view, start, down)) {
+        char *line = values + row * block->columns * size;
+        if (block->step == 1) {
+            transfer_adjacent(t, start, block->columns, line);
+            continue;
+        }
+        point at = start;
+        for (int64_t i = 0; i < block->columns; i += run, at = advance(view, at, across))
+            transfer_part(t, index_of_row(view, at.y) + index_of_face(view->tile, at.x >> 4),
+                          at.x & (FACE - 1), 0, run, line + i * size);
+    }
+    flush(t);
 }
 
 static char *address(const tw_view *view, int64_t at)
@@ -170,19 +272,48 @@ void *tw_block_target(const tw_view *view, const tw_block *block, tw_domain doma
     return is_plain(view, block, domain) ? address(view, block->at) : buffer;
 }
 
+static void transfer_rows(transfer *t, const tw_block *block, char *values)
+{
+    bool takes_groups = t->kernels && t->domain == TW_FLOATS && block->step == 1;
+    int64_t whole = takes_groups ? block->columns & -FACE : 0, size = tw_domain_size(t->domain);
+    for (int64_t row = 0; row < block->rows; row++, values += block->columns * size) {
+        int64_t at = block->at + row * block->row_step;
+        if (whole > 0)
+            run_kernel(t, &(tw_groups){(uint8_t *)address(t->view, at), .count = whole / FACE},
+                       (float *)(void *)values);
+        if (whole < block->columns)
+            transfer_run(t, t->view->dtype, address(t->view, at + whole), block->step,
+                         block->columns - whole, values + whole * size);
+    }
+}
+
+static bool transfer_block(const tw_view *view, const tw_block *block, tw_domain domain,
+                           bool is_write, char *values)
+{
+    transfer t; /* without an initialiser, which would clear the indexes */
+    t.view = view;
+    t.domain = domain;
+    t.is_write = is_write;
+    t.fits = true;
+    t.kernels = kernels_of(view->dtype);
+    if (!tw_view_is_tiled(view)) {
+        transfer_rows(&t, block, values);
+    } else if (view->padded_width > 0) {
+        int64_t groups = view->tile.height * view->tile.width / FACE;
+        t.groups = (tw_groups){view->data, t.indexes, 0, __builtin_ctzll((uint64_t)groups),
+                               tw_round_up(groups, 16)};
+        t.waiting = NULL;
+        transfer_tiled(&t, block, values);
+    }
+    return t.fits;
+}
+
 const void *tw_block_read(const tw_view *view, const tw_block *block, tw_domain domain,
                           void *buffer)
 {
     if (is_plain(view, block, domain))
         return address(view, block->at);
-    for (int64_t row = 0; row < block->rows; row++) {
-        int64_t at = block->at + row * block->row_step;
-        char *values = (char *)buffer + row * block->columns * tw_domain_size(domain);
-        if (tw_view_is_tiled(view))
-            read_tiled_row(view, at, block->step, block->columns, domain, values);
-        else
-            load(view->dtype, address(view, at), block->step, block->columns, domain, values);
-    }
+    transfer_block(view, block, domain, false, buffer);
     return buffer;
 }
 
@@ -191,15 +322,5 @@ bool tw_block_write(const tw_view *view, const tw_block *block, tw_domain domain
 {
     if (is_plain(view, block, domain) && values == address(view, block->at))
         return true;
-    bool fits = true;
-    for (int64_t row = 0; row < block->rows; row++) {
-        int64_t at = block->at + row * block->row_step;
-        const char *from = (const char *)values + row * block->columns * tw_domain_size(domain);
-        if (tw_view_is_tiled(view))
-            fits &= write_tiled_row(view, at, block->step, block->columns, domain, from);
-        else
-            fits &=
-                store(view->dtype, from, block->columns, domain, address(view, at), block->step);
-    }
-    return fits;
+    return transfer_block(view, block, domain, true, (char *)values);
 }

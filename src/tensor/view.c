@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "tensor/block_float.h"
+#include "kernels/formats.h"
 
 int64_t tw_tile_bytes(tw_dtype dtype, tw_tile tile)
 {

@@ -2,8 +2,9 @@
 #include <math.h>
 
 #include "check.h"
+#include "kernels/kernels.h"
 #include "support.h"
-#include "tensor/block_float.h"
+#include "tensor/block.h"
 #include "tensor/float_bits.h"
 
 static void bfloat16_rounds_ties_to_even(void)
@@ -29,16 +30,112 @@ static void float16_round_trips_and_rounds_ties_to_even(void)
     CHECK(isnan(tw_float16_to_float(tw_float16_from_float(NAN))));
 }
 
+static const tw_format_kernels *block_kernels(tw_isa isa, int bits)
+{
+    return &tw_kernels_for(isa)->formats[bits == 8 ? TW_GROUPS_BFLOAT8 : TW_GROUPS_BFLOAT4];
+}
+
 static void expect_group(int bits, const float *values, uint8_t exponent, const uint8_t *codes,
                          const float *decoded)
 {
-    uint8_t actual[TW_BLOCK_GROUP];
-    float back[TW_BLOCK_GROUP];
-    CHECK(tw_block_float_encode(bits, values, actual) == exponent);
-    CHECK(memcmp(actual, codes, 2 * (size_t)bits) == 0);
-    tw_block_float_decode(bits, exponent, actual, back);
+    for (tw_isa isa = TW_ISA_SCALAR; isa < TW_ISA_COUNT; isa++) {
+        if (!tw_cpu_supports(isa))
+            continue;
+        uint8_t actual[1 + TW_BLOCK_GROUP];
+        float back[TW_BLOCK_GROUP];
+        tw_groups group = {actual, .count = 1, .header_bytes = 1};
+        block_kernels(isa, bits)->pack(values, &group);
+        CHECK(actual[0] == exponent && memcmp(actual + 1, codes, 2 * (size_t)bits) == 0);
+        block_kernels(isa, bits)->unpack(&group, back);
+        for (int i = 0; i < TW_BLOCK_GROUP; i++)
+            CHECK(tw_float_bits(back[i]) == tw_float_bits(decoded[i]));
+    }
+}
+
+/* The rules of the format, in doubles. */
+static void expect_rounded_group(int bits, const float *values)
+{
+    int shared = 0;
     for (int i = 0; i < TW_BLOCK_GROUP; i++)
-        CHECK(tw_float_bits(back[i]) == tw_float_bits(decoded[i]));
+        shared = (int)fmax(shared, tw_float_bits(values[i]) >> 23 & 0xFF);
+    uint8_t codes[TW_BLOCK_GROUP] = {0};
+    float decoded[TW_BLOCK_GROUP];
+    for (int i = 0; i < TW_BLOCK_GROUP; i++) {
+        double aligned = isnormal(values[i]) ? floor(ldexp(fabsf(values[i]), 150 - shared)) : 0;
+        double magnitude = fmin(nearbyint(ldexp(aligned, bits - 25)), (1 << (bits - 1)) - 1);
+        int is_negative = values[i] < 0 && magnitude > 0;
+        codes[i * bits / 8] |= (is_negative << (bits - 1) | (int)magnitude) << (i * bits % 8);
+        double size = ldexp(magnitude, shared - 125 - bits);
+        decoded[i] = copysignf(size < 0x1p-126 ? 0 : (float)size, is_negative ? -1 : 1);
+    }
+    expect_group(bits, values, (uint8_t)shared, codes, decoded);
+}
+
+static void block_floats_round_alike_at_every_exponent(void)
+{
+    for (int64_t round = 0; round < 4000; round++) {
+        float values[TW_BLOCK_GROUP];
+        int64_t top = round % 255, spread = round % 3 ? 9 : 40;
+        for (int i = 0; i < TW_BLOCK_GROUP; i++) {
+            int64_t exponent = top - pick(0, top < spread ? top : spread);
+            /* Short fractions make ties. */
+            int64_t fraction = pick(0, 0x7FFFFF) & (round % 2 ? -1 : -0x8000);
+            values[i] =
+                tw_float_from_bits((uint32_t)(pick(0, 1) << 31 | exponent << 23 | fraction));
+        }
+        expect_rounded_group(8, values);
+        expect_rounded_group(4, values);
+    }
+}
+
+static void vector_bfloat16_rounds_like_the_scalar_code(void)
+{
+    static const uint32_t tails[] = {0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF};
+    static float values[1 << 16];
+    static uint16_t codes[1 << 16];
+    tw_groups groups = {(uint8_t *)codes, .count = (1 << 16) / TW_BLOCK_GROUP};
+    for (tw_isa isa = TW_ISA_SCALAR; isa < TW_ISA_COUNT; isa++)
+        for (int tail = 0; tail < 6 && tw_cpu_supports(isa); tail++) {
+            const tw_format_kernels *format = &tw_kernels_for(isa)->formats[TW_GROUPS_BFLOAT16];
+            for (uint32_t i = 0; i < 1 << 16; i++)
+                values[i] = tw_float_from_bits(i << 16 | tails[tail]);
+            format->pack(values, &groups);
+            for (int i = 0; i < 1 << 16; i++)
+                CHECK(codes[i] == tw_bfloat16_from_float(values[i]));
+            format->unpack(&groups, values);
+            for (int i = 0; i < 1 << 16; i++)
+                CHECK(tw_float_bits(values[i]) == (uint32_t)codes[i] << 16);
+        }
+}
+
+/* Small whole numbers, which every format holds. */
+static float value_at(int64_t at)
+{
+    return (float)(at * at / 3 % 15 - 7);
+}
+
+static void any_block_of_any_tile_reads_what_was_written(void)
+{
+    static const tw_dtype dtypes[] = {TW_FLOAT32, TW_BFLOAT16, TW_BFLOAT8_B, TW_BFLOAT4_B,
+                                      TW_INT32};
+    static float storage[2 * 64 * 96], values[64 * 96];
+    for (int round = 0; round < 300; round++) {
+        tw_tile tile = {1 << pick(0, 5), 16 << pick(0, 1)};
+        int64_t width = 32 * pick(1, 3), count = 64 * width;
+        tw_view view =
+            tw_view_tiled(storage, (tw_type){dtypes[round % 5], TW_SHAPE(64, width)}, tile);
+        for (int64_t at = 0; at < count; at++)
+            values[at] = value_at(at);
+        CHECK(tw_block_write(&view, &(tw_block){0, 2, count / 2, count / 2, 1}, TW_FLOATS, values));
+
+        int64_t steps[] = {1, 1, 1, 0, 3, width, width + 1};
+        tw_block block = {pick(0, 99), pick(1, 5), pick(0, 99), 0, steps[pick(0, 6)]};
+        block.columns = pick(1, block.step > 3 ? 40 : 300);
+        tw_block_read(&view, &block, TW_FLOATS, values);
+        for (int64_t i = 0; i < block.rows * block.columns; i++)
+            CHECK(values[i] == value_at(block.at + i / block.columns * block.row_step +
+                                        i % block.columns * block.step));
+    }
 }
 
 static void block_floats_match_worked_examples(void)
@@ -113,6 +210,7 @@ static void shapes_past_the_limits_are_refused(void)
 }
 
 RUN_TESTS(bfloat16_rounds_ties_to_even, float16_round_trips_and_rounds_ties_to_even,
-          block_floats_match_worked_examples, tiles_hold_four_faces,
-          block_tiles_hold_exponents_then_codes, integers_never_pass_through_float,
-          shapes_past_the_limits_are_refused)
+          block_floats_match_worked_examples, block_floats_round_alike_at_every_exponent,
+          vector_bfloat16_rounds_like_the_scalar_code, any_block_of_any_tile_reads_what_was_written,
+          tiles_hold_four_faces, block_tiles_hold_exponents_then_codes,
+          integers_never_pass_through_float, shapes_past_the_limits_are_refused)

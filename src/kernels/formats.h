@@ -1,0 +1,34 @@
+/* Float formats to and from plain floats, in groups of 16 values: one row of a face each.
+ * Block floats are bit for bit what tt-metal's host code makes. */
+#ifndef TW_KERNELS_FORMATS_H
+#define TW_KERNELS_FORMATS_H
+
+#include <stdint.h>
+
+#define TW_BLOCK_GROUP 16
+
+typedef struct tw_groups {
+    uint8_t *data;
+    const int64_t *indexes; /* of groups in `data`; NULL for the first `count` */
+    int64_t count;
+
+    /* A tile of block floats has 2^tile_bits groups. It holds an exponent for each, and from
+     * `header_bytes` on their codes. */
+    int64_t tile_bits, header_bytes;
+} tw_groups;
+
+/* Whatever the order of the groups, their values are adjacent. */
+typedef struct tw_format_kernels {
+    void (*unpack)(const tw_groups *groups, float *values);
+    void (*pack)(const float *values, const tw_groups *groups);
+} tw_format_kernels;
+
+typedef enum tw_group_format {
+    TW_GROUPS_FLOAT32,
+    TW_GROUPS_BFLOAT16,
+    TW_GROUPS_BFLOAT8,
+    TW_GROUPS_BFLOAT4,
+    TW_GROUP_FORMAT_COUNT,
+} tw_group_format;
+
+#endif
