@@ -37,6 +37,33 @@ typedef struct tw_gemm_panel {
     const void *prefetch; /* as many bytes as these weights have are fetched from here meanwhile */
 } tw_gemm_panel;
 
+#define TW_FACE_COLUMNS 16
+
+/* Whole rows of one face of a tile, to be unpacked. */
+typedef struct tw_face {
+    const uint8_t *values, *exponents; /* a block format has an exponent for each row */
+    int64_t ahead;                     /* the bytes this much further on are fetched meanwhile */
+    int64_t rows;
+    int32_t bits;  /* of float32, bfloat16, bfloat8_b or bfloat4_b */
+    uint32_t keep; /* a mask for the bits of each float */
+    float *target;
+    int64_t target_step;
+} tw_face;
+
+/* A stretch of one row of attention scores. */
+typedef struct tw_score_run {
+    float *scores;
+    const float *mask; /* added after scaling; may be NULL */
+    int64_t count;
+    float scale;
+    uint32_t keep; /* a mask for the bits of each result */
+} tw_score_run;
+
+/* The logits so far: the largest, and the sum of e^(logit - largest). */
+typedef struct tw_running_softmax {
+    float largest, sum;
+} tw_running_softmax;
+
 /* One row of output pixels, channels last. */
 typedef struct tw_depthwise_row {
     const float *input;   /* pixel 0 of the first row under the window */
@@ -90,6 +117,9 @@ typedef struct tw_kernels {
     const tw_function *functions;
     const tw_format_kernels *formats; /* by tw_group_format */
     void (*gemm)(const tw_gemm_panel *panel);
+    void (*unpack_face)(const tw_face *face);
+    /* Turns scores into e^(logit - largest), and returns the factor that updates earlier ones. */
+    float (*softmax_step)(const tw_score_run *run, tw_running_softmax *row);
     void (*depthwise)(const tw_depthwise_row *row);
     void (*winograd_input)(const tw_winograd_patch *patch);
     bool (*winograd_output)(const tw_winograd_tile *tile); /* false if a sum was not finite */

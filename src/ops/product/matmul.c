@@ -9,7 +9,7 @@ static tw_shape batch_of(const tw_shape *shape)
     return tw_geometry_of(&(tw_view){.shape = *shape}, shape->rank - 2).shape;
 }
 
-static tw_status matmul_infer(const tw_op_args *args, tw_type *outputs, tw_error *err)
+tw_status tw_matmul_infer(const tw_op_args *args, tw_type *outputs, tw_error *err)
 {
     const tw_shape *left = &args->inputs[TW_PRODUCT_INPUT].shape,
                    *right = &args->inputs[TW_PRODUCT_WEIGHT].shape;
@@ -71,7 +71,7 @@ const tw_op_def tw_op_matmul = {
     .min_inputs = 2,
     .max_inputs = TW_PRODUCT_INPUT_COUNT,
     .output_count = 1,
-    .infer = matmul_infer,
+    .infer = tw_matmul_infer,
     .plan = matmul_plan,
     .weight_channel_axis = matmul_weight_channel_axis,
 };

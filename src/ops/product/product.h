@@ -15,6 +15,9 @@ enum {
 TW_MUST_USE tw_status tw_product_infer(const tw_op_args *args, const tw_shape *shape,
                                        tw_type *out_type, tw_error *err);
 
+/* The `infer` of a matrix product whose parameters start with a tw_epilogue. */
+TW_MUST_USE tw_status tw_matmul_infer(const tw_op_args *args, tw_type *outputs, tw_error *err);
+
 /* Stages the bias as a vector, and the residual and the result in `shape`. */
 void tw_product_stage_ends(tw_schedule *schedule, const tw_op_args *args, const tw_view *output,
                            tw_shape shape, tw_view operands[TW_PRODUCT_OPERANDS]);
