@@ -127,11 +127,30 @@ tw_status tw_copy_into(tw_call *call, const tw_view *source, const tw_view *targ
     return tw_call_run(call, &tw_op_copy, &(tw_op_args){&params, source, 1}, target);
 }
 
-tw_status tw_read_values(tw_call *call, const tw_view *view, tw_dtype dtype,
-                         const void **out_values)
+tw_status tw_read_page_table(tw_call *call, const char *name, tw_operand *out_table)
+{
+    const tw_tensor *table = tw_fields_tensor(&call->args, name);
+    bool is_sharded = table && tw_memory_is_sharded(&table->spec.memory);
+    TW_NEED(call, !table || table->spec.layout == TW_ROW_MAJOR, "Page table must be row major");
+    TW_TRY(
+        tw_read_operand(call, name, 2, is_sharded ? TW_TAKES_UINT16 : TW_TAKES_INT32, out_table));
+    if (is_sharded)
+        out_table->view.shape.dims[0] /= tw_cores_count(&table->spec.memory.cores);
+    return TW_OK;
+}
+
+tw_status tw_read_integers(tw_call *call, const tw_view *view, const int64_t **out_values)
 {
     tw_view copy;
-    TW_TRY(tw_call_scratch(call, (tw_type){dtype, view->shape}, &copy));
+    TW_TRY(tw_call_scratch(call, (tw_type){TW_INT64, view->shape}, &copy));
+    *out_values = copy.data;
+    return tw_copy_into(call, view, &copy);
+}
+
+tw_status tw_read_floats(tw_call *call, const tw_view *view, const float **out_values)
+{
+    tw_view copy;
+    TW_TRY(tw_call_scratch(call, (tw_type){TW_FLOAT32, view->shape}, &copy));
     *out_values = copy.data;
     return tw_copy_into(call, view, &copy);
 }

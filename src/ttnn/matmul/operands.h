@@ -64,9 +64,13 @@ TW_MUST_USE tw_status tw_read_tiles(tw_call *call, const char *name, int64_t ran
 TW_MUST_USE tw_status tw_read_operand(tw_call *call, const char *name, int64_t rank, int dtypes,
                                       tw_operand *out_operand);
 
-/* A dense copy of a small view as `dtype`, for a row to look at. NULL in a dry run. */
-TW_MUST_USE tw_status tw_read_values(tw_call *call, const tw_view *view, tw_dtype dtype,
-                                     const void **out_values);
+/* Row-major. A sharded table is repeated on each core; the view is of one copy. */
+TW_MUST_USE tw_status tw_read_page_table(tw_call *call, const char *name, tw_operand *out_table);
+
+/* Dense copies of a small view, for a row to look at. NULL in a dry run. */
+TW_MUST_USE tw_status tw_read_integers(tw_call *call, const tw_view *view,
+                                       const int64_t **out_values);
+TW_MUST_USE tw_status tw_read_floats(tw_call *call, const tw_view *view, const float **out_values);
 
 /* Unlike tw_call_copy, into part of a tensor. In a block format that part is whole groups. */
 TW_MUST_USE tw_status tw_copy_into(tw_call *call, const tw_view *source, const tw_view *target);

@@ -105,8 +105,8 @@ static tw_status sparse_matmul(tw_call *call)
     TW_TRY(tw_call_output(call, "optional_output_tensor", &job.result, &result));
     TW_TRY(charge_sparse(call, job.product));
 
-    const void *chosen;
-    TW_TRY(tw_read_values(call, &sparsity.view, TW_FLOAT32, &chosen));
+    const float *chosen;
+    TW_TRY(tw_read_floats(call, &sparsity.view, &chosen));
     TW_TRY(tw_call_view(call, result, &target));
     if (chosen)
         TW_TRY(multiply_chosen(call, &job, chosen, &target));
@@ -127,7 +127,6 @@ static tw_status read_cached(tw_call *call, tw_view *cache)
     return TW_OK;
 }
 
-/* One core holds each item of the first `axes` axes. */
 static tw_status check_one_each(tw_call *call, const tw_operand *operand, int64_t cores,
                                 bool column_major)
 {
