@@ -56,6 +56,12 @@ if(TILEWORK_PYTHON)
   target_link_libraries(_C PRIVATE tilework_static)
   if(SKBUILD)
     install(TARGETS _C LIBRARY DESTINATION tilework COMPONENT python)
+    if(NOT CMAKE_CROSSCOMPILING) # the stubs are read from the module itself
+      add_custom_command(TARGET _C POST_BUILD VERBATIM
+                         COMMAND Python::Interpreter ${PROJECT_SOURCE_DIR}/tools/write_ttnn_stubs.py
+                                 ${PROJECT_BINARY_DIR}/stubs $<TARGET_FILE:_C>)
+      install(DIRECTORY ${PROJECT_BINARY_DIR}/stubs/ DESTINATION ttnn COMPONENT python)
+    endif()
   else()
     # Beside the Python sources, so that PYTHONPATH=python works.
     set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/tilework)

@@ -37,6 +37,7 @@ from ttnn._queues import *
 from ttnn._settings import *
 from ttnn._spec import TensorAccessorArgs, TensorSpec
 from ttnn._tensor import Tensor, from_buffer, from_torch, to_torch
+from ttnn._storage import as_tensor, dump_tensor, load_tensor
 from ttnn._ttnn import device as _private_device
 from ttnn._ttnn import tensor as _private_tensor
 from ttnn._ttnn.global_circular_buffer import create_global_circular_buffer
@@ -120,7 +121,7 @@ Conv2dDRAMSliceHeight = Conv2dSliceConfig.SliceTypeEnum.DRAMSliceHeight
 Conv2dDRAMSliceWidth = Conv2dSliceConfig.SliceTypeEnum.DRAMSliceWidth
 Conv2dL1FullSliceConfig = Conv2dSliceConfig(slice_type=Conv2dL1Full)
 
-for _name in "from_torch", "to_torch":
+for _name in "as_tensor", "from_torch", "to_torch":
     globals()[_name] = _schemas.PythonOperation(_name, globals()[_name])
 
 _settings.load_environment()

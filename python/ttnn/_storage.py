@@ -1,0 +1,102 @@
+"""Tensors in files, which have upstream's .tensorbin format."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tilework import PortabilityWarning
+from ttnn._schemas import OPERATIONS
+from ttnn._tensor import Tensor, from_torch
+from ttnn.device import Device
+from ttnn.distributed import TensorToMesh
+from ttnn.types import DataType, Layout, MemoryConfig
+
+if TYPE_CHECKING:
+    import torch
+
+
+def _checked_name(file_name: str | os.PathLike[str]) -> str:
+    name = os.fspath(file_name)
+    if "\0" in name:
+        raise ValueError(f"the file name {name!r} has a null character")
+    if not name.endswith(".tensorbin"):
+        raise RuntimeError(f"File {name} must have .tensorbin extension")
+    return name
+
+
+def dump_tensor(file_name: str | os.PathLike[str], tensor: Tensor) -> None:
+    """Writes a tensor with its spec. The file appears whole or not at all."""
+    OPERATIONS["dump_tensor"](_checked_name(file_name), tensor)
+
+
+def load_tensor(file_name: str | os.PathLike[str], *, device: Device | None = None) -> Tensor:
+    """Reads a tensor to the host, or to the memory of `device` that the file names."""
+    tensor: Tensor = OPERATIONS["load_tensor"](_checked_name(file_name), device=device)
+    return tensor
+
+
+def _read_cache(
+    path: Path, values: torch.Tensor | None, dtype: DataType | None, layout: Layout | None
+) -> Tensor | None:
+    """None, with a warning, if the file does not hold what is asked for."""
+    try:
+        found = load_tensor(path)
+    except RuntimeError as error:
+        if values is None:
+            raise
+        warnings.warn(f"the cache is not used or changed: {error}", stacklevel=3)
+        return None
+    shape = found.shape if values is None else list(values.shape)
+    if (found.shape, found.dtype, found.layout) == (
+        shape,
+        dtype or found.dtype,
+        layout or found.layout,
+    ):
+        return found
+    message = (
+        f"the cache {path} holds {found.dtype} {found.shape} in {found.layout}, which is not the "
+        "tensor that was asked for; upstream would use it, so delete it"
+    )
+    if values is None or os.environ.get("TILEWORK_STRICT") == "1":
+        raise RuntimeError(message)
+    warnings.warn(message, PortabilityWarning, stacklevel=3)
+    return None
+
+
+def as_tensor(
+    tensor: torch.Tensor | None,
+    dtype: DataType | None = None,
+    *,
+    layout: Layout | None = Layout.ROW_MAJOR,
+    device: Device | None = None,
+    memory_config: MemoryConfig | None = None,
+    cache_file_name: str | os.PathLike[str] | None = None,
+    preprocess: Callable[[torch.Tensor], torch.Tensor] | None = None,
+    mesh_mapper: TensorToMesh | None = None,
+) -> Tensor:
+    """`from_torch` of `preprocess(tensor)`, through a file if `cache_file_name` is given.
+
+    The file's name also has the dtype and the layout. If it exists, its values are used and not
+    those of `tensor`, which may be None. A file that is damaged or has another shape is neither
+    used nor changed.
+    """
+    if device is not None and memory_config is None:
+        raise RuntimeError("memory_config must be specified when device is specified")
+    values = preprocess(tensor) if preprocess and tensor is not None else tensor
+    formats = f"dtype_{dtype and dtype.name}_layout_{layout and layout.name}"
+    path = None if cache_file_name is None else Path(f"{cache_file_name}_{formats}.tensorbin")
+    if path and path.exists() and (found := _read_cache(path, values, dtype, layout)) is not None:
+        return found if device is None else found.to(device, memory_config)
+    if values is None:
+        raise RuntimeError(f"ttnn.as_tensor has no tensor, and no cache at {path}")
+
+    options = {"device": device, "memory_config": memory_config, "mesh_mapper": mesh_mapper}
+    made = from_torch(values, dtype, layout=layout, **options)
+    if path and not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        dump_tensor(path, made)
+    return made
