@@ -22,7 +22,6 @@ from ttnn import (
     tracer,
     transformer,
 )
-from ttnn._comparison import pearson_correlation_coefficient
 from ttnn._complex import ComplexTensor, complex_tensor
 from ttnn._configs import (
     Conv2dConfig,
@@ -36,8 +35,8 @@ from ttnn._mesh_shape import MeshCoordinate, MeshCoordinateRange, MeshShape
 from ttnn._queues import *
 from ttnn._settings import *
 from ttnn._spec import TensorAccessorArgs, TensorSpec
-from ttnn._tensor import Tensor, from_buffer, from_torch, to_torch
 from ttnn._storage import as_tensor, dump_tensor, load_tensor
+from ttnn._tensor import Tensor, from_buffer, from_torch, to_torch
 from ttnn._ttnn import device as _private_device
 from ttnn._ttnn import tensor as _private_tensor
 from ttnn._ttnn.global_circular_buffer import create_global_circular_buffer
@@ -61,6 +60,7 @@ from ttnn.core import (
 from ttnn.decorators import *
 from ttnn.device import *
 from ttnn.distributed import *
+from ttnn.operations.comparison import pearson_correlation_coefficient
 from ttnn.operations.normalization import *
 from ttnn.profiler import *
 from ttnn.types import (

@@ -48,7 +48,7 @@ class _Documentation:
 
 
 class Operation:
-    __doc__ = _Documentation("A TT-NN op. The C library binds and checks its arguments.")  # type: ignore[assignment]
+    __doc__ = _Documentation("A TT-NN op. The C library binds and checks its arguments.")
 
     is_cpp_operation = True
     is_experimental = False

@@ -11,6 +11,7 @@ from ttnn import _arrays, _printing
 from ttnn._schemas import OPERATIONS
 from ttnn._spec import TensorSpec
 from ttnn.device import Device, _open_devices
+from ttnn.distributed._mapping import MeshToTensor, TensorToMesh, check_distribution
 from ttnn.operations.indexing import getitem
 from ttnn.types import DataType, Layout, MemoryConfig, Shape, StorageType, Tile
 
@@ -105,7 +106,7 @@ class Tensor(_C.TensorHandle):
         _call("deallocate", self, force)
 
     def cpu(self, blocking: bool = True, cq_id: int | None = None) -> Tensor:
-        return _call("from_device", self, blocking)
+        return _call("from_device", self, blocking, cq_id=cq_id)
 
     def to(
         self,
@@ -123,7 +124,7 @@ class Tensor(_C.TensorHandle):
         target = target or device or target_layout
         if isinstance(target, Layout):
             return _call("tensor.to_layout", self, target)
-        return _call("to_device", self, target, mem_config or self.memory_config())
+        return _call("to_device", self, target, mem_config or self.memory_config(), cq_id=cq_id)
 
     def pad(self, padded_shape: Sequence[int], start: Sequence[int], value: float, /) -> Tensor:
         """Puts the tensor at `start` in a larger padded shape. Its `shape` stays."""
@@ -142,15 +143,16 @@ class Tensor(_C.TensorHandle):
     def reshape(self, *shape: Any) -> Tensor:
         return _call("reshape", self, shape[0] if len(shape) == 1 else shape)
 
-    def to_torch(self) -> torch.Tensor:
-        return to_torch(self)
+    def to_torch(self, mesh_composer: MeshToTensor | None = None) -> torch.Tensor:
+        return to_torch(self, mesh_composer=mesh_composer)
 
     def to_torch_with_padded_shape(self) -> torch.Tensor:
         return to_torch(_call("tensor.with_padding", self))
 
-    def to_numpy(self) -> Any:
+    def to_numpy(self, mesh_composer: MeshToTensor | None = None) -> Any:
         import numpy
 
+        check_distribution(mesh_composer, MeshToTensor, len(self._shape()))
         name = self._dtype()
         if name == "bfloat16":
             raise RuntimeError("Bfloat16 is not supported for numpy; use ttnn.to_dtype first")
@@ -220,10 +222,12 @@ def _is_operand(other: object) -> bool:
 def from_torch(tensor: torch.Tensor, dtype: DataType | None = None, **options: Any) -> Tensor:
     """A copy in a card's format: row-major and on the host, unless `layout` or `device` is given.
 
-    The other options are `memory_config`, `tile` and `pad_value`; a `spec` stands for the format.
+    The other options are `memory_config`, `tile`, `pad_value` and `mesh_mapper`; a `spec` stands
+    for the format.
     """
     spec = options.get("spec")
     _owner, array = _arrays.of_tensor(tensor, spec.dtype if isinstance(spec, TensorSpec) else dtype)
+    check_distribution(options.pop("mesh_mapper", None), TensorToMesh, len(array[2]))
     return _call("from_torch", _C.ttnn_array(array), dtype, **options)
 
 
@@ -292,14 +296,16 @@ def to_torch(
     dtype: torch.dtype | None = None,
     *,
     torch_rank: int | None = None,
+    mesh_composer: MeshToTensor | None = None,
     device: Device | None = None,
     cq_id: int | None = None,
 ) -> torch.Tensor:
     """A copy without padding. `torch_rank` drops leading dimensions of size 1."""
     if not isinstance(tensor, Tensor):
         raise TypeError(f"ttnn.to_torch takes a ttnn.Tensor, not {type(tensor).__name__}")
-    name = tensor._dtype()
-    result = _tensors.empty((_TORCH_DTYPES.get(name, name), tensor._shape()))
+    name, shape = tensor._dtype(), tensor._shape()
+    check_distribution(mesh_composer, MeshToTensor, len(shape))
+    result = _tensors.empty((_TORCH_DTYPES.get(name, name), shape))
     tensor._read(_tensors.array_of(result))
     while torch_rank is not None and result.dim() > torch_rank:
         if result.shape[:1] != (1,):

@@ -17,7 +17,7 @@ _is_inside = contextvars.ContextVar("is_inside", default=False)
 def start() -> None:
     """Until this is called, an op costs nothing for the sake of watching."""
     for kind in Operation, PythonOperation:
-        kind.__call__ = _call  # type: ignore[method-assign, assignment]
+        kind.__call__ = _call  # type: ignore[method-assign]
 
 
 def _call(operation: Operation, /, *args: Any, **kwargs: Any) -> Any:

@@ -3,6 +3,8 @@
 import enum
 
 from tilework import _C
+from ttnn import _settings
+from ttnn._files import replacing
 
 
 class ClusterType(enum.Enum):
@@ -33,3 +35,17 @@ def get_cluster_type() -> ClusterType:
     """The card `none` counts as an n150. Upstream has no member for the e150."""
     name = _C.ttnn_card()["name"]
     return ClusterType[{"none": "N150", "e150": "CUSTOM"}.get(name, name.upper())]
+
+
+def serialize_cluster_descriptor() -> str:
+    """Writes the chips as YAML into `ttnn.CONFIG.tmp_dir`, and gives the file's name.
+
+    The links between chips are not modelled, so the file has none.
+    """
+    card = _C.ttnn_card()
+    architectures = ", ".join(f"{chip}: {card['arch']}" for chip in range(card["chips"]))
+    direct = ", ".join(f"{chip}: {chip}" for chip in range(card["pcie_chips"]))
+    path = _settings.current().tmp_dir / f"cluster_descriptor_{card['name']}.yaml"
+    with replacing(path) as temporary:
+        temporary.write_text(f"arch: {{{architectures}}}\nchips_with_mmio: [{direct}]\n")
+    return str(path)

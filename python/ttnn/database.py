@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ttnn import _schemas, _settings, _tensor
 from ttnn._comparison import leaves
+from ttnn._storage import dump_tensor
 from ttnn._ttnn import reports
 from ttnn.device import Device
 
@@ -173,11 +174,9 @@ class Entry:
         for device in self._devices:
             self._add("devices", (device.id(), *reports.get_device_info(device)))
             DEVICE_IDS_IN_DATABASE.add(device.id())
-        buffers = reports.get_buffers(self._devices)
-        self._add("buffers", *((self._id, *map(int, row)) for row in buffers))
+        self._add_numbers("buffers", reports.get_buffers(self._devices))
         if self._config.enable_detailed_buffer_report:
-            pages = reports.get_buffer_pages(self._devices)
-            self._add("buffer_pages", *((self._id, *map(int, row)) for row in pages))
+            self._add_numbers("buffer_pages", reports.get_buffer_pages(self._devices))
         with _lock, get_or_create_sqlite_db(self._folder) as connection:
             update = "UPDATE operations SET duration = ? WHERE operation_id = ?"
             connection.execute(update, (self._duration, self._id))
@@ -188,12 +187,16 @@ class Entry:
             connection = get_or_create_sqlite_db(self._folder)
             connection.executemany(f"INSERT OR REPLACE INTO {table} VALUES ({marks})", rows)
 
+    def _add_numbers(self, table: str, rows: list[Any]) -> None:
+        self._add(table, *((self._id, *map(int, row)) for row in rows))
+
     def _next_id(self, table: str, column: str) -> int:
         query = f"SELECT coalesce(max({column}), 0) + 1 FROM {table}"
         return int(get_or_create_sqlite_db(self._folder).execute(query).fetchone()[0])
 
     def _add_tensor(self, tensor: _tensor.Tensor) -> int:
-        device, place = tensor.device(), (None,) * 4
+        device = tensor.device()
+        place: tuple[object, ...] = (None,) * 4
         if device and tensor.is_allocated():
             memory = tensor.memory_config()
             place = repr(memory), device.id(), tensor.buffer_address(), int(memory.buffer_type)
@@ -204,8 +207,6 @@ class Entry:
         _tensor_ids[id(tensor)] = tensor_id
         weakref.finalize(tensor, _tensor_ids.pop, id(tensor), None)
         if self._config.enable_detailed_tensor_report and tensor.is_allocated():
-            from ttnn._storage import dump_tensor
-
             (self._folder / TENSORS_PATH).mkdir(exist_ok=True)
             dump_tensor(self._folder / TENSORS_PATH / f"{tensor_id}.tensorbin", tensor)
         return tensor_id

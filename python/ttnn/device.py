@@ -16,8 +16,8 @@ from ttnn._dispatch import get_default_dispatch_core_type as get_default_dispatc
 from ttnn._memory_view import dump_device_memory_state, get_memory_view
 from ttnn._mesh_shape import MeshCoordinate, MeshShape
 from ttnn._sub_devices import SubDevice, SubDeviceId, SubDeviceManagerId, _PartitionedDevice
-from ttnn.types import TILE_SIZE, CoreCoord, CoreGrid, Shape
 from ttnn.types import Arch as Arch
+from ttnn.types import CoreCoord, CoreGrid
 
 __all__ = [
     "CloseDevice",
@@ -45,7 +45,6 @@ __all__ = [
     "get_memory_view",
     "manage_device",
     "open_device",
-    "pad_to_tile_shape",
     "synchronize_device",
 ]
 
@@ -330,9 +329,3 @@ def DisablePersistentKernelCache() -> None:
 def ReadDeviceProfiler(device: Device) -> None:
     """Waits for the device. As in upstream's builds without the profiler, it reads nothing."""
     device._info()
-
-
-def pad_to_tile_shape(unpadded_shape: Iterable[int]) -> Shape:
-    """The shape with its last two dimensions rounded up to whole tiles."""
-    dims = list(unpadded_shape)
-    return Shape(dims[:-2] + [size + -size % TILE_SIZE for size in dims[-2:]])

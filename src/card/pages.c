@@ -1,6 +1,7 @@
 #include "card/pages.h"
 
 #include "base/numbers.h"
+#include "tensor/nd_shards.h"
 
 static tw_grid core_of_shard(const tw_memory_config *memory, int64_t shard)
 {
@@ -12,12 +13,41 @@ static tw_grid core_of_shard(const tw_memory_config *memory, int64_t shard)
     }
 }
 
-static int64_t shards_across(const tw_memory_config *memory)
+static void find_page_shapes(const tw_spec *spec, tw_shape *out_whole, tw_shape *out_part)
 {
-    if (memory->layout != TW_BLOCK_SHARDED)
-        return memory->layout == TW_WIDTH_SHARDED ? tw_cores_count(&memory->cores) : 1;
+    const tw_memory_config *memory = &spec->memory;
+    if (tw_memory_is_nd(memory)) {
+        tw_nd_page_shapes(spec, out_whole, out_part);
+        return;
+    }
+    tw_tile unit = tw_spec_unit(spec);
+    tw_matrix values = tw_spec_matrix(spec);
+    int64_t width = spec->layout == TW_TILED ? unit.width : memory->shard_width;
+    *out_whole = TW_SHAPE(values.height / unit.height, tw_div_up(values.width, width));
+    *out_part = TW_SHAPE(memory->shard_height / unit.height, memory->shard_width / width);
+}
+
+/* The number of the page at `slot` of a shard; -1 if that lies outside the tensor. */
+static int64_t page_of_shard(const tw_spec *spec, const tw_shape *whole, const tw_shape *part,
+                             int64_t shard, int64_t slot)
+{
+    const tw_memory_config *memory = &spec->memory;
     tw_grid extent = tw_cores_extent(&memory->cores);
-    return memory->column_major ? extent.y : extent.x;
+    bool is_on_grid = memory->layout == TW_BLOCK_SHARDED && !tw_memory_is_nd(memory);
+    int64_t number = 0, stride = 1;
+    for (int64_t axis = part->rank - 1; axis >= 0; axis--) {
+        int64_t shards = tw_div_up(whole->dims[axis], part->dims[axis]);
+        if (is_on_grid && axis == part->rank - 1)
+            shards = memory->column_major ? extent.y : extent.x;
+        int64_t place = shard % shards * part->dims[axis] + slot % part->dims[axis];
+        if (place >= whole->dims[axis])
+            return -1;
+        number += place * stride;
+        stride *= whole->dims[axis];
+        shard /= shards;
+        slot /= part->dims[axis];
+    }
+    return shard == 0 ? number : -1;
 }
 
 bool tw_card_locate_page(const tw_card *card, const tw_spec *spec, int64_t index, tw_page *out_page)
@@ -31,17 +61,14 @@ bool tw_card_locate_page(const tw_card *card, const tw_spec *spec, int64_t index
         return true;
     }
 
-    /* All of these count pages. */
-    const tw_memory_config *memory = &spec->memory;
-    tw_tile unit = tw_spec_unit(spec);
-    int64_t page_width = spec->layout == TW_TILED ? unit.width : memory->shard_width;
-    tw_matrix values = tw_spec_matrix(spec);
-    tw_matrix whole = {values.height / unit.height, tw_div_up(values.width, page_width)};
-    tw_matrix part = {memory->shard_height / unit.height, memory->shard_width / page_width};
-    int64_t shard = index / (part.height * part.width), slot = index % (part.height * part.width);
-    int64_t across = shards_across(memory);
-    int64_t row = shard / across * part.height + slot / part.width;
-    int64_t column = shard % across * part.width + slot % part.width;
-    *out_page = (tw_page){core_of_shard(memory, shard), row * whole.width + column, slot * stride};
-    return row < whole.height && column < whole.width;
+    /* Shards are dealt to the cores in turn. */
+    tw_shape whole, part;
+    find_page_shapes(spec, &whole, &part);
+    int64_t per_core = pages.count / pages.shard_count, per_shard = tw_shape_count(&part);
+    int64_t core = index / per_core, slot = index % per_core;
+    int64_t shard = slot / per_shard * pages.shard_count + core;
+    *out_page =
+        (tw_page){core_of_shard(&spec->memory, core),
+                  page_of_shard(spec, &whole, &part, shard, slot % per_shard), slot * stride};
+    return out_page->number >= 0;
 }

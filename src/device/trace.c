@@ -100,7 +100,8 @@ static bool add_tensor(tw_trace *trace, const tw_tensor *tensor, tw_arg *arg)
             (tw_traced_buffer){*allocation, tensor->buffer->bytes, .is_result = !arg};
     }
     trace->buffers[number - 1].last_call = trace->call_count;
-    trace->tensors[trace->tensor_count++] = (tw_traced_tensor){tensor->spec, number - 1, arg};
+    trace->tensors[trace->tensor_count++] =
+        (tw_traced_tensor){tensor->spec, tensor->padded, number - 1, arg};
     return true;
 }
 

@@ -14,6 +14,7 @@ typedef struct tw_traced_buffer {
 
 typedef struct tw_traced_tensor {
     tw_spec spec;
+    tw_shape padded;
     size_t buffer; /* an index */
     tw_arg *arg;   /* where an operand goes among the arguments; NULL for a result */
 } tw_traced_tensor;

@@ -160,7 +160,7 @@ def distribute(default: CppTensorToMesh | CppMeshToTensor) -> Iterator[None]:
 
 def check_distribution(given: object, kind: type[_Distribution], rank: int) -> None:
     """Checks a `mesh_mapper` or a `mesh_composer`, or for None that of `distribute`."""
-    if given is None:
+    if given is None and _defaults.get():
         given = next((item for item in _defaults.get() if isinstance(item, kind)), None)
     if isinstance(given, kind):
         given._check(rank)

@@ -114,9 +114,7 @@ static tw_status from_list(tw_call *call)
     "MemoryConfig? memory_config=None"
 
 const tw_ttnn_op tw_import_ops[] = {
-    {"from_torch",
-     "Array tensor, DataType? dtype=None, *, TensorSpec? spec=None, " OPTIONS
-     ", Unsupported mesh_mapper=None",
+    {"from_torch", "Array tensor, DataType? dtype=None, *, TensorSpec? spec=None, " OPTIONS,
      from_torch, .doc = "A copy of an array in a card's format."},
     {"tensor.from_list", "Array data, int[] shape, DataType dtype, *, " OPTIONS, from_list,
      .doc = "A tensor of numbers that are given in row-major order."},

@@ -156,12 +156,14 @@ static tw_status accessor_args(tw_call *call)
 }
 
 #define ALLOCATION(name, place, text)                                                              \
-    {name, "TensorSpec tensor_spec, Device mesh_device", allocate, &(allocation){place}, text},    \
+    {name,     "TensorSpec tensor_spec, Device mesh_device",                                       \
+     allocate, &(allocation){place},                                                               \
+     text,     .tracing = TW_NOT_TRACED},                                                          \
     {                                                                                              \
         name,                                                                                      \
             "int[] shape, DataType dtype, Layout layout, Device mesh_device, "                     \
             "MemoryConfig? memory_config=None",                                                    \
-            allocate, &(allocation){place}, text                                                   \
+            allocate, &(allocation){place}, text, .tracing = TW_NOT_TRACED                         \
     }
 
 const tw_ttnn_op tw_spec_ops[] = {
@@ -171,6 +173,6 @@ const tw_ttnn_op tw_spec_ops[] = {
      "Checks a spec, and gives a tensor that has it and no values."},
     {"tensor.accessor_args", "Tensor tensor", accessor_args,
      .doc = "The compile-time arguments by which a kernel finds the tensor's pages.", TW_ANY_TILE,
-     .returns_list = true},
+     .returns_list = true, .tracing = TW_NOT_TRACED},
     {0},
 };

@@ -121,8 +121,8 @@ static tw_status keep_results(replay *run, const tw_traced_call *traced,
             result->spec.layout != wanted->spec.layout ||
             result->buffer->bytes != run->trace->buffers[wanted->buffer].bytes)
             break;
-        if (!run->bindings[wanted->buffer].stand_in)
-            run->bindings[wanted->buffer].stand_in = tw_tensor_retain(result);
+        tw_tensor_release(run->bindings[wanted->buffer].stand_in);
+        run->bindings[wanted->buffer].stand_in = tw_tensor_retain(result);
         next++;
     }
     if (next < traced->end)
@@ -142,9 +142,13 @@ static tw_status run_call(replay *run, size_t index)
     tw_error *err = run->call->err;
     tw_status status = TW_OK;
     size_t made = traced->first_operand;
-    for (; status == TW_OK && made < traced->first_result; made++)
-        status = tw_tensor_create_view(run->bindings[tensors[made].buffer].stand_in,
-                                       &tensors[made].spec, &tensors[made].arg->tensor, err);
+    for (; status == TW_OK && made < traced->first_result; made++) {
+        const tw_traced_tensor *operand = &tensors[made];
+        status = tw_tensor_create_view(run->bindings[operand->buffer].stand_in, &operand->spec,
+                                       &operand->arg->tensor, err);
+        if (status == TW_OK)
+            operand->arg->tensor->padded = operand->padded;
+    }
 
     tw_ttnn_results results = {0};
     if (status == TW_OK)
