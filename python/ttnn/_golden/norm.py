@@ -50,6 +50,36 @@ def _row_norm(normalize: Golden) -> Golden:
     return golden
 
 
+def _statistics(*powers: int) -> Golden:
+    """Of an interleaved input: the sum of each power, at the start of a tile."""
+
+    def golden(input_tensor: Tensor, **_: Any) -> Tensor:
+        sums = (input_tensor.float().pow(power).sum(-1, keepdim=True) for power in powers)
+        return torch.cat([functional.pad(column, (0, 31)) for column in sums], -1)
+
+    return golden
+
+
+def _by_statistics(*, centres: bool) -> Golden:
+    def golden(
+        input_tensor: Tensor,
+        stats: Tensor,
+        *,
+        epsilon: float = 1e-12,
+        weight: Tensor | None = None,
+        bias: Tensor | None = None,
+        **_: Any,
+    ) -> Tensor:
+        sums = stats.float()[..., ::32].unflatten(-1, (-1, 1 + centres))
+        moments = sums.mean(-2) / input_tensor.shape[-1]
+        mean = moments[..., 1:] if centres else 0
+        x = (input_tensor - mean) * (moments[..., :1] - mean**2 + epsilon).rsqrt()
+        x = x if weight is None else x * weight.flatten()
+        return x if bias is None else x + bias.flatten()
+
+    return golden
+
+
 def _group_norm(
     input_tensor: Tensor,
     *,
@@ -99,6 +129,10 @@ GOLDEN: dict[str, Golden] = {
     "transformer.attention_softmax_": _attention_softmax,
     "layer_norm": _row_norm(functional.layer_norm),
     "rms_norm": _row_norm(functional.rms_norm),
+    "layer_norm_pre_all_gather": _statistics(2, 1),
+    "rms_norm_pre_all_gather": _statistics(2),
+    "layer_norm_post_all_gather": _by_statistics(centres=True),
+    "rms_norm_post_all_gather": _by_statistics(centres=False),
     "group_norm": _group_norm,
     "batch_norm": _batch_norm,
 }

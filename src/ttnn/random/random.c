@@ -8,12 +8,12 @@
 
 #include "ops/formula.h"
 #include "tensor/float_bits.h"
+#include "ttnn/random/seed.h"
 #include "ttnn/reduction/support.h"
 
 #define WIDE_FLOATS TW_ONE_OF(TW_BFLOAT16, TW_FLOAT32)
 
-/* Seed 0 asks for other values each time. */
-static uint64_t seed_or_fresh(const tw_call *call)
+uint64_t tw_seed_or_fresh(const tw_call *call)
 {
     static _Atomic uint64_t calls;
     uint64_t seed = (uint64_t)tw_fields_int(&call->args, "seed");
@@ -71,7 +71,7 @@ static tw_status draw_between(tw_call *call, const char *low_name, const char *h
               "the range from %g to %g does not fit %s", low, high, traits->name);
     return draw(call, is_float ? "minimum(a + u * b, c)" : "floor(minimum(a + u * b, c))",
                 (double[3]){low, high - low, fmaxf(low, last_below(high, dtype))},
-                seed_or_fresh(call), NULL, output);
+                tw_seed_or_fresh(call), NULL, output);
 }
 
 static tw_status run_rand(tw_call *call)
@@ -115,7 +115,7 @@ static tw_status run_bernoulli(tw_call *call)
                     .layout = TW_TILED};
     tw_call_place(call, &input->spec, &spec);
     TW_TRY(tw_call_output(call, "output", &spec, &result));
-    return draw(call, "u < x", (double[3]){0}, seed_or_fresh(call), input, result);
+    return draw(call, "u < x", (double[3]){0}, tw_seed_or_fresh(call), input, result);
 }
 
 static tw_status run_dropout(tw_call *call)

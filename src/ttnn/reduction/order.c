@@ -1,8 +1,7 @@
 /* Ops that rank values: argmax, sort, topk, and the two that choose among the top 32. */
 #include "ops/order.h"
 
-#include <time.h>
-
+#include "ttnn/random/seed.h"
 #include "ttnn/reduction/support.h"
 
 enum {
@@ -298,14 +297,6 @@ static tw_status check_sampling(tw_call *call, const tw_shape *shape)
     return TW_OK;
 }
 
-static uint64_t fresh_seed(void)
-{
-    static atomic_uint_fast64_t calls;
-    struct timespec now = {0};
-    (void)timespec_get(&now, TIME_UTC);
-    return tw_mix(tw_mix((uint64_t)now.tv_sec, (uint64_t)now.tv_nsec), ++calls);
-}
-
 static tw_status sampling(tw_call *call)
 {
     const tw_spec *input = &tw_first_operand(call)->spec;
@@ -324,8 +315,7 @@ static tw_status sampling(tw_call *call)
     TW_TRY(tw_operand_view(call, "k", &TW_SHAPE(USERS, 1), &inputs[TW_SAMPLE_TOP_K]));
     TW_TRY(tw_operand_view(call, "p", &TW_SHAPE(USERS, 1), &inputs[TW_SAMPLE_TOP_P]));
     TW_TRY(tw_operand_view(call, "temp", &TW_SHAPE(USERS, 1), &inputs[TW_SAMPLE_SCALE]));
-    uint64_t seed = (uint64_t)tw_fields_int(&call->args, "seed");
-    tw_sample_params params = {seed ? seed : fresh_seed()};
+    tw_sample_params params = {tw_seed_or_fresh(call)};
     tw_op_args args = {&params, inputs, TW_SAMPLE_INPUT_COUNT};
     TW_TRY(tw_call_compute(call, &tw_op_sample, &args, result));
     return tw_call_return(call, result);

@@ -84,19 +84,17 @@ static bool adds_tiles(const reduction *row, tw_dtype dtype)
     return row->fn == TW_FN_ADD && !row->mean && (dtype == TW_BFLOAT16 || dtype == TW_BFLOAT8_B);
 }
 
-/* Upstream reduces one axis at a time. *held is what its last step reads, if not the input. */
+/* Upstream reduces one axis at a time, from the last, but adds whole tiles first. *held is what its
+ * last step reads, if not the input. */
 static tw_status charge_steps(tw_call *call, const reduction *row, const tw_spec *like,
                               int32_t axes, tw_tensor **held)
 {
     tw_shape shape = like->shape;
     int64_t rank = shape.rank, height = rank - 2;
     bool whole_tiles = adds_tiles(row, like->dtype);
-    for (int64_t step = 0; step < rank && axes; step++) {
-        int64_t axis = whole_tiles && step < height ? height - 1 - step
-                       : whole_tiles                ? rank - 1 - (step - tw_max(height, 0))
-                                                    : rank - 1 - step;
-        if (!(axes >> axis & 1))
-            continue;
+    while (axes) {
+        int32_t outer = whole_tiles ? axes & outer_axes(rank) : 0;
+        int64_t axis = 31 - __builtin_clz((unsigned)(outer ? outer : axes));
         axes &= ~(1 << axis);
         bool swaps = axis < height && !whole_tiles;
         if (swaps)
@@ -154,6 +152,9 @@ static tw_status run_reduction(tw_call *call)
                     tw_shape_reduced(shape, axes, tw_fields_flag(&call->args, "keepdim")),
                     is_trivial ? input->spec.layout : TW_TILED};
     tw_call_place(call, &input->spec, &spec);
+    /* Only the input's sharding carries over; the memory_config chooses L1 or DRAM. */
+    if (!is_trivial && !tw_memory_is_sharded(&input->spec.memory))
+        spec.memory = (tw_memory_config){.buffer = spec.memory.buffer};
     if (!is_trivial)
         TW_TRY(charge_composite(call, row, &input->spec, axes));
     TW_TRY(tw_call_create(call, &spec, &result));
