@@ -155,23 +155,58 @@ TW_INLINE group_place find_group(int64_t bits, const tw_groups *groups, int64_t 
                          before_header - within * 2 * bits + within};
 }
 
+/* Vector number `index` of a group. */
+TW_INLINE tw_vf load_values(int bits, group_place place, int index)
+{
+    const uint8_t *codes = place.codes + index * TW_LANES * bits / 8;
+    if (bits == 32) {
+        tw_vf values;
+        memcpy(&values, codes, sizeof values);
+        return values;
+    }
+    if (bits == 16)
+        return (tw_vf)(widen(2, codes) << 16);
+    return decode(bits, bits == 8 ? widen(1, codes) : load_nibbles(place.codes, index),
+                  *place.exponent);
+}
+
 TW_INLINE void unpack(int bits, tw_groups groups, float *values)
 {
     for (int64_t number = 0; number < groups.count; number++) {
         group_place place = find_group(bits, &groups, number);
         TW_UNROLL
-        for (int i = 0; i < VECTORS; i++, values += TW_LANES) {
-            const uint8_t *codes = place.codes + i * TW_LANES * bits / 8;
-            if (bits == 32)
-                memcpy(values, codes, sizeof(tw_vf));
-            else if (bits == 16)
-                tw_vf_store(values, (tw_vf)(widen(2, codes) << 16));
-            else
-                tw_vf_store(values,
-                            decode(bits, bits == 8 ? widen(1, codes) : load_nibbles(place.codes, i),
-                                   *place.exponent));
-        }
+        for (int i = 0; i < VECTORS; i++, values += TW_LANES)
+            tw_vf_store(values, load_values(bits, place, i));
     }
+}
+
+TW_INLINE void unpack_face(int bits, tw_face face)
+{
+    enum {
+        LINE_BYTES = 64
+    };
+    int64_t group_bytes = TW_BLOCK_GROUP * bits / 8;
+    for (int64_t at = 0; at < face.rows * group_bytes; at += LINE_BYTES)
+        __builtin_prefetch(face.codes + face.ahead + at, 0, 2);
+    for (int64_t row = 0; row < face.rows; row++, face.target += face.target_step) {
+        group_place place = {face.codes + row * group_bytes, face.exponents + row};
+        TW_UNROLL
+        for (int i = 0; i < VECTORS; i++)
+            tw_vf_store(face.target + i * TW_LANES,
+                        (tw_vf)((tw_vu)load_values(bits, place, i) & face.keep));
+    }
+}
+
+void PER_ISA(tw_unpack_face)(const tw_face *face)
+{
+    if (face->bits == 16)
+        unpack_face(16, *face);
+    else if (face->bits == 8)
+        unpack_face(8, *face);
+    else if (face->bits == 4)
+        unpack_face(4, *face);
+    else
+        unpack_face(32, *face);
 }
 
 TW_INLINE void pack(int bits, const float *values, tw_groups groups)

@@ -17,6 +17,17 @@ typedef struct tw_groups {
     int64_t tile_bits, header_bytes;
 } tw_groups;
 
+/* Neighbouring groups of one face of a tile, which become rows of a matrix of floats. */
+typedef struct tw_face {
+    uint8_t *codes, *exponents; /* a block format has an exponent for each row */
+    int64_t ahead;              /* the bytes this much further on are fetched meanwhile */
+    int64_t rows;
+    int32_t bits;  /* of float32, bfloat16, bfloat8_b or bfloat4_b */
+    uint32_t keep; /* a mask for the bits of each float */
+    float *target;
+    int64_t target_step;
+} tw_face;
+
 /* Whatever the order of the groups, their values are adjacent. */
 typedef struct tw_format_kernels {
     void (*unpack)(const tw_groups *groups, float *values);

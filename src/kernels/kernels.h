@@ -37,19 +37,6 @@ typedef struct tw_gemm_panel {
     const void *prefetch; /* as many bytes as these weights have are fetched from here meanwhile */
 } tw_gemm_panel;
 
-#define TW_FACE_COLUMNS 16
-
-/* Whole rows of one face of a tile, to be unpacked. */
-typedef struct tw_face {
-    const uint8_t *values, *exponents; /* a block format has an exponent for each row */
-    int64_t ahead;                     /* the bytes this much further on are fetched meanwhile */
-    int64_t rows;
-    int32_t bits;  /* of float32, bfloat16, bfloat8_b or bfloat4_b */
-    uint32_t keep; /* a mask for the bits of each float */
-    float *target;
-    int64_t target_step;
-} tw_face;
-
 /* A stretch of one row of attention scores. */
 typedef struct tw_score_run {
     float *scores;

@@ -393,7 +393,7 @@ static void attention_plan(tw_schedule *schedule, const tw_op_args *args, const 
     attention_state state = {*(const tw_attention_params *)args->params, scores.dims[3], keys[3],
                              dims[3]};
     int64_t down = tw_div_up(dims[2], MAX_ROWS), group = dims[1] / keys[1];
-    state.block_queries = tw_min(dims[2], tw_round_up(tw_div_up(dims[2], down), TW_FACE_COLUMNS));
+    state.block_queries = tw_min(dims[2], tw_round_up(tw_div_up(dims[2], down), TW_BLOCK_GROUP));
     /* Short blocks of several heads share the unpacking of their keys. */
     state.block_heads = tw_min(group, MAX_ROWS / state.block_queries);
     while (group % state.block_heads)

@@ -6,7 +6,7 @@
 #include "tensor/float_bits.h"
 
 enum {
-    FACE = TW_FACE_COLUMNS,
+    FACE = TW_BLOCK_GROUP,
     TILE = 2 * FACE,
     TILE_VALUES = TILE * TILE,
 };
@@ -32,11 +32,11 @@ static void unpack_faces(const tw_kernels *kernels, const tw_view *view, tw_bloc
     for (int64_t y = top; y < top + block.rows; y += face.rows) {
         face.rows = tw_min(FACE - y % FACE, top + block.rows - y);
         for (int64_t x = left; x < left + block.columns; x += FACE) {
-            const uint8_t *tile =
-                (const uint8_t *)view->data + (y / TILE * tiles_across + x / TILE) * tile_bytes;
+            uint8_t *tile =
+                (uint8_t *)view->data + (y / TILE * tiles_across + x / TILE) * tile_bytes;
             int64_t group = (y % TILE / FACE * 2 + x % TILE / FACE) * FACE + y % FACE;
             face.exponents = tile + group;
-            face.values = tile + values_at + group * FACE * bits / 8;
+            face.codes = tile + values_at + group * FACE * bits / 8;
             face.ahead = x / TILE + tiles_ahead < tiles_across ? tiles_ahead * tile_bytes : 0;
             face.target = target.values + (y - top) * target.row_step + (x - left);
             kernels->unpack_face(&face);

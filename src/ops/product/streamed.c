@@ -191,7 +191,7 @@ static void streamed_plan(tw_schedule *schedule, const tw_op_args *args, const t
                             .group_rows = has_one_weight ? rows : tw_shape_back(shape, -2),
                             .chunk = tw_min(tw_round_up(depth, ROW_SKEW), CHUNK)};
     state.block_rows =
-        part_of(state.group_rows, tw_div_up(state.group_rows, BLOCK_ROWS), TW_FACE_COLUMNS);
+        part_of(state.group_rows, tw_div_up(state.group_rows, BLOCK_ROWS), TW_BLOCK_GROUP);
     int64_t row_blocks = rows / state.group_rows * tw_div_up(state.group_rows, state.block_rows);
     int64_t wanted = schedule->threads > 1 ? (int64_t)ITEMS_PER_THREAD * schedule->threads : 1;
     state.block_columns = part_of(

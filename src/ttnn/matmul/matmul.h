@@ -8,8 +8,8 @@
 #define TW_MATMUL_OPTIONS                                                                          \
     "MemoryConfig? memory_config=None, DataType? dtype=None, "                                     \
     "ComputeKernelConfig? compute_kernel_config=None, Grid? core_grid=None, "                      \
-    "Pair? output_tile=None, Tensor? optional_output_tensor=None"
-#define TW_MATMUL_SUB_DEVICE "Unsupported global_cb=None, Unsupported sub_device_id=None"
+    "Tile? output_tile=None, Tensor? optional_output_tensor=None"
+#define TW_MATMUL_SUB_DEVICE "Unsupported global_cb=None, size[]? sub_device_id=None"
 
 typedef struct tw_multiplication {
     tw_view views[TW_PRODUCT_BIAS + 1]; /* of matrices */

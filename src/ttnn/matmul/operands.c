@@ -139,10 +139,24 @@ tw_status tw_read_page_table(tw_call *call, const char *name, tw_operand *out_ta
     return TW_OK;
 }
 
-tw_status tw_read_integers(tw_call *call, const tw_view *view, const int64_t **out_values)
+tw_status tw_view_indexes(tw_call *call, const char *name, tw_view *out_view)
+{
+    tw_items list = tw_fields_items(&call->args, name);
+    TW_TRY(tw_call_scratch(call, (tw_type){TW_INT32, TW_SHAPE((int64_t)list.count)}, out_view));
+    for (size_t i = 0; i < list.count; i++) {
+        int64_t index = list.items[i].integer;
+        TW_NEED(call, index >= INT32_MIN && index <= INT32_MAX,
+                "%s has %" PRId64 ", which is no index", name, index);
+        if (out_view->data)
+            ((int32_t *)out_view->data)[i] = (int32_t)index;
+    }
+    return TW_OK;
+}
+
+tw_status tw_read_integers(tw_call *call, const tw_view *view, const int32_t **out_values)
 {
     tw_view copy;
-    TW_TRY(tw_call_scratch(call, (tw_type){TW_INT64, view->shape}, &copy));
+    TW_TRY(tw_call_scratch(call, (tw_type){TW_INT32, view->shape}, &copy));
     *out_values = copy.data;
     return tw_copy_into(call, view, &copy);
 }

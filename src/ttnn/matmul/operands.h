@@ -67,9 +67,12 @@ TW_MUST_USE tw_status tw_read_operand(tw_call *call, const char *name, int64_t r
 /* Row-major. A sharded table is repeated on each core; the view is of one copy. */
 TW_MUST_USE tw_status tw_read_page_table(tw_call *call, const char *name, tw_operand *out_table);
 
+/* The indexes of an `int[]` parameter. */
+TW_MUST_USE tw_status tw_view_indexes(tw_call *call, const char *name, tw_view *out_view);
+
 /* Dense copies of a small view, for a row to look at. NULL in a dry run. */
 TW_MUST_USE tw_status tw_read_integers(tw_call *call, const tw_view *view,
-                                       const int64_t **out_values);
+                                       const int32_t **out_values);
 TW_MUST_USE tw_status tw_read_floats(tw_call *call, const tw_view *view, const float **out_values);
 
 /* Unlike tw_call_copy, into part of a tensor. In a block format that part is whole groups. */

@@ -109,7 +109,7 @@ static tw_status update_cache(tw_call *call)
 /* Where each user's row goes. The values are NULL in a dry run. */
 typedef struct destinations {
     tw_operand table;
-    const int64_t *indexes, *pages;
+    const int32_t *indexes, *pages;
     int64_t count;
     bool shares_cache;
 } destinations;
@@ -123,13 +123,9 @@ static tw_status read_indexes(tw_call *call, destinations *to)
             "Only an update tensor or an update vector can be provided, and one must be");
     TW_NEED(call, tensor.tensor || !to->table.tensor, "Paged cache requires update_idxs tensor");
     if (!tensor.tensor) {
-        tw_view view;
         to->count = (int64_t)list.count;
-        TW_TRY(tw_call_scratch(call, (tw_type){TW_INT64, TW_SHAPE(to->count)}, &view));
-        for (size_t i = 0; view.data && i < list.count; i++)
-            ((int64_t *)view.data)[i] = list.items[i].integer;
-        to->indexes = view.data;
-        return TW_OK;
+        TW_TRY(tw_view_indexes(call, "update_idxs", &tensor.view));
+        return tw_read_integers(call, &tensor.view, &to->indexes);
     }
     /* A sharded tensor has them all on each core. */
     bool is_sharded = tw_memory_is_sharded(&tensor.spec->memory);
@@ -232,10 +228,10 @@ static tw_status paged_update_cache(tw_call *call)
 }
 
 /* The user's row of the page table. */
-static tw_status read_pages(tw_call *call, int64_t count, const int64_t **out_pages)
+static tw_status read_pages(tw_call *call, int64_t count, const int32_t **out_pages)
 {
     tw_operand table, chosen;
-    const int64_t *given = NULL;
+    const int32_t *given = NULL;
     TW_TRY(tw_read_operand(call, "page_table", 2, TW_TAKES_INT32, &table));
     TW_TRY(tw_read_operand(call, "batch_idx_tensor", 0, TW_TAKES_INT32 | TW_TAKES_UINT32, &chosen));
     if (chosen.tensor) {
@@ -254,7 +250,7 @@ static tw_status read_pages(tw_call *call, int64_t count, const int64_t **out_pa
 static tw_status paged_fill_cache(tw_call *call)
 {
     writing job;
-    const int64_t *pages;
+    const int32_t *pages;
     TW_TRY(read_pair(call, 0, TW_TAKES_FLOATS, TW_TAKES_FLOATS, &job));
     TW_TRY(tw_call_need_tiles(call, job.input.tensor, job.input.name));
     TW_TRY(tw_need_layout(call, job.input.name, &job.input.spec->memory, TW_BY_PAGE));

@@ -68,42 +68,37 @@ static tw_status choose_chunk(tw_call *call, decoding *d)
 
 static tw_status read_positions(tw_call *call, decoding *d)
 {
-    tw_items list = tw_fields_items(&call->args, "cur_pos");
-    const int64_t *given = NULL;
+    const tw_operand *tensor = &d->positions;
     TW_TRY(tw_read_operand(call, "cur_pos_tensor", 0, TW_TAKES_INT32 | TW_TAKES_UINT32,
                            &d->positions));
     if (!d->job.is_causal) {
         d->job.params.first_position = d->length - 1;
         return TW_OK;
     }
-    if (d->positions.tensor) {
-        if (d->job.pages.tensor)
-            TW_NEED(call,
-                    d->positions.spec->layout == TW_ROW_MAJOR &&
-                        d->positions.spec->dtype == TW_INT32,
-                    "Expect cur_pos to be INT32 and ROW_MAJOR");
-        TW_TRY(tw_read_integers(call, &d->positions.view, &given));
-    }
-    int64_t count =
-        d->positions.tensor ? tw_shape_back(&d->positions.view.shape, -1) : (int64_t)list.count;
-    bool is_exact = d->job.pages.tensor &&
-                    !(d->positions.tensor && tw_memory_is_sharded(&d->positions.spec->memory));
-    TW_NEED(call, is_exact ? count == d->users : count >= d->users,
+    tw_view given = tensor->view;
+    if (!tensor->tensor)
+        TW_TRY(tw_view_indexes(call, "cur_pos", &given));
+    int64_t count = tw_shape_count(&given.shape);
+    TW_NEED(call, count >= d->users,
             "causal attention needs a position for each of the %" PRId64
             " users in cur_pos or cur_pos_tensor, not %" PRId64,
             d->users, count);
-
-    tw_view *view = &d->job.views[TW_ATTENTION_POSITIONS];
-    TW_TRY(tw_call_scratch(call, (tw_type){TW_INT64, TW_SHAPE(d->users)}, view));
-    for (int64_t user = 0; user < d->users && (given || !d->positions.tensor); user++) {
-        int64_t position = given ? (int32_t)given[user] : list.items[user].integer;
-        TW_NEED(call, position >= -1 && position < d->length,
-                "cur_pos must be <= K sequence dim: it is %" PRId64 " for user %" PRId64
-                ", whose cache holds %" PRId64,
-                position, user, d->length);
-        if (view->data)
-            ((int64_t *)view->data)[user] = position;
+    if (d->job.pages.tensor && tensor->tensor) {
+        TW_NEED(call, tensor->spec->layout == TW_ROW_MAJOR && given.dtype == TW_INT32,
+                "Expect cur_pos to be INT32 and ROW_MAJOR");
+        if (!tw_memory_is_sharded(&tensor->spec->memory))
+            TW_TRY(tw_need_equal(call, "the batch size of cur_pos", tw_shape_back(&given.shape, -1),
+                                 "that of Q", d->users));
     }
+    const int32_t *positions;
+    TW_TRY(tw_read_integers(call, &given, &positions));
+    for (int64_t user = 0; positions && user < d->users; user++)
+        TW_NEED(call, positions[user] >= -1 && positions[user] < d->length,
+                "cur_pos must be <= K sequence dim: it is %" PRId32 " for user %" PRId64
+                ", whose cache holds %" PRId64,
+                positions[user], user, d->length);
+    d->job.views[TW_ATTENTION_POSITIONS] =
+        tw_view_dense((void *)positions, (tw_type){TW_INT32, TW_SHAPE(d->users)});
     return TW_OK;
 }
 

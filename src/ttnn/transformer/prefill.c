@@ -176,7 +176,7 @@ static tw_status windowed_attention(tw_call *call)
     TW_NEED(call, bounds.spec->layout == TW_ROW_MAJOR && count >= 2 && count <= MOST_BOUNDS,
             "cu_window_seqlens must be in row-major layout and have from 2 to %d elements",
             MOST_BOUNDS);
-    const int64_t *values;
+    const int32_t *values;
     TW_TRY(tw_read_integers(call, &bounds.view, &values));
     for (int64_t i = 1; values && i < count; i++)
         TW_NEED(call, values[i - 1] <= values[i], "cu_window_seqlens must not decrease");

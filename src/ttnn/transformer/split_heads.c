@@ -218,7 +218,7 @@ static tw_status from_pairs(tw_call *call, splitting *job)
 static tw_status slice_users(tw_call *call, splitting *job)
 {
     tw_operand offset;
-    const int64_t *first = NULL;
+    const int32_t *first = NULL;
     TW_TRY(tw_read_operand(call, "batch_offset", 0, TW_TAKES_INT32 | TW_TAKES_UINT32, &offset));
     TW_NEED(call, !offset.tensor == !tw_fields_has(&call->args, "slice_size"),
             "Both batch_offset and slice_size must be provided, or neither");
