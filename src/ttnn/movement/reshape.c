@@ -133,6 +133,33 @@ static tw_status reshape(tw_call *call)
     return reshape_to(call, &shape);
 }
 
+static bool lies_within(const tw_shape *shape, const tw_shape *padded)
+{
+    for (int64_t back = -shape->rank; back < 0; back++)
+        if (tw_shape_back(shape, back) > tw_shape_back(padded, back))
+            return false;
+    return shape->rank <= padded->rank;
+}
+
+/* For padding that the layout does not imply, in the input or in the result. */
+static tw_status view_padded(tw_call *call, const tw_shape *shape, const tw_shape *padded)
+{
+    tw_tensor *input = input_of(call), *whole, *result;
+    tw_spec stored = tw_tensor_stored_spec(input), spec = stored;
+    spec.shape = *padded;
+    if (tw_shape_count(padded) != tw_shape_count(&stored.shape) || !keeps_width(&stored, padded) ||
+        !keeps_bytes(&stored, padded) || !lies_within(shape, padded))
+        return tw_fail(call->err, TW_ERR_UNSUPPORTED,
+                       "padding %s to %s is implemented in Tilework only as a view of the %s that "
+                       "the input holds",
+                       tw_shape_text(shape).text, tw_shape_text(padded).text,
+                       tw_shape_text(&stored.shape).text);
+    TW_TRY(tw_call_create_view(call, input, &stored, &whole));
+    TW_TRY(tw_call_create_view(call, whole, &spec, &result));
+    tw_tensor_narrow(result, shape);
+    return tw_call_return(call, result);
+}
+
 /* With another volume, this moves the line between values and padding in the same tiles. */
 static tw_status reshape_padded(tw_call *call)
 {
@@ -143,13 +170,13 @@ static tw_status reshape_padded(tw_call *call)
     TW_TRY(tw_fields_shape(&call->args, "padded_shape", &padded, call->err));
     spec.memory = tw_dram;
     tw_shape natural = tw_spec_padded_shape(&spec);
-    if (!tw_shape_equal(&padded, &natural) && !tw_shape_equal(&padded, &spec.shape))
-        return tw_fail(call->err, TW_ERR_UNSUPPORTED,
-                       "a padded_shape other than %s is not implemented in Tilework",
-                       tw_shape_text(&natural).text);
+    bool keeps_volume = tw_shape_count(&spec.shape) == tw_shape_count(&from->shape);
+    if ((!tw_shape_equal(&padded, &natural) && !tw_shape_equal(&padded, &spec.shape)) ||
+        (input_of(call)->padded.rank && !keeps_volume))
+        return view_padded(call, &spec.shape, &padded);
 
     tw_matrix before = tw_spec_matrix(from), after = tw_spec_matrix(&spec);
-    if (tw_shape_count(&spec.shape) == tw_shape_count(&from->shape))
+    if (keeps_volume)
         return reshape_to(call, &spec.shape);
     if (before.width != after.width || before.height < after.height || after.height == 0)
         return refuse_volume(call, &spec.shape);
