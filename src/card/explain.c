@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "base/error.h"
+#include "base/numbers.h"
+#include "tensor/nd_shards.h"
 
 enum {
     LISTED_TENSORS = 5
@@ -95,8 +97,12 @@ void tw_explain_out_of_memory(const tw_ledger *ledger, const tw_spec *spec, tw_e
     tw_pages pages = tw_spec_pages(spec);
     int64_t bank_bytes = tw_ledger_bank_bytes(ledger, spec);
     int64_t bank_count = pages.shard_count ? pages.shard_count : banks->count;
-    /* Upstream counts each page with its alignment. */
-    int64_t page_bytes = bank_bytes / ((pages.count + bank_count - 1) / bank_count);
+    /* Upstream counts each page with its alignment, and no core that holds nothing. */
+    int64_t bank_pages = tw_div_up(pages.count, bank_count), page_bytes = bank_bytes / bank_pages;
+    if (pages.shard_count) {
+        bank_count = tw_min(bank_count, tw_nd_shard_count(spec));
+        pages.count = bank_count * bank_pages;
+    }
     tw_error_set(err,
                  "Out of Memory: Not enough space to allocate %" PRId64 " B %s buffer across "
                  "%" PRId64 " banks, where each bank needs to store %" PRId64 " B, but bank size "

@@ -32,13 +32,18 @@ static tw_shape folded_shape(const tw_spec *spec, const tw_shape *shard)
     return folded;
 }
 
+static tw_shape shard_of(const tw_memory_config *memory)
+{
+    return tw_memory_has_nd_shard(memory) ? memory->nd_shard
+                                          : TW_SHAPE(memory->shard_height, memory->shard_width);
+}
+
 int64_t tw_nd_shard_count(const tw_spec *spec)
 {
-    const tw_shape *shard = &spec->memory.nd_shard;
-    tw_shape shape = folded_shape(spec, shard);
+    tw_shape shard = shard_of(&spec->memory), shape = folded_shape(spec, &shard);
     int64_t count = 1;
-    for (int64_t axis = 0; axis < shard->rank; axis++)
-        count *= tw_div_up(shape.dims[axis], shard->dims[axis]);
+    for (int64_t axis = 0; axis < shard.rank; axis++)
+        count *= tw_div_up(shape.dims[axis], shard.dims[axis]);
     return count;
 }
 
@@ -124,9 +129,7 @@ static void join_with_next(tw_shape *shape, int64_t axis)
 void tw_nd_page_shapes(const tw_spec *spec, tw_shape *out_tensor, tw_shape *out_shard)
 {
     const tw_memory_config *memory = &spec->memory;
-    tw_shape shard = tw_memory_has_nd_shard(memory)
-                         ? memory->nd_shard
-                         : TW_SHAPE(memory->shard_height, memory->shard_width);
+    tw_shape shard = shard_of(memory);
     tw_shape tensor = folded_shape(spec, &shard);
     tw_tile unit = tw_spec_unit(spec);
     tw_matrix page = {unit.height, spec->layout == TW_TILED ? unit.width : memory->shard_width};

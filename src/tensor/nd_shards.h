@@ -19,6 +19,7 @@ void tw_nd_settle(tw_spec *spec);
 /* What tw_spec_check asks of ND shards alone. */
 TW_MUST_USE tw_status tw_nd_check(const tw_spec *spec, tw_error *err);
 
+/* Of any sharded spec: those that hold values. */
 int64_t tw_nd_shard_count(const tw_spec *spec);
 
 /* A sharded tensor and its shard in pages, with as few axes as address them alike. */

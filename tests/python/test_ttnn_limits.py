@@ -88,7 +88,7 @@ def test_circular_buffers_clash_with_an_l1_tensor(device):
         (sharded("HEIGHT_SHARDED", 2, 1, (48, 64)), "must be tile"),
         (sharded("HEIGHT_SHARDED", 2, 1, (32, 64)), "must not exceed number of cores"),
         (sharded("HEIGHT_SHARDED", 9, 1, (32, 64)), "grid of the n150 is 8 by 8"),
-        (sharded("WIDTH_SHARDED", 2, 1, (2**14, 64)), "L1 buffer across 2 banks"),
+        (sharded("WIDTH_SHARDED", 2, 1, (2**14, 64)), "L1 buffer across 1 banks"),
     ],
 )
 def test_bad_shards_are_refused(device, config, phrase):

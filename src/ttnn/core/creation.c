@@ -30,6 +30,10 @@ static tw_status create(tw_call *call, tw_tensor **out_tensor)
 {
     tw_spec spec;
     TW_TRY(read_spec(call, &spec));
+    if (call->device && tw_memory_has_shard_spec(&spec.memory)) {
+        TW_TRY(tw_spec_check(&spec, call->err));
+        TW_TRY(tw_core_only_warn(call, tw_core_check_shards(call, &spec)));
+    }
     return tw_call_output(call, "optional_tensor", &spec, out_tensor);
 }
 

@@ -54,6 +54,26 @@ tw_status tw_core_copy(tw_call *call, tw_tensor *from, tw_tensor *to)
     return tw_call_run(call, &tw_op_copy, &(tw_op_args){&params, &source, 1}, &target);
 }
 
+/* Shards in L1 are their own circular buffers, unless they have to be converted on the way. */
+static tw_status charge_copy(tw_call *call, const tw_tensor *from, const tw_tensor *to)
+{
+    bool to_shards = tw_memory_is_sharded(&to->spec.memory);
+    bool from_shards = tw_memory_is_sharded(&from->spec.memory);
+    if (from->spec.layout != to->spec.layout || (!to_shards && !from_shards))
+        return tw_call_stream(call, 1, from->spec.dtype, to);
+
+    tw_spec shards = (to_shards ? to : from)->spec;
+    const tw_ledger *ledger = &call->device->ledger;
+    int64_t bytes = 0;
+    if (!from_shards && shards.memory.buffer == TW_DRAM)
+        bytes += tw_ledger_bank_bytes(ledger, &shards);
+    if (from->spec.dtype != to->spec.dtype && to_shards != from_shards) {
+        shards.dtype = (to_shards ? from : to)->spec.dtype;
+        bytes += tw_ledger_bank_bytes(ledger, &shards);
+    }
+    return tw_call_estimate(call, TW_EVENT_CIRCULAR_BUFFERS, TW_L1, bytes);
+}
+
 tw_status tw_core_return_copy(tw_call *call, tw_tensor *tensor, const tw_spec *spec,
                               tw_tensor *output)
 {
@@ -67,7 +87,7 @@ tw_status tw_core_return_copy(tw_call *call, tw_tensor *tensor, const tw_spec *s
         TW_TRY(tw_core_create_padded(call, spec, &held, &output));
     }
     if (tensor->buffer->device && output->buffer->device)
-        TW_TRY(tw_call_stream(call, 1, tensor->spec.dtype, output));
+        TW_TRY(charge_copy(call, tensor, output));
     TW_TRY(tw_core_copy(call, tensor, output));
     return tw_call_return(call, output);
 }
@@ -161,6 +181,10 @@ static tw_status pad(tw_call *call)
         TW_TRY(read_position(call, "input_tensor_start", padded.rank, &start));
         if (padded.rank < source.shape.rank)
             return tw_refuse(call, "output_tensor_shape has fewer dimensions than the tensor");
+        if (!tw_shape_equal(&start, &(tw_shape){.rank = start.rank}))
+            TW_TRY(tw_call_warn(call,
+                                "values that this moves out of the tensor's shape count as "
+                                "padding; a card computes on padding, and Tilework does not"));
     } else {
         padded = tw_spec_padded_shape(&(tw_spec){.shape = source.shape, .layout = TW_TILED});
     }

@@ -1,6 +1,7 @@
 /* Ops that keep a tensor's values, and change its place or its dtype. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "ttnn/core/core.h"
 
@@ -233,8 +234,14 @@ static tw_status move(tw_call *call)
     tw_status status = tw_call_keep(call, result);
     tw_tensor_release(result);
     TW_TRY(status);
-    if (result->buffer->allocation.block.address != address)
+    tw_span block = result->buffer->allocation.block;
+    if (block.address != address) {
+        /* Upstream has another program for blocks that overlap. */
+        bool overlaps = !is_sharded && llabs(block.address - address) < block.size;
+        tw_digest program = tw_digest_of_text(overlaps ? "move in place" : "move");
+        TW_TRY(tw_call_cache_program(call, tw_digest_add_spec(program, &spec)));
         TW_TRY(tw_call_stream(call, 0, spec.dtype, result));
+    }
     return tw_call_return(call, result);
 }
 
