@@ -45,7 +45,7 @@ def test_properties_reach_the_report_of_their_own_test(tmp_path):
 
 
 def test_an_unrelated_run_does_not_import_torch(tmp_path):
-    source = "import sys\ndef test_light():\n    assert not {'torch', 'forge'} & set(sys.modules)\n"
+    source = "import sys\ndef test_light():\n    assert not {'torch', 'ttnn'} & set(sys.modules)\n"
     assert run_pytest(tmp_path, source) == {"test_light": {}}
 
 
@@ -59,3 +59,37 @@ def test_a_module_name_is_an_identifier():
         suffix="v1.5",
     )
     assert name == "pt_ghostnet_microsoft_resnet_50_cv_image_cls_hf_v1_5"
+
+
+DEVICE_TESTS = """
+import pytest
+import ttnn
+
+OPTIONS = {"l1_small_size": 64, "dispatch_core_axis": ttnn.DispatchCoreAxis.COL}
+kept = []
+
+@pytest.mark.parametrize("device_params", [OPTIONS], indirect=True, ids=["own"])
+def test_device(device, record_property):
+    kept.append(ttnn.ones([1], device=ttnn.GetDefaultDevice()))
+    small = ttnn.get_memory_view(device, ttnn.BufferType.L1_SMALL).total_bytes_per_bank
+    record_property("sizes", (small, device.core_grid.x))
+
+@pytest.mark.parametrize("mesh_device", [(1, 1), 4], indirect=True, ids=["one", "four"])
+def test_mesh(mesh_device, record_property):
+    record_property("state", (mesh_device.shape, kept[0].is_allocated()))
+"""
+
+
+def test_devices_take_their_options_and_are_closed(tmp_path):
+    assert run_pytest(tmp_path, DEVICE_TESTS) == {
+        "test_device[own]": {"sizes": "(64, 7)"},
+        "test_mesh[one]": {"state": "(MeshShape([1, 1]), False)"},
+        "test_mesh[four]": {},
+    }
+
+
+def test_the_fixtures_of_a_project_win(tmp_path):
+    conftest = "import pytest\n@pytest.fixture\ndef device():\n    return 'cuda'\n"
+    (tmp_path / "conftest.py").write_text(conftest)
+    source = "def test_own(device, record_property):\n    record_property('device', device)\n"
+    assert run_pytest(tmp_path, source) == {"test_own": {"device": "cuda"}}
