@@ -114,7 +114,11 @@ def declare_config(name: str, config: Any) -> Iterator[str]:
 def import_of(name: str, value: Any) -> str | None:
     """Of a class or a function that the source defines."""
     module, original = getattr(value, "__module__", None), getattr(value, "__name__", "")
-    if module in MODULES or vars(sys.modules.get(module or "", sys)).get(original) is not value:
+    if (
+        not original
+        or module in MODULES
+        or vars(sys.modules.get(module or "", sys)).get(original) is not value
+    ):
         return None
     if original == name:
         return f"from {module} import {name} as {name}"

@@ -11,6 +11,8 @@ from typing import Any
 
 from tilework import _C
 from ttnn import (
+    _aliases,
+    _missing,
     _schemas,
     _settings,
     _ttnn,
@@ -30,7 +32,13 @@ from ttnn._configs import (
     MatmulProgramConfig,
     init_device_compute_kernel_config,
 )
-from ttnn._fabric import FabricConfig, FabricReliabilityMode, FabricTensixConfig, set_fabric_config
+from ttnn._fabric import (
+    FabricConfig,
+    FabricReliabilityMode,
+    FabricTensixConfig,
+    Topology,
+    set_fabric_config,
+)
 from ttnn._mesh_shape import MeshCoordinate, MeshCoordinateRange, MeshShape
 from ttnn._queues import *
 from ttnn._settings import *
@@ -125,7 +133,9 @@ for _name in "as_tensor", "from_torch", "to_torch":
     globals()[_name] = _schemas.PythonOperation(_name, globals()[_name])
 
 _settings.load_environment()
+_aliases.add_to_submodules()
+_missing.explain_in_submodules()
 
 
 def __getattr__(name: str) -> Any:
-    raise AttributeError(f"ttnn.{name} is not implemented in Tilework")
+    _missing.explain(__name__, name)

@@ -35,6 +35,13 @@ class FabricTensixConfig(enum.Enum):
     MUX = 1
 
 
+class Topology(enum.Enum):
+    """The path of a collective op through a mesh."""
+
+    Ring = 0
+    Linear = 1
+
+
 def set_fabric_config(
     config: FabricConfig,
     reliability_mode: FabricReliabilityMode = FabricReliabilityMode.STRICT_INIT,

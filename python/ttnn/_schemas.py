@@ -31,6 +31,9 @@ ENUMS: dict[str, Any] = {
     for name, members in _C.ttnn_enums()
 }
 
+for _kind in ENUMS.values():
+    _kind.__doc__ = f"One of {', '.join(_kind.__members__)}."
+
 
 class _Documentation:
     """An op's docstring, made when it is asked for. The class keeps its own."""

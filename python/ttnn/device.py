@@ -329,3 +329,8 @@ def DisablePersistentKernelCache() -> None:
 def ReadDeviceProfiler(device: Device) -> None:
     """Waits for the device. As in upstream's builds without the profiler, it reads nothing."""
     device._info()
+
+
+def DeallocateBuffers(device: Device) -> None:
+    """Deallocates every tensor of the device."""
+    _C.ttnn_call("device.DeallocateBuffers", (device,), {})

@@ -167,6 +167,8 @@ def test_the_memory_view_shows_blocks_and_holes(device, tmp_path, monkeypatch):
     ttnn.dump_device_memory_state(device, "a_")
     report = tmp_path / "generated/reports/a_detailed_memory_usage.csv"
     assert "DRAM,16384,8192,yes" in report.read_text()
+    ttnn.device.DeallocateBuffers(device)
+    assert reports.get_buffers(device) == [] and not tensors[0].is_allocated()
 
 
 ND = ttnn.MemoryConfig(L1, ttnn.NdShardSpec([1, 32, 64], cores(0, 0, 3, 0)))

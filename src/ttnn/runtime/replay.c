@@ -1,7 +1,6 @@
 /* Runs a trace. Its calls run on the trace's stage, where each buffer has a stand-in; values move
  * from the device's buffers to the stand-ins at the start, and back at the end. */
 #include <inttypes.h>
-#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,11 +24,6 @@ static tw_digest key_of_address(const tw_allocation *allocation)
     return tw_digest_add((tw_digest){0}, place, sizeof place);
 }
 
-static tw_buffer *buffer_of(tw_allocation *allocation)
-{
-    return (tw_buffer *)(void *)((char *)allocation - offsetof(tw_buffer, allocation));
-}
-
 static bool is_same_buffer(const tw_traced_buffer *traced, const tw_buffer *buffer)
 {
     return traced->allocation.origin.op_number == buffer->allocation.origin.op_number;
@@ -47,7 +41,7 @@ static tw_status find_homes(replay *run)
         const tw_traced_buffer *traced = &run->trace->buffers[i];
         uintptr_t found = tw_table_find(&live, key_of_address(&traced->allocation));
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): the table holds only numbers. */
-        tw_buffer *home = found ? buffer_of((tw_allocation *)found) : NULL;
+        tw_buffer *home = found ? tw_buffer_of((tw_allocation *)found) : NULL;
         if (home && home->bytes == traced->bytes &&
             (!traced->is_result || is_same_buffer(traced, home)))
             run->bindings[i].home = home;
@@ -199,7 +193,7 @@ static bool is_overwritten(const replay *run, const tw_buffer *buffer)
 static tw_status warn_of_overwrites(replay *run)
 {
     for (tw_allocation *at = run->call->device->ledger.live; at; at = at->next) {
-        const tw_buffer *buffer = buffer_of(at);
+        const tw_buffer *buffer = tw_buffer_of(at);
         if (!buffer->storage || !is_made_after_captures(run, at) || !is_overwritten(run, buffer))
             continue;
         TW_TRY(tw_call_warn(run->call,

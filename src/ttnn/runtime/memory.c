@@ -1,4 +1,4 @@
-/* L1 that is taken by other things than tensors: global semaphores, global circular buffers and
+/* A device's memory apart from single tensors: global semaphores, global circular buffers and
  * sub-devices. Python gives these rows upstream's spellings. */
 #include <inttypes.h>
 
@@ -80,7 +80,19 @@ static tw_status reserve_local_l1(tw_call *call)
                                                                    : tw_fail_no_memory(call->err);
 }
 
-const tw_ttnn_op tw_reserving_ops[] = {
+static tw_status deallocate_all(tw_call *call)
+{
+    while (call->device->ledger.live) {
+        tw_tensor view = {.buffer = tw_buffer_of(call->device->ledger.live)};
+        view.buffer->holders++;
+        tw_tensor_deallocate(&view, true);
+    }
+    return TW_OK;
+}
+
+const tw_ttnn_op tw_memory_ops[] = {
+    {"device.DeallocateBuffers", "Device device", deallocate_all,
+     .doc = "Frees every buffer of the device.", .tracing = TW_NOT_TRACED},
     {"device.create_global_semaphore",
      "Device device, CoreRangeSet cores, size value, BufferType buffer_type=L1", create_semaphore,
      .doc = "A counter on each core, as a sharded tensor.", .tracing = TW_NOT_TRACED},

@@ -1,0 +1,72 @@
+import importlib.util
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import ttnn
+from ttnn import _missing
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_a_name_that_only_upstream_has_says_so():
+    for dotted in _missing.upstream_only():
+        module, _, name = dotted.rpartition(".")
+        assert not hasattr(sys.modules[module], name), f"take {dotted} out of _missing.txt"
+        with pytest.raises(
+            AttributeError, match=f"^{dotted} is not implemented .* upstream has it"
+        ):
+            getattr(sys.modules[module], name)
+    assert {"ttnn.graph", "ttnn.tracer.trace"} <= _missing.upstream_only()
+
+
+def test_a_mistyped_name_gets_suggestions():
+    with pytest.raises(AttributeError, match=r"no attribute 'sofmax'; did you mean ttnn\.softmax"):
+        _ = ttnn.sofmax
+    with pytest.raises(AttributeError, match=r"did you mean ttnn\.device\.is_blackhole"):
+        _ = ttnn.device.is_black_hole
+
+
+def test_every_public_class_and_callable_is_documented():
+    modules = ttnn, ttnn.experimental, ttnn.transformer, ttnn.kv_cache, ttnn.prim
+    bare = [
+        f"{module.__name__}.{name}"
+        for module in modules
+        for name, value in vars(module).items()
+        if not name.startswith("_") and callable(value) and not value.__doc__
+    ]
+    assert bare == []
+    assert "dim" in inspect.signature(ttnn.softmax).parameters
+
+
+USER_SCRIPT = """\
+import ttnn
+device = ttnn.open_device(device_id=0)
+x = ttnn.ones([2, 2], ttnn.bfloat16, ttnn.TILE_LAYOUT, device)
+config = ttnn.WormholeComputeKernelConfig(math_fidelity=ttnn.MathFidelity.HiFi2)
+ttnn.softmax(x, -1, memory_config=ttnn.L1_MEMORY_CONFIG, compute_kernel_config=config, cq_id=0)
+ttnn.experimental.typecast(x + 1, ttnn.float32)
+ttnn.softmax(x, dimension=1)
+ttnn.relu("x")
+ttnn.sofmax(x)
+config.math_fidelity = 2
+"""
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("mypy"), reason="needs mypy")
+def test_the_stubs_let_mypy_find_mistakes(tmp_path):
+    package = tmp_path / "ttnn"
+    for source in (ROOT / "python" / "ttnn").rglob("*.py"):
+        link = package / source.relative_to(ROOT / "python" / "ttnn")
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(source)
+    subprocess.run([sys.executable, ROOT / "tools" / "write_ttnn_stubs.py", package], check=True)
+    (tmp_path / "user.py").write_text(USER_SCRIPT)
+    options = ["--follow-imports=silent", "--no-site-packages", "--cache-dir=/dev/null"]
+    command = [sys.executable, "-m", "mypy", *options, "user.py"]
+    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    faulty = {int(line.split(":")[1]) for line in report.splitlines() if ": error:" in line}
+    assert faulty == {7, 8, 9, 10}, report
