@@ -11,6 +11,8 @@ from ttnn._values import _Serializable, _Value
 
 
 class CoreCoord(_Serializable):
+    """The column and the row of a core, or the size of a grid."""
+
     def __init__(self, x: Any, y: int | None = None) -> None:
         self.x, self.y = map(operator.index, x if y is None else (x, y))
         if self.x < 0 or self.y < 0:
@@ -35,6 +37,8 @@ class CoreCoord(_Serializable):
 
 
 class CoreGrid(_Value):
+    """A rectangle of cores that starts at (0, 0)."""
+
     def __init__(self, *, x: int, y: int) -> None:
         self.x, self.y = x, y
 

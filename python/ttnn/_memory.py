@@ -23,6 +23,8 @@ _FACE_SIZE = 16
 
 
 class Tile(_Value):
+    """The height and the width of a tile."""
+
     def __init__(
         self, tile_shape: Iterable[int] = (TILE_SIZE, TILE_SIZE), transpose_tile: bool = False
     ) -> None:

@@ -21,7 +21,7 @@ def _defaults(schema: str) -> dict[str, object]:
     for name, kind, _, has_default, default in _C.ttnn_parameters(schema):
         defaults[name] = default if has_default else _REQUIRED
         if isinstance(default, str) and kind != "str":
-            members = getattr(types, kind, None) or ENUMS[kind]
+            members = vars(types).get(kind) or ENUMS[kind]
             defaults[name] = members[default.upper() if kind == "DataType" else default]
     return defaults
 

@@ -41,29 +41,36 @@ class Tensor(_C.TensorHandle):
 
     @property
     def shape(self) -> Shape:
+        """Without padding."""
         return Shape(self._shape())
 
     @property
     def padded_shape(self) -> Shape:
+        """With the padding of tiles or shards."""
         return Shape(self._padded_shape())
 
     @property
     def dtype(self) -> DataType:
+        """The number format."""
         return DataType[self._dtype().upper()]
 
     @property
     def layout(self) -> Layout:
+        """Rows or tiles."""
         return Layout[self._layout()]
 
     @property
     def tile(self) -> Tile:
+        """The shape of a tile."""
         return Tile(*self._tile())
 
     @property
     def spec(self) -> TensorSpec:
+        """The shape, format, layout and memory config together."""
         return TensorSpec._of(self)
 
     def get_tile(self) -> Tile:
+        """The same as `tile`."""
         return self.tile
 
     def volume(self) -> int:
@@ -71,21 +78,27 @@ class Tensor(_C.TensorHandle):
         return math.prod(self._padded_shape())
 
     def logical_volume(self) -> int:
+        """The number of values, without the padding."""
         return math.prod(self._shape())
 
     def get_dtype(self) -> DataType:
+        """The same as `dtype`."""
         return self.dtype
 
     def get_layout(self) -> Layout:
+        """The same as `layout`."""
         return self.layout
 
     def memory_config(self) -> MemoryConfig:
+        """Where on a device the tensor lies, or would lie."""
         return MemoryConfig._of(self)
 
     def is_sharded(self) -> bool:
+        """Whether it lies in shards on a device."""
         return bool(self._device_key()) and self.memory_config().is_sharded()
 
     def storage_type(self) -> StorageType:
+        """The host or a device."""
         return StorageType.DEVICE if self._device_key() else StorageType.HOST
 
     def device(self) -> Device | None:
@@ -93,9 +106,11 @@ class Tensor(_C.TensorHandle):
         return _open_devices.get(self._device_key())
 
     def devices(self) -> list[Device | None]:
+        """A list of the one device."""
         return [self.device()]
 
     def buffer_address(self) -> int:
+        """The address in each bank."""
         address = self._address()
         if address < 0:
             raise RuntimeError("Buffer is not allocated: the tensor is on the host, or was freed")
@@ -106,6 +121,7 @@ class Tensor(_C.TensorHandle):
         _call("deallocate", self, force)
 
     def cpu(self, blocking: bool = True, cq_id: int | None = None) -> Tensor:
+        """The tensor on the host."""
         return _call("from_device", self, blocking, cq_id=cq_id)
 
     def to(
@@ -131,6 +147,7 @@ class Tensor(_C.TensorHandle):
         return _call("tensor.pad", self, padded_shape, start, value)
 
     def pad_to_tile(self, value: float, /) -> Tensor:
+        """Pads the last two dimensions to whole tiles with `value`."""
         return _call("tensor.pad_to_tile", self, value)
 
     def unpad(self, start: Sequence[int], end: Sequence[int], /) -> Tensor:
@@ -138,18 +155,23 @@ class Tensor(_C.TensorHandle):
         return _call("tensor.unpad", self, start, end)
 
     def unpad_from_tile(self, shape: Sequence[int], /) -> Tensor:
+        """The part of this shape at the start of the padded tensor."""
         return _call("tensor.unpad_from_tile", self, shape)
 
     def reshape(self, *shape: Any) -> Tensor:
+        """Takes a shape, or its dimensions one by one."""
         return _call("reshape", self, shape[0] if len(shape) == 1 else shape)
 
     def to_torch(self, mesh_composer: MeshToTensor | None = None) -> torch.Tensor:
+        """A copy without padding."""
         return to_torch(self, mesh_composer=mesh_composer)
 
     def to_torch_with_padded_shape(self) -> torch.Tensor:
+        """A copy with the padding."""
         return to_torch(_call("tensor.with_padding", self))
 
     def to_numpy(self, mesh_composer: MeshToTensor | None = None) -> Any:
+        """A copy without padding. NumPy has no bfloat16."""
         import numpy
 
         check_distribution(mesh_composer, MeshToTensor, len(self._shape()))
@@ -161,9 +183,11 @@ class Tensor(_C.TensorHandle):
         return result
 
     def to_list(self) -> Any:
+        """Nested lists of Python numbers."""
         return _arrays.to_list(self, self.dtype)
 
     def item(self) -> Any:
+        """The only value, as a Python number."""
         if self.logical_volume() != 1:
             raise RuntimeError(
                 f"tensor.item() requires tensor to have exactly one element, but got {self.shape}"

@@ -31,6 +31,8 @@ class _Enum(enum.Enum, metaclass=_EnumType):
 
 
 class DataType(_Enum):
+    """A number format. Those ending in _B share an exponent among 16 values."""
+
     BFLOAT16 = 0
     FLOAT32 = 1
     UINT32 = 2
@@ -47,17 +49,23 @@ class DataType(_Enum):
 
 
 class Layout(_Enum):
+    """Values lie row by row, or in tiles."""
+
     ROW_MAJOR = 0
     TILE = 1
     INVALID = 2
 
 
 class StorageType(_Enum):
+    """Where a tensor is."""
+
     HOST = 0
     DEVICE = 1
 
 
 class BufferType(_Enum):
+    """A kind of memory on a chip."""
+
     DRAM = 0
     L1 = 1
     L1_SMALL = 3
@@ -65,6 +73,8 @@ class BufferType(_Enum):
 
 
 class TensorMemoryLayout(_Enum):
+    """How pages are spread over the banks."""
+
     INTERLEAVED = 0
     HEIGHT_SHARDED = 2
     WIDTH_SHARDED = 3
@@ -72,11 +82,15 @@ class TensorMemoryLayout(_Enum):
 
 
 class ShardOrientation(_Enum):
+    """Whether shards walk the cores along rows or along columns."""
+
     ROW_MAJOR = 0
     COL_MAJOR = 1
 
 
 class MathFidelity(_Enum):
+    """How many fraction bits of its operands a product uses."""
+
     LoFi = 0
     HiFi2 = 2
     HiFi3 = 3
@@ -84,23 +98,31 @@ class MathFidelity(_Enum):
 
 
 class Arch(_Enum):
+    """A generation of chips."""
+
     GRAYSKULL = 1
     WORMHOLE_B0 = 2
     BLACKHOLE = 3
 
 
 class ShardStrategy(_Enum):
+    """Whether rows, columns or both are split over the cores."""
+
     HEIGHT = 1
     WIDTH = 2
     BLOCK = 3
 
 
 class ShardDistributionStrategy(_Enum):
+    """How shards of any rank are dealt to the cores."""
+
     ROUND_ROBIN_1D = 0
     GRID_2D = 1
 
 
 class ShardShapeAlignment(_Enum):
+    """How far a shard shape is rounded up."""
+
     NONE = 0
     REQUIRED = 1
     RECOMMENDED = 2

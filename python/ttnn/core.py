@@ -32,14 +32,17 @@ def roundup(a: int, b: int) -> int:
 
 
 def has_storage_type_of(tensor: Tensor, storage_type: StorageType) -> bool:
+    """Whether the tensor is on the host or on a device, as asked."""
     return tensor.storage_type() is storage_type
 
 
 def is_tensor_storage_on_device(tensor: Tensor) -> bool:
+    """True for a device tensor, even once it is deallocated."""
     return has_storage_type_of(tensor, StorageType.DEVICE)
 
 
 def is_sharded(tensor: Tensor) -> bool:
+    """Whether the tensor lies in shards on a device."""
     return tensor.is_sharded()
 
 

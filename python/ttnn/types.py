@@ -6,8 +6,6 @@ Each class has a `_spelling`: the plain data that the C library takes for it.
 from __future__ import annotations
 
 import enum
-import sys
-from typing import Any
 
 from ttnn._cores import CoreCoord as CoreCoord
 from ttnn._cores import CoreGrid as CoreGrid
@@ -43,11 +41,3 @@ class UnaryWithParam(_Value):
     @property
     def _spelling(self) -> tuple[object, ...]:
         return self.op_type, *self.params
-
-
-def __getattr__(name: str) -> Any:
-    """Upstream keeps its constants, config classes and `Tensor` here too."""
-    names = vars(sys.modules["ttnn"])
-    if name.startswith("_") or name not in names:
-        raise AttributeError(f"ttnn.types.{name} is not implemented in Tilework")
-    return names[name]
