@@ -77,8 +77,8 @@ void tw_device_release(tw_device *device)
         return;
     while (device->traces)
         tw_trace_remove(device, device->traces);
+    tw_device_clear_programs(device);
     tw_ledger_destroy(&device->ledger);
-    tw_table_free(&device->programs);
     pthread_mutex_destroy(&device->lock);
     free(device);
 }
@@ -140,6 +140,12 @@ void tw_device_clear_programs(tw_device *device)
     tw_device_lock(device);
     tw_table_free(&device->programs);
     device->programs = (tw_table){0};
+    while (device->program_tables) {
+        tw_program_table *table = device->program_tables;
+        device->program_tables = table->next;
+        tw_ledger_free(&device->ledger, &table->allocation);
+        free(table);
+    }
     tw_device_unlock(device);
 }
 
@@ -148,4 +154,19 @@ void tw_device_keep_programs(tw_device *device, bool keeps)
     tw_device_lock(device);
     device->skips_program_cache = !keeps;
     tw_device_unlock(device);
+}
+
+tw_status tw_device_keep_table(tw_device *device, const tw_spec *spec, tw_error *err)
+{
+    tw_program_table *table = malloc(sizeof *table);
+    if (!table)
+        return tw_fail_no_memory(err);
+    tw_status status = tw_ledger_allocate(&device->ledger, spec, &table->allocation, err);
+    if (status != TW_OK) {
+        free(table);
+        return status;
+    }
+    table->next = device->program_tables;
+    device->program_tables = table;
+    return TW_OK;
 }

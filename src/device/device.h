@@ -11,6 +11,12 @@
 
 typedef struct tw_trace tw_trace;
 
+/* An index table that a cached program keeps on the card. */
+typedef struct tw_program_table {
+    tw_allocation allocation;
+    struct tw_program_table *next;
+} tw_program_table;
+
 struct tw_device {
     atomic_int references;
     pthread_mutex_t lock; /* guards the rest, and the buffers of the device's tensors */
@@ -20,6 +26,7 @@ struct tw_device {
     tw_trace *capture; /* the one of them that is being recorded, or NULL */
     int64_t next_trace_id;
     int queue_count;
+    tw_program_table *program_tables;
     bool is_closed, is_dry_run, skips_program_cache;
 };
 
@@ -37,5 +44,8 @@ void tw_device_unlock(tw_device *device);
 size_t tw_device_program_count(tw_device *device);
 void tw_device_clear_programs(tw_device *device);
 void tw_device_keep_programs(tw_device *device, bool keeps);
+
+/* Takes the room of `spec` until the program cache is cleared. Hold the lock around it. */
+TW_MUST_USE tw_status tw_device_keep_table(tw_device *device, const tw_spec *spec, tw_error *err);
 
 #endif

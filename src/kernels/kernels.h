@@ -97,6 +97,16 @@ typedef struct tw_normal_row {
     bool removes_mean; /* otherwise the mean counts as zero */
 } tw_normal_row;
 
+#define TW_BLEND_PIXELS 4
+
+/* One output pixel, channels last: the weighted sum of `count` others. */
+typedef struct tw_blend {
+    const float *pixels[TW_BLEND_PIXELS];
+    float weights[TW_BLEND_PIXELS];
+    int64_t count, channels;
+    float *result;
+} tw_blend;
+
 typedef struct tw_kernels {
     int64_t lanes;         /* floats in a vector */
     int64_t panel_columns; /* the most that one tw_gemm_panel takes */
@@ -112,6 +122,7 @@ typedef struct tw_kernels {
     bool (*winograd_output)(const tw_winograd_tile *tile); /* false if a sum was not finite */
     void (*max_pool)(const tw_pool_window *window);
     void (*average_pool)(const tw_pool_window *window);
+    void (*blend)(const tw_blend *blend);
     /* `y` may be `x`. */
     void (*softmax)(int64_t count, const float *x, float *y, bool take_log);
     void (*normalize)(const tw_normal_row *row);

@@ -24,6 +24,7 @@ float PER_ISA(tw_softmax_step)(const tw_score_run *run, tw_running_softmax *row)
 void PER_ISA(tw_depthwise)(const tw_depthwise_row *row);
 void PER_ISA(tw_winograd_input)(const tw_winograd_patch *patch);
 bool PER_ISA(tw_winograd_output)(const tw_winograd_tile *tile);
+void PER_ISA(tw_blend_pixels)(const tw_blend *blend);
 void PER_ISA(tw_max_pool)(const tw_pool_window *window);
 void PER_ISA(tw_average_pool)(const tw_pool_window *window);
 void PER_ISA(tw_softmax)(int64_t count, const float *x, float *y, bool take_log);

@@ -12,6 +12,7 @@ const tw_kernels PER_ISA(tw_table) = {
     .depthwise = PER_ISA(tw_depthwise),
     .winograd_input = PER_ISA(tw_winograd_input),
     .winograd_output = PER_ISA(tw_winograd_output),
+    .blend = PER_ISA(tw_blend_pixels),
     .max_pool = PER_ISA(tw_max_pool),
     .average_pool = PER_ISA(tw_average_pool),
     .softmax = PER_ISA(tw_softmax),

@@ -16,8 +16,7 @@ static tw_status check_pair(const char *name, const int64_t pair[2], int64_t lea
     return TW_OK;
 }
 
-tw_status tw_window_output(const tw_window *window, bool ceil_mode, const tw_shape *input,
-                           tw_shape *out_shape, tw_error *err)
+tw_status tw_window_check(const tw_window *window, const tw_shape *input, tw_error *err)
 {
     if (input->rank != 4)
         return tw_fail(err, TW_ERR_INVALID, "the input is %s, not [N, H, W, C]",
@@ -26,7 +25,13 @@ tw_status tw_window_output(const tw_window *window, bool ceil_mode, const tw_sha
     TW_TRY(check_pair("stride", window->stride, 1, err));
     TW_TRY(check_pair("dilation", window->dilation, 1, err));
     TW_TRY(check_pair("padding", window->pad_before, 0, err));
-    TW_TRY(check_pair("padding", window->pad_after, 0, err));
+    return check_pair("padding", window->pad_after, 0, err);
+}
+
+tw_status tw_window_output(const tw_window *window, bool ceil_mode, const tw_shape *input,
+                           tw_shape *out_shape, tw_error *err)
+{
+    TW_TRY(tw_window_check(window, input, err));
     tw_shape padded = *input;
     *out_shape = *input;
     for (int axis = 0; axis < 2; axis++) {

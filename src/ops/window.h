@@ -4,6 +4,10 @@
 
 #include "ops/primitives.h"
 
+/* Refuses figures out of range, and an input that is not [N, H, W, C]. */
+TW_MUST_USE tw_status tw_window_check(const tw_window *window, const tw_shape *input,
+                                      tw_error *err);
+
 /* Checks the window against an [N, H, W, C] input. The result has the input's channels. */
 TW_MUST_USE tw_status tw_window_output(const tw_window *window, bool ceil_mode,
                                        const tw_shape *input, tw_shape *out_shape, tw_error *err);

@@ -1,7 +1,9 @@
 /* Matmul and convolution against plain loops in double precision. */
 #include <math.h>
 
+#include "base/numbers.h"
 #include "check.h"
+#include "ops/images.h"
 #include "support.h"
 
 static tw_dtype any_float(void)
@@ -169,6 +171,66 @@ static void winograd_convolution(void)
     expect_conv((conv_case){1, 70, 66, 1, 52, 56, {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}});
 }
 
+/* The result that a tap of a pixel adds to along one axis; -1 if the padding takes that off. */
+static int64_t reached(const tw_window *window, int axis, int64_t pixel, int64_t tap, int64_t size)
+{
+    int64_t at =
+        pixel * window->stride[axis] + tap * window->dilation[axis] - window->pad_before[axis];
+    return at >= 0 && at < size ? at : -1;
+}
+
+static void expect_transposed(tw_conv_transpose2d_params params, tw_shape image, tw_shape result)
+{
+    const tw_window *window = &params.conv.window;
+    const int64_t *in = image.dims, *out = result.dims;
+    int64_t each_in = in[3] / params.conv.groups, each_out = out[3] / params.conv.groups;
+    int64_t taps = window->size[0] * window->size[1];
+    tw_view inputs[TW_PRODUCT_INPUT_COUNT] = {random_tensor(any_float(), image)};
+    inputs[TW_PRODUCT_WEIGHT] =
+        random_tensor(any_float(), TW_SHAPE(out[3], each_in, window->size[0], window->size[1]));
+    const double *x = values_of(&inputs[0]), *w = values_of(&inputs[1]);
+    double *sums = new_doubles(tw_shape_count(&result));
+    for (int64_t i = 0; i < tw_shape_count(&result); i++)
+        sums[i] = 0;
+    for (int64_t i = 0; i < tw_shape_count(&image) * taps; i++) {
+        int64_t tap = i % taps, channel = i / taps % in[3], pixel = i / taps / in[3];
+        int64_t row = reached(window, 0, pixel / in[2] % in[1], tap / window->size[1], out[1]);
+        int64_t column = reached(window, 1, pixel % in[2], tap % window->size[1], out[2]);
+        for (int64_t j = 0; j < each_out && row >= 0 && column >= 0; j++) {
+            int64_t o = channel / each_in * each_out + j;
+            sums[((pixel / in[2] / in[1] * out[1] + row) * out[2] + column) * out[3] + o] +=
+                x[i / taps] * w[(o * each_in + channel % each_in) * taps + tap];
+        }
+    }
+    expect_product(&tw_op_conv_transpose2d, &params.conv.epilogue, inputs, result, sums,
+                   each_in * taps);
+}
+
+static void transposed_convolution(void)
+{
+    for (int round = 0; round < 150; round++) {
+        tw_conv_transpose2d_params params = {.conv.groups = pick(1, 3)};
+        tw_window *window = &params.conv.window;
+        tw_shape image =
+            TW_SHAPE(pick(1, 2), pick(1, 5), pick(1, 5), params.conv.groups * pick(1, 3));
+        tw_shape result = TW_SHAPE(image.dims[0], 0, 0, params.conv.groups * pick(1, 5));
+        for (int axis = 0; axis < 2; axis++) {
+            window->size[axis] = pick(1, 4);
+            window->stride[axis] = pick(1, 4);
+            window->dilation[axis] = pick(1, 3);
+            params.output_padding[axis] =
+                pick(0, tw_max(window->stride[axis], window->dilation[axis]) - 1);
+            int64_t side = (image.dims[1 + axis] - 1) * window->stride[axis] + 1 +
+                           (window->size[axis] - 1) * window->dilation[axis] +
+                           params.output_padding[axis];
+            side -= window->pad_before[axis] = pick(0, tw_min(side - 1, 3));
+            side -= window->pad_after[axis] = pick(0, tw_min(side - 1, 3));
+            result.dims[1 + axis] = side;
+        }
+        expect_transposed(params, image, result);
+    }
+}
+
 static void nan_survives_a_fused_relu(void)
 {
     tw_view inputs[] = {random_tensor(TW_FLOAT32, TW_SHAPE(1, 1)),
@@ -197,5 +259,5 @@ static void mismatches_are_named(void)
 }
 
 RUN_TESTS(matmul_of_every_tail, matmul_past_the_block_sizes, dense_and_grouped_convolution,
-          depthwise_convolution, winograd_convolution, nan_survives_a_fused_relu,
-          mismatches_are_named)
+          depthwise_convolution, winograd_convolution, transposed_convolution,
+          nan_survives_a_fused_relu, mismatches_are_named)

@@ -11,26 +11,33 @@ static const tw_task_def pointwise_task = {"conv pointwise", tw_gemm_run,
 static const tw_task_def dense_task = {"conv dense", tw_gemm_run, .flushes_denormals = true};
 static const tw_task_def grouped_task = {"conv grouped", tw_gemm_run, .flushes_denormals = true};
 
-static tw_status conv2d_infer(const tw_op_args *args, tw_type *outputs, tw_error *err)
+tw_status tw_conv2d_check_weight(const tw_op_args *args, tw_error *err)
 {
     const tw_conv2d_params *conv = args->params;
     const tw_shape *weight = &args->inputs[TW_PRODUCT_WEIGHT].shape;
-    tw_shape shape;
-    TW_TRY(
-        tw_window_output(&conv->window, false, &args->inputs[TW_PRODUCT_INPUT].shape, &shape, err));
     if (weight->rank != 4 || weight->dims[2] != conv->window.size[0] ||
         weight->dims[3] != conv->window.size[1])
         return tw_fail(err, TW_ERR_INVALID,
                        "the weight is %s, not [O, I, %" PRId64 ", %" PRId64 "]",
                        tw_shape_text(weight).text, conv->window.size[0], conv->window.size[1]);
-    int64_t channels = shape.dims[3], groups = conv->groups;
+    int64_t channels = args->inputs[TW_PRODUCT_INPUT].shape.dims[3], groups = conv->groups;
     if (groups < 1 || groups > channels || channels % groups || weight->dims[0] % groups ||
         weight->dims[1] != channels / groups)
         return tw_fail(err, TW_ERR_INVALID,
                        "a weight of %s in %" PRId64 " groups does not suit %" PRId64
                        " input channels",
                        tw_shape_text(weight).text, groups, channels);
-    shape.dims[3] = weight->dims[0];
+    return TW_OK;
+}
+
+static tw_status conv2d_infer(const tw_op_args *args, tw_type *outputs, tw_error *err)
+{
+    const tw_conv2d_params *conv = args->params;
+    tw_shape shape;
+    TW_TRY(
+        tw_window_output(&conv->window, false, &args->inputs[TW_PRODUCT_INPUT].shape, &shape, err));
+    TW_TRY(tw_conv2d_check_weight(args, err));
+    shape.dims[3] = args->inputs[TW_PRODUCT_WEIGHT].shape.dims[0];
     return tw_product_infer(args, &shape, &outputs[0], err);
 }
 
@@ -117,7 +124,7 @@ static void conv2d_plan(tw_schedule *schedule, const tw_op_args *args, const tw_
         schedule_as_gemm(schedule, args, &outputs[0]);
 }
 
-static int64_t conv2d_weight_channel_axis(int64_t weight_rank)
+int64_t tw_conv2d_weight_channel_axis(int64_t weight_rank)
 {
     (void)weight_rank;
     return 0;
@@ -131,5 +138,5 @@ const tw_op_def tw_op_conv2d = {
     .output_count = 1,
     .infer = conv2d_infer,
     .plan = conv2d_plan,
-    .weight_channel_axis = conv2d_weight_channel_axis,
+    .weight_channel_axis = tw_conv2d_weight_channel_axis,
 };

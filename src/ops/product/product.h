@@ -61,6 +61,10 @@ void tw_gemm_run(const tw_task_call *call, int64_t begin, int64_t end);
 /* The first `rank` axes of `view`, with no memory and no offset. */
 tw_view tw_geometry_of(const tw_view *view, int64_t rank);
 
+/* What plain and transposed convolutions share. The input must have four axes. */
+TW_MUST_USE tw_status tw_conv2d_check_weight(const tw_op_args *args, tw_error *err);
+int64_t tw_conv2d_weight_channel_axis(int64_t weight_rank);
+
 /* Other methods of convolution, each after the test of whether it applies. */
 
 bool tw_has_narrow_groups(const tw_schedule *schedule, const tw_op_args *args);
