@@ -69,6 +69,7 @@ from ttnn.decorators import *
 from ttnn.device import *
 from ttnn.distributed import *
 from ttnn.operations.comparison import pearson_correlation_coefficient
+from ttnn.operations.conv2d import *
 from ttnn.operations.normalization import *
 from ttnn.profiler import *
 from ttnn.types import (
@@ -123,11 +124,6 @@ L1_WIDTH_SHARDED_MEMORY_CONFIG = MemoryConfig(TensorMemoryLayout.WIDTH_SHARDED, 
 L1_BLOCK_SHARDED_MEMORY_CONFIG = MemoryConfig(TensorMemoryLayout.BLOCK_SHARDED, BufferType.L1)
 
 BlackholeComputeKernelConfig = _schemas.CONFIGS["WormholeComputeKernelConfig"]
-
-Conv2dL1Full = Conv2dSliceConfig.SliceTypeEnum.L1Full
-Conv2dDRAMSliceHeight = Conv2dSliceConfig.SliceTypeEnum.DRAMSliceHeight
-Conv2dDRAMSliceWidth = Conv2dSliceConfig.SliceTypeEnum.DRAMSliceWidth
-Conv2dL1FullSliceConfig = Conv2dSliceConfig(slice_type=Conv2dL1Full)
 
 for _name in "as_tensor", "from_torch", "to_torch":
     globals()[_name] = _schemas.PythonOperation(_name, globals()[_name])

@@ -113,6 +113,21 @@ static tw_slot prepare(tw_card_builder *builder, const tw_node *node, int64_t im
                      TW_COUNT_OF(args) - (is_weight ? 0 : 2));
 }
 
+/* A card folds windows that tile the image into the channels, which it cannot do to flat rows. */
+static tw_slot unflatten_to_fold(tw_card_builder *builder, const tw_node *node, tw_slot flat,
+                                 int64_t images)
+{
+    const tw_window *window = &((const tw_conv2d_params *)node->params)->window;
+    tw_shape shape = tw_card_type(builder, node->inputs[TW_PRODUCT_INPUT]).shape;
+    if (memcmp(window->size, window->stride, sizeof window->size) != 0 ||
+        window->size[0] * window->size[1] == 1)
+        return flat;
+    shape.dims[0] = images;
+    tw_arg dims[TW_MAX_RANK];
+    return tw_card_call(builder, "ttnn.reshape",
+                        TW_ARGS(TW_SLOT(flat), tw_card_ints(&shape, dims)));
+}
+
 /* Each part has `most` images. A shorter last one needs weights prepared for it. */
 static tw_slot conv_parts(tw_card_builder *builder, const tw_node *node, tw_slot input,
                           int64_t most)
@@ -130,6 +145,7 @@ static tw_slot conv_parts(tw_card_builder *builder, const tw_node *node, tw_slot
                 bias = TW_SLOT(prepare(builder, node, images, TW_PRODUCT_BIAS, &spec));
         }
         tw_slot part = slice_rows(builder, input, first * rows, images * rows);
+        part = unflatten_to_fold(builder, node, part, images);
         results[count++] = TW_SLOT(
             call_conv(builder, tw_card_call, "ttnn.conv2d", node, images, spec.dtype,
                       TW_ARGS(tw_named("input_tensor", TW_SLOT(part)),

@@ -2,10 +2,11 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
-#include "ttnn/window/sliding.h"
+#include "ops/images.h"
+#include "ttnn/window/halo.h"
 
 enum {
-    FACE_SIZE = 16
+    MOST_INDEXED_TAPS = 9
 };
 
 typedef struct pool {
@@ -13,21 +14,16 @@ typedef struct pool {
     tw_pool2d_params params;
     tw_dtype dtype;
     tw_layout layout;
+    bool returns_indices;
 } pool;
 
 /* An average whose divisor differs from window to window. */
 static bool has_varying_divisor(const pool *p)
 {
-    const tw_window *window = &p->sliding.window;
-    bool is_padded = false, overhangs = false;
-    for (int axis = 0; axis < 2; axis++) {
-        int64_t padding = window->pad_before[axis] + window->pad_after[axis];
-        int64_t reach = (p->sliding.output[axis] - 1) * window->stride[axis] + window->size[axis];
-        is_padded |= padding > 0;
-        overhangs |= reach > p->sliding.input[axis] + padding;
-    }
+    const tw_sliding *sliding = &p->sliding;
     return p->params.average && !p->params.divisor &&
-           (overhangs || (is_padded && !p->params.count_padding));
+           (sliding->overhang[0] || sliding->overhang[1] ||
+            (tw_window_is_padded(&sliding->window) && !p->params.count_padding));
 }
 
 static tw_circular_buffers buffers_of(const pool *p, const tw_split *split)
@@ -36,9 +32,12 @@ static tw_circular_buffers buffers_of(const pool *p, const tw_split *split)
     int64_t window = p->sliding.window.size[0] * p->sliding.window.size[1];
     int64_t tiles = tw_div_up(tw_div_up(p->sliding.channels, split->channel_cores), TW_TILE_SIZE);
     int64_t leftover = p->sliding.channels / split->channel_cores % TW_TILE_SIZE;
-    bool is_large = window > (leftover > 0 && leftover <= FACE_SIZE ? FACE_SIZE : TW_TILE_SIZE);
-    int64_t tiles_at_once = tw_min(tiles, p->params.average && is_large ? 4 : 8);
-    int64_t rows = window <= FACE_SIZE ? window : TW_TILE_SIZE;
+    bool is_large =
+        window > (leftover > 0 && leftover <= TW_FACE_SIZE ? TW_FACE_SIZE : TW_TILE_SIZE);
+    int64_t tiles_at_once = tw_min(tiles, p->returns_indices              ? 1
+                                          : p->params.average && is_large ? 4
+                                                                          : 8);
+    int64_t rows = window <= TW_FACE_SIZE ? window : TW_TILE_SIZE;
 
     tw_circular_buffers buffers = {.cores = split->cores, .cure = "pool fewer images at once"};
     tw_circular_buffers_add(&buffers, "scalars", (has_varying_divisor(p) ? 4 : 2) * tile);
@@ -46,6 +45,8 @@ static tw_circular_buffers buffers_of(const pool *p, const tw_split *split)
     /* Two readers, each with two pages. */
     tw_circular_buffers_add(&buffers, "windows",
                             4 * tw_div_up(tiles_at_once * rows, TW_TILE_SIZE) * tile);
+    if (p->returns_indices)
+        tw_circular_buffers_add(&buffers, "indices", 6 * tile);
     if (p->layout == TW_TILED)
         tw_circular_buffers_add(&buffers, "untiled output", tiles * tile);
     return buffers;
@@ -54,24 +55,22 @@ static tw_circular_buffers buffers_of(const pool *p, const tw_split *split)
 static tw_split split_for(const pool *p, const tw_spec *input, tw_memory_layout scheme,
                           tw_grid grid)
 {
-    tw_grid limits = tw_split_limits(scheme, false, grid);
     bool has_tiles = input->layout == TW_TILED || p->layout == TW_TILED;
-    int64_t rows =
-        tw_div_up(tw_sliding_output_rows(&p->sliding), p->layout == TW_TILED ? TW_TILE_SIZE : 1);
-    int64_t columns = tw_div_up(p->sliding.channels, has_tiles ? TW_TILE_SIZE : FACE_SIZE);
-    int64_t blocks =
-        scheme == TW_BLOCK_SHARDED ? tw_div_up(p->sliding.channels, TW_TILE_SIZE) : columns;
-    int64_t channel_cores = limits.x;
-    while (columns % channel_cores || blocks % channel_cores)
-        channel_cores--;
-    return tw_split_make(scheme, false, tw_busy_cores(rows, limits.y, 1), channel_cores, grid);
+    tw_split_request request = {
+        .scheme = scheme,
+        .pixels = tw_sliding_output_rows(&p->sliding),
+        .in_channels = p->sliding.channels,
+        .out_channels = p->sliding.channels,
+        .unit = {p->layout == TW_TILED ? TW_TILE_SIZE : 1, has_tiles ? TW_TILE_SIZE : TW_FACE_SIZE},
+        .block_unit = TW_TILE_SIZE,
+    };
+    return tw_split_choose(&request, grid);
 }
 
 static tw_spec output_of(const pool *p, const tw_split *split, int64_t row_unit)
 {
     tw_matrix size = {tw_sliding_output_rows(&p->sliding), p->sliding.channels};
-    tw_matrix unit = p->layout == TW_TILED ? (tw_matrix){TW_TILE_SIZE, TW_TILE_SIZE}
-                                           : (tw_matrix){row_unit, FACE_SIZE};
+    tw_matrix unit = p->layout == TW_TILED ? TW_TILE_UNIT : (tw_matrix){row_unit, TW_FACE_SIZE};
     return tw_split_spec(split, p->dtype, p->layout, size, unit);
 }
 
@@ -84,7 +83,7 @@ static tw_split choose_split(const pool *p, const tw_spec *input, const tw_ledge
         tw_split split = split_for(p, input, scheme, ledger->card.grid);
         tw_spec output = output_of(p, &split, TW_TILE_SIZE);
         tw_circular_buffers buffers = buffers_of(p, &split);
-        int64_t bytes = tw_ledger_bank_bytes(ledger, &output) +
+        int64_t bytes = (p->returns_indices ? 2 : 1) * tw_ledger_bank_bytes(ledger, &output) +
                         tw_circular_buffers_bytes(&buffers, &ledger->card);
         if (bytes < least) {
             least = bytes;
@@ -94,39 +93,66 @@ static tw_split choose_split(const pool *p, const tw_spec *input, const tw_ledge
     return best;
 }
 
-static tw_status lay_out(tw_call *call, const pool *p, const tw_spec *input,
-                         tw_sliding_tensors *out_tensors)
+/* Gives the input itself if it is sharded, or else a copy that is. */
+static tw_status replay_sharding(tw_call *call, const pool *p, tw_tensor *input,
+                                 tw_tensor **out_shards)
 {
     const tw_ledger *ledger = &call->device->ledger;
+    const tw_spec *spec = &input->spec;
     int scheme = tw_fields_enum(&call->args, "applied_shard_scheme", -1);
-    tw_sliding_tensors tensors = {.input = *input};
-    if (tw_memory_is_sharded(&input->memory)) {
+    if (tw_has_image_shards(spec)) {
         if (scheme >= 0)
             return tw_refuse(call, "A sharding scheme should not be specified for a sharded input "
                                    "tensor");
-        if (input->memory.column_major)
+        if (spec->memory.column_major)
             return tw_refuse(call, "Only row major orientation is supported for input_tensor");
-        tensors.split = tw_split_of(&input->memory);
-        tensors.frees_input = tw_fields_flag(&call->args, "deallocate_input");
-    } else {
-        if (scheme == TW_INTERLEAVED)
-            return tw_refuse(call,
-                             "Only height, width, or block sharding strategies are supported");
-        tensors.split = scheme < 0
-                            ? choose_split(p, input, ledger)
-                            : split_for(p, input, (tw_memory_layout)scheme, ledger->card.grid);
-        tw_matrix size = {tw_sliding_input_rows(&p->sliding), p->sliding.channels};
-        tw_matrix unit =
-            input->layout == TW_TILED ? (tw_matrix){TW_TILE_SIZE, TW_TILE_SIZE} : (tw_matrix){1, 8};
-        tensors.input = tw_split_spec(&tensors.split, input->dtype, input->layout, size, unit);
-        tensors.reshards = true;
+        *out_shards = input;
+        return TW_OK;
     }
-    tensors.moves_halo = tw_fields_flag(&call->args, "reallocate_halo_output") ||
-                         tw_fields_flag(&call->args, "reallocate_output");
-    tensors.output = output_of(p, &tensors.split, 1);
-    tensors.halo = tw_sliding_halo(&p->sliding, &tensors.split, &tensors.input, &tensors.output);
-    *out_tensors = tensors;
-    return TW_OK;
+    if (scheme >= 0 && !tw_is_image_scheme(scheme))
+        return tw_refuse(call, "Only height, width, or block sharding strategies are supported");
+    tw_split split = scheme < 0 ? choose_split(p, spec, ledger)
+                                : split_for(p, spec, (tw_memory_layout)scheme, ledger->card.grid);
+    tw_matrix size = {tw_sliding_input_rows(&p->sliding), p->sliding.channels};
+    tw_spec shards = tw_split_spec(&split, spec->dtype, spec->layout, size,
+                                   spec->layout == TW_TILED ? TW_TILE_UNIT : (tw_matrix){1, 8});
+    return tw_replay_copy(call, input, &shards, out_shards);
+}
+
+/* Places the values and, if asked for, their indices. If the caller's tensor is freed on the way,
+ * `view` is moved to a copy of it. */
+static tw_status replay(tw_call *call, const pool *p, tw_tensor *input, tw_view *view,
+                        tw_tensor *out_results[2])
+{
+    const tw_fields *args = &call->args;
+    tw_tensor *shards, *halo;
+    TW_TRY(replay_sharding(call, p, input, &shards));
+    tw_split split = tw_split_of(&shards->spec.memory);
+    tw_spec output = output_of(p, &split, 1);
+    int64_t each = output.memory.shard_height;
+    TW_TRY(tw_replay_halo(call, &p->sliding, &shards->spec, each, false, &halo));
+    if (tw_fields_flag(args, "deallocate_input") ||
+        (shards != input && input->spec.memory.buffer == TW_DRAM)) {
+        if (shards == input)
+            TW_TRY(tw_detach_view(call, view));
+        tw_tensor_deallocate(shards, true);
+    }
+    if (tw_fields_flag(args, "reallocate_halo_output") || tw_fields_flag(args, "reallocate_output"))
+        TW_TRY(tw_replay_move(call, &halo));
+
+    TW_TRY(tw_call_create(call, &output, &out_results[0]));
+    if (p->returns_indices) {
+        output.dtype = TW_UINT16;
+        TW_TRY(tw_call_create(call, &output, &out_results[1]));
+    }
+    tw_digest key = tw_replay_key("pool", &halo->spec, &output);
+    key = tw_digest_add(tw_digest_add(key, &p->sliding, sizeof p->sliding), &p->params,
+                        sizeof p->params);
+    tw_circular_buffers buffers = buffers_of(p, &split);
+    tw_index_tables tables = {{tw_window_table_entries(&p->sliding, each, (int64_t[]){each, 0})}};
+    TW_TRY(tw_replay_program(call, key, &buffers, &tables));
+    TW_TRY(tw_replay_placement(call, &out_results[0]));
+    return p->returns_indices ? tw_replay_placement(call, &out_results[1]) : TW_OK;
 }
 
 static tw_status check_formats(tw_call *call, const pool *p, const tw_spec *input)
@@ -139,36 +165,54 @@ static tw_status check_formats(tw_call *call, const pool *p, const tw_spec *inpu
     if (p->dtype != TW_BFLOAT16 && !tw_dtype_is_block(p->dtype))
         return tw_refuse(call, "Currently only BFLOAT16, BFLOAT8_B, and BFLOAT4_B output data "
                                "formats are supported");
-    if (tw_shape_back(&input->shape, -1) != p->sliding.channels)
+    if (tw_dtype_is_block(input->dtype) &&
+        tw_shape_back(&input->shape, -2) != tw_sliding_input_rows(&p->sliding))
+        return tw_refuse(call,
+                         "For block format inputs only flattened format is supported; reshape "
+                         "input_tensor to [1, 1, N * H * W, C]");
+    if (input->shape.rank != 4 || tw_shape_back(&input->shape, -1) != p->sliding.channels)
         return tw_refuse(call,
                          "Input tensor shape %s does not match expected shape: it must have "
-                         "%" PRId64 " channels, last",
+                         "4 dimensions and %" PRId64 " channels, last",
                          tw_shape_text(&input->shape).text, p->sliding.channels);
+    return TW_OK;
+}
+
+static tw_status check_indices(tw_call *call, const pool *p)
+{
+    const tw_sliding *sliding = &p->sliding;
+    if (sliding->input[0] * sliding->input[1] > UINT16_MAX)
+        return tw_refuse(call, "Input HW %" PRId64 " will overflow uint16 indices max 65535",
+                         sliding->input[0] * sliding->input[1]);
+    if (sliding->window.size[0] * sliding->window.size[1] > MOST_INDEXED_TAPS)
+        return tw_refuse(call, "only kernel sizes less than or equal to 9 are supported with "
+                               "return_indices, counting all of the window's pixels");
+    if (p->layout != TW_ROW_MAJOR)
+        return tw_refuse(call, "Only ROW_MAJOR supported when return_indices is true");
     return TW_OK;
 }
 
 static tw_status run_pool(tw_call *call, pool *p, const tw_op_def *op, const void *params)
 {
-    tw_tensor *input = tw_fields_tensor(&call->args, "input_tensor"), *halo, *result;
+    tw_tensor *input = tw_fields_tensor(&call->args, "input_tensor"), *results[2];
     p->dtype = tw_fields_dtype(&call->args, "dtype", TW_BFLOAT16);
     p->layout = (tw_layout)tw_fields_enum(&call->args, "output_layout", TW_ROW_MAJOR);
+    p->returns_indices = tw_fields_flag(&call->args, "return_indices");
     TW_TRY(check_formats(call, p, &input->spec));
     TW_TRY(tw_spec_check(&(tw_spec){.dtype = p->dtype, .layout = p->layout}, call->err));
+    if (p->returns_indices)
+        TW_TRY(check_indices(call, p));
     tw_view view;
     TW_TRY(tw_sliding_view(call, &p->sliding, input, &view));
+    TW_TRY(replay(call, p, input, &view, results));
 
-    tw_sliding_tensors tensors;
-    TW_TRY(lay_out(call, p, &input->spec, &tensors));
-    TW_TRY(tw_sliding_charge_tables(call, &tensors.split));
-    TW_TRY(tw_sliding_allocate(call, &tensors, input, &view, &halo, &result));
-    tw_circular_buffers buffers = buffers_of(p, &tensors.split);
-    TW_TRY(tw_call_run_program(call, &buffers));
-    TW_TRY(tw_call_compute(call, op, &(tw_op_args){params, &view, 1}, result));
-
-    tw_spec spec = result->spec;
-    tw_call_place(call, &tensors.output, &spec);
-    TW_TRY(tw_call_convert(call, result, &spec, &result));
-    return tw_call_return(call, result);
+    call->results->is_list = p->returns_indices;
+    for (int i = 0; i < (p->returns_indices ? 2 : 1); i++) {
+        TW_TRY(tw_call_compute(call, i ? &tw_op_max_pool2d_indices : op,
+                               &(tw_op_args){params, &view, 1}, results[i]));
+        TW_TRY(tw_call_return(call, results[i]));
+    }
+    return TW_OK;
 }
 
 static tw_status window_pool(tw_call *call)
@@ -183,7 +227,11 @@ static tw_status window_pool(tw_call *call)
         return tw_refuse(call, "divisor_override must be a 32-bit integer other than zero");
     p.params.divisor = (int32_t)divisor;
     TW_TRY(tw_sliding_read_images(call, "input_h", "input_w", "channels", &p.sliding));
-    TW_TRY(tw_sliding_read_window(call, p.params.ceil_mode, &p.sliding));
+    TW_TRY(tw_read_window(call, &p.sliding.window));
+    TW_TRY(tw_sliding_finish(call, p.params.ceil_mode, &p.sliding));
+    if (tw_fields_has(args, "in_place_halo"))
+        TW_TRY(tw_call_warn(call, "in_place_halo has no effect, and tt-metal of 2025-11-10 refuses "
+                                  "it; leave it out"));
 
     const tw_window *window = &p.sliding.window;
     for (int axis = 0; axis < 2; axis++)
@@ -193,26 +241,54 @@ static tw_status window_pool(tw_call *call)
     return run_pool(call, &p, &tw_op_pool2d, &p.params);
 }
 
-/* A card turns this into one fixed window, which is the same thing only if the sizes divide. */
+/* Whether a fixed window covers the same pixels as each adaptive one. */
+static bool matches_adaptive(const tw_sliding *sliding, int axis)
+{
+    const tw_window *window = &sliding->window;
+    int64_t input = sliding->input[axis], output = sliding->output[axis];
+    for (int64_t i = 0; i < output; i++) {
+        int64_t start = i * window->stride[axis] - window->pad_before[axis];
+        if (tw_max(start, 0) != i * input / output ||
+            tw_min(start + window->size[axis], input) != tw_div_up((i + 1) * input, output))
+            return false;
+    }
+    return true;
+}
+
+/* A card turns an adaptive pool into one fixed window: the plain one, or one that is a pixel longer
+ * and padded at both ends. If neither matches, this leaves one that gives as many results. */
+static bool fit_window(tw_sliding *sliding, int axis)
+{
+    tw_window *window = &sliding->window;
+    int64_t input = sliding->input[axis], output = sliding->output[axis];
+    for (int64_t padding = 0; padding < 2; padding++) {
+        window->size[axis] = tw_div_up(input, output) + padding;
+        window->stride[axis] = input / output + padding;
+        window->pad_before[axis] = window->pad_after[axis] = padding;
+        if (matches_adaptive(sliding, axis))
+            return true;
+    }
+    window->pad_before[axis] = window->pad_after[axis] = 0;
+    window->stride[axis] = input / output;
+    window->size[axis] = input - (output - 1) * window->stride[axis];
+    return false;
+}
+
 static tw_status adaptive_pool(tw_call *call)
 {
     pool p = {.params.average = *(const bool *)call->op->variant};
     TW_TRY(tw_sliding_read_images(call, "input_h", "input_w", "channels", &p.sliding));
     tw_adaptive_pool2d_params params = {.average = p.params.average};
-    tw_window *window = &p.sliding.window;
-    bool divides = true;
+    TW_TRY(tw_read_pair(call, "output_size", 1, params.output_size));
+    p.sliding.window = TW_UNIT_WINDOW;
+    bool fits = true;
     for (int axis = 0; axis < 2; axis++) {
-        int64_t input = p.sliding.input[axis];
-        int64_t output = tw_fields_get(&call->args, "output_size")->list.items[axis].integer;
-        if (output < 1 || output > input)
+        if (params.output_size[axis] > p.sliding.input[axis])
             return tw_refuse(call, "output_size must be from 1 to the input's size");
-        params.output_size[axis] = p.sliding.output[axis] = output;
-        window->stride[axis] = input / output;
-        window->size[axis] = input - (output - 1) * window->stride[axis];
-        window->dilation[axis] = 1;
-        divides &= input % output == 0;
+        p.sliding.output[axis] = params.output_size[axis];
+        fits &= fit_window(&p.sliding, axis);
     }
-    if (!divides)
+    if (!fits)
         TW_TRY(tw_call_warn(call, "output_size does not divide the input's size; a card uses one "
                                   "fixed window, and may refuse this or give other values"));
     return run_pool(call, &p, &tw_op_adaptive_pool2d, &params);
@@ -225,7 +301,7 @@ static tw_status adaptive_pool(tw_call *call)
     "bool deallocate_input=False, "
 #define FORMAT                                                                                     \
     "bool reallocate_halo_output=True, DataType dtype=bfloat16, Layout output_layout=ROW_MAJOR"
-#define ADAPTIVE IMAGES "Pair output_size, " PLACEMENT "bool reallocate_output=True"
+#define ADAPTIVE IMAGES "size[] output_size, " PLACEMENT "bool reallocate_output=True"
 #define COMPUTE ", ComputeKernelConfig? compute_kernel_config=None"
 
 static const bool maximum = false, average = true;
@@ -233,13 +309,18 @@ static const bool maximum = false, average = true;
 const tw_ttnn_op tw_pool_ops[] = {
     {"max_pool2d",
      WINDOW "size[] dilation, bool ceil_mode=False, " PLACEMENT FORMAT
-            ", Unsupported return_indices=False",
-     window_pool, &maximum},
+            ", bool return_indices=False, bool? in_place_halo=None",
+     window_pool, &maximum,
+     "The maximum of each window of [N, H, W, C], flat or not, as sharded [1, 1, N * H * W, C]. "
+     "With return_indices, also where each lies in its image, as y * W + x."},
     {"avg_pool2d",
      WINDOW "bool ceil_mode=False, bool count_include_pad=True, "
             "int? divisor_override=None, " PLACEMENT FORMAT COMPUTE,
-     window_pool, &average},
-    {"adaptive_max_pool2d", ADAPTIVE, adaptive_pool, &maximum},
-    {"adaptive_avg_pool2d", ADAPTIVE COMPUTE, adaptive_pool, &average},
+     window_pool, &average,
+     "The mean of each window of [N, H, W, C], flat or not, as sharded [1, 1, N * H * W, C]."},
+    {"adaptive_max_pool2d", ADAPTIVE, adaptive_pool, &maximum,
+     "As max_pool2d, with the windows that give output_size."},
+    {"adaptive_avg_pool2d", ADAPTIVE COMPUTE, adaptive_pool, &average,
+     "As avg_pool2d, with the windows that give output_size."},
     {0},
 };
