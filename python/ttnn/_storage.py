@@ -50,12 +50,10 @@ def _read_cache(
             raise
         warnings.warn(f"the cache is not used or changed: {error}", stacklevel=3)
         return None
+    if values is not None and dtype is None:
+        dtype = from_torch(values.new_empty(0, device="cpu")).dtype
     shape = found.shape if values is None else list(values.shape)
-    if (found.shape, found.dtype, found.layout) == (
-        shape,
-        dtype or found.dtype,
-        layout or found.layout,
-    ):
+    if found.shape == shape and dtype in (None, found.dtype) and layout in (None, found.layout):
         return found
     message = (
         f"the cache {path} holds {found.dtype} {found.shape} in {found.layout}, which is not the "

@@ -6,7 +6,8 @@
 
 /* The fields of upstream's tables, in their order. A union is two: its kind and its value. */
 /* clang-format off */
-enum { ROOT_SPEC, ROOT_MESH_SHAPE, ROOT_SHARDS, ROOT_PREPARED_FROM = 31, ROOT_FIELDS };
+enum { ROOT_SPEC, ROOT_MESH_SHAPE, ROOT_SHARDS, ROOT_FIELDS };
+enum { ROOT_PREPARED_FROM = 31 }; /* far from the numbers that upstream may come to use */
 enum { PART_KIND, PART_STORAGE, PART_COORDINATE, PART_FIELDS };
 enum { SPEC_SHAPE, SPEC_FORMAT, SPEC_FIELDS };
 enum { FORMAT_DTYPE, FORMAT_PAGE_KIND, FORMAT_PAGE, FORMAT_MEMORY, FORMAT_ALIGNMENT, FORMAT_FIELDS };
@@ -219,7 +220,7 @@ static tw_status read_format(tw_flat *flat, size_t format, tw_tensorbin *header,
 void tw_tensorbin_encode(const tw_tensorbin *header, tw_flat *flat)
 {
     bool is_prepared = header->prepared_from.rank > 0;
-    size_t root = tw_flat_add_table(flat, 0, is_prepared ? ROOT_FIELDS : ROOT_SHARDS + 1);
+    size_t root = tw_flat_add_table(flat, 0, is_prepared ? ROOT_PREPARED_FROM + 1 : ROOT_FIELDS);
     size_t spec = add_child(flat, root, ROOT_SPEC, SPEC_FIELDS);
     add_shape(flat, spec, SPEC_SHAPE, &header->spec.shape);
     add_format(flat, spec, header);
