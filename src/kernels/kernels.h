@@ -126,6 +126,10 @@ typedef struct tw_kernels {
     /* `y` may be `x`. */
     void (*softmax)(int64_t count, const float *x, float *y, bool take_log);
     void (*normalize)(const tw_normal_row *row);
+    /* In each of `rows` adjacent rows, byte i of `to` is byte pattern[i] of `from`. A row is 16, 32
+     * or 64 bytes, and each aligned 16 of the pattern name bytes of one aligned 16. */
+    void (*shuffle_rows)(int64_t rows, int64_t row_bytes, const uint8_t *pattern,
+                         const uint8_t *from, uint8_t *to);
 } tw_kernels;
 
 /* `isa` must be one that this CPU supports. */

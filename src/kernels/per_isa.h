@@ -29,5 +29,7 @@ void PER_ISA(tw_max_pool)(const tw_pool_window *window);
 void PER_ISA(tw_average_pool)(const tw_pool_window *window);
 void PER_ISA(tw_softmax)(int64_t count, const float *x, float *y, bool take_log);
 void PER_ISA(tw_normalize)(const tw_normal_row *row);
+void PER_ISA(tw_shuffle_rows)(int64_t rows, int64_t row_bytes, const uint8_t *pattern,
+                              const uint8_t *from, uint8_t *to);
 
 #endif

@@ -17,4 +17,5 @@ const tw_kernels PER_ISA(tw_table) = {
     .average_pool = PER_ISA(tw_average_pool),
     .softmax = PER_ISA(tw_softmax),
     .normalize = PER_ISA(tw_normalize),
+    .shuffle_rows = PER_ISA(tw_shuffle_rows),
 };

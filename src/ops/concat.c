@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "ops/staging.h"
+#include "tensor/block_float.h"
 
 #define MAX_INPUTS 4096
 
@@ -36,13 +37,31 @@ static bool concat_place_input(const tw_op_args *args, int index, const tw_view 
     return true;
 }
 
+/* Whether two inputs would share an exponent of the result. */
+static bool splits_a_group(const tw_op_args *args, const tw_view *output)
+{
+    int64_t axis = axis_of(args);
+    if (!tw_dtype_is_block(output->dtype) || axis != output->shape.rank - 1)
+        return false;
+    for (int i = 0; i < args->input_count - 1; i++)
+        if (args->inputs[i].shape.dims[axis] % TW_BLOCK_GROUP)
+            return true;
+    return false;
+}
+
 static void concat_plan(tw_schedule *schedule, const tw_op_args *args, const tw_view *outputs)
 {
+    tw_view whole = outputs[0];
+    if (splits_a_group(args, &whole))
+        whole = tw_schedule_floats(schedule, whole.shape);
+    int64_t axis = axis_of(args), start = 0;
     for (int i = 0; i < args->input_count; i++) {
-        tw_view part;
-        concat_place_input(args, i, &outputs[0], &part);
+        int64_t size = args->inputs[i].shape.dims[axis];
+        tw_view part = tw_view_slice(&whole, axis, start, size, 1);
         tw_schedule_copy(schedule, &args->inputs[i], &part);
+        start += size;
     }
+    tw_stage_finish(schedule, &whole, outputs);
 }
 
 static void concat_move_axes(void *params, const int64_t *new_axis, int64_t rank)
@@ -58,6 +77,7 @@ const tw_op_def tw_op_concat = {
     .min_inputs = 1,
     .max_inputs = MAX_INPUTS,
     .output_count = 1,
+    .writes_in_order = true,
     .infer = concat_infer,
     .plan = concat_plan,
     .place_input = concat_place_input,

@@ -5,6 +5,10 @@
 /* The side of a block that is read across the grain: a few cache lines each way. */
 #define TRANSPOSE_SIDE 32
 
+/* A block that is moved face by face has a tile's height and several tiles' width. */
+#define FACES_HEIGHT ((int64_t)32)
+#define FACES_WIDTH ((int64_t)256)
+
 /* Axes of more than one element, by falling stride. */
 static int64_t sort_axes(const tw_view *view, int64_t *axes)
 {
@@ -21,10 +25,10 @@ static int64_t sort_axes(const tw_view *view, int64_t *axes)
 }
 
 /* Merges it with the previous axis if every view steps evenly across the two. */
-static void append_axis(tw_walk *walk, const tw_view *views, int64_t axis)
+static void append_axis(tw_walk *walk, const tw_view *views, int64_t axis, bool may_merge)
 {
     int64_t size = views[0].shape.dims[axis];
-    bool merges = walk->rank > 0;
+    bool merges = may_merge && walk->rank > 0;
     for (int64_t v = 0; v < walk->view_count && merges; v++)
         merges = walk->strides[v][walk->rank - 1] == size * views[v].strides[axis];
     if (!merges)
@@ -58,32 +62,55 @@ static int64_t find_cross_grain(const tw_walk *walk)
     return -1;
 }
 
+/* Puts the axes in order. True if a block has to be read across the grain. */
+static bool order_axes(tw_walk *walk, const tw_view *views, bool may_merge)
+{
+    int64_t axes[TW_MAX_RANK], axis_count = sort_axes(&views[walk->view_count - 1], axes);
+    for (int64_t i = 0; i < axis_count; i++)
+        append_axis(walk, views, axes[i], may_merge);
+    while (walk->rank < 2) {
+        walk->dims[walk->rank++] = 1;
+        swap_axes(walk, 0, walk->rank - 1);
+    }
+    int64_t cross_grain = find_cross_grain(walk);
+    for (int64_t axis = cross_grain; axis >= 0 && axis < walk->rank - 2; axis++)
+        swap_axes(walk, axis, axis + 1);
+    return cross_grain >= 0;
+}
+
+static void cut_blocks(tw_walk *walk, int64_t tallest, int64_t widest)
+{
+    int64_t rows = walk->dims[walk->rank - 2], columns = walk->dims[walk->rank - 1];
+    walk->block_columns = tw_min(columns, widest);
+    walk->block_rows = tw_min(rows, tallest);
+    walk->block_count = tw_div_up(rows, walk->block_rows) * tw_div_up(columns, walk->block_columns);
+    for (int64_t axis = 0; axis < walk->rank - 2; axis++)
+        walk->block_count *= walk->dims[axis];
+}
+
 tw_walk tw_walk_plan(const tw_view *views, int view_count, int64_t largest)
 {
     tw_walk walk = {.view_count = view_count};
     if (tw_shape_count(&views[0].shape) == 0)
         return walk;
-    int64_t axes[TW_MAX_RANK], axis_count = sort_axes(&views[view_count - 1], axes);
-    for (int64_t i = 0; i < axis_count; i++)
-        append_axis(&walk, views, axes[i]);
-    while (walk.rank < 2) {
-        walk.dims[walk.rank++] = 1;
-        swap_axes(&walk, 0, walk.rank - 1);
-    }
-
-    int64_t widest = largest, cross_grain = find_cross_grain(&walk);
-    if (cross_grain >= 0) {
-        for (int64_t axis = cross_grain; axis < walk.rank - 2; axis++)
-            swap_axes(&walk, axis, axis + 1);
+    int64_t widest = largest;
+    if (order_axes(&walk, views, true)) {
         widest = tw_max(1, largest / TRANSPOSE_SIDE / walk.dims[walk.rank - 2]) * TRANSPOSE_SIDE;
         widest = tw_min(widest, largest);
     }
-    int64_t rows = walk.dims[walk.rank - 2], columns = walk.dims[walk.rank - 1];
-    walk.block_columns = tw_min(columns, widest);
-    walk.block_rows = tw_min(rows, largest / walk.block_columns);
-    walk.block_count = tw_div_up(rows, walk.block_rows) * tw_div_up(columns, walk.block_columns);
-    for (int64_t axis = 0; axis < walk.rank - 2; axis++)
-        walk.block_count *= walk.dims[axis];
+    cut_blocks(&walk, largest / tw_min(walk.dims[walk.rank - 1], widest), widest);
+    return walk;
+}
+
+tw_walk tw_walk_plan_faces(const tw_view *views, int view_count)
+{
+    tw_walk walk = {.view_count = view_count};
+    if (tw_shape_count(&views[0].shape) == 0)
+        return walk;
+    order_axes(&walk, views, false);
+    int64_t width = tw_min(walk.dims[walk.rank - 1], FACES_WIDTH);
+    int64_t height = tw_min(walk.dims[walk.rank - 2], FACES_HEIGHT);
+    cut_blocks(&walk, FACES_WIDTH / width * FACES_HEIGHT, FACES_HEIGHT / height * FACES_WIDTH);
     return walk;
 }
 

@@ -19,6 +19,10 @@ typedef struct tw_walk {
  * For a block format to be written, it must be a multiple of 16. */
 tw_walk tw_walk_plan(const tw_view *views, int view_count, int64_t largest);
 
+/* For blocks that are not unpacked: they are larger, and their rows and columns are those of the
+ * views, so that they cover whole faces of tiles. */
+tw_walk tw_walk_plan_faces(const tw_view *views, int view_count);
+
 /* Gives block number `index` of each view. */
 void tw_walk_blocks(const tw_walk *walk, const tw_view *views, int64_t index, tw_block *out_blocks);
 

@@ -6,14 +6,6 @@
 #include "base/numbers.h"
 #include "ttnn/movement/route.h"
 
-static tw_shape swapped(tw_shape shape, int64_t a, int64_t b)
-{
-    int64_t kept = shape.dims[a];
-    shape.dims[a] = shape.dims[b];
-    shape.dims[b] = kept;
-    return shape;
-}
-
 static tw_shape identity(int64_t rank)
 {
     return (tw_shape){rank, {0, 1, 2, 3, 4, 5, 6, 7}};
@@ -75,9 +67,8 @@ static tw_status route_swaps(tw_route *route, const char *swaps, const tw_memory
         tw_memory_config memory = *wanted;
         int64_t last = route->spec.shape.rank - (*swaps == 'w' ? 1 : 2);
         TW_TRY((*swaps == 'w' ? shard_for_wh : shard_for_hc)(route->call, &route->spec, &memory));
-        tw_shape shape = swapped(route->spec.shape, last - 1, last);
         route->is_kept = true;
-        tw_route_move(route, tw_program_key("transpose", swaps, 1), &shape, &memory);
+        tw_route_swap(route, last - 1, last, &memory);
     }
     return TW_OK;
 }
@@ -128,7 +119,12 @@ static tw_status permute(tw_call *call)
 {
     tw_tensor *input = tw_fields_tensor(&call->args, "input_tensor");
     tw_shape order;
-    TW_TRY(tw_read_per_axis(call, "dims", input->spec.shape.rank, &order));
+    TW_TRY(tw_fields_ints(&call->args, "dims", &order, call->err));
+    if (order.rank != input->spec.shape.rank)
+        return tw_refuse(call,
+                         "The number of dimensions in the tensor input does not match the length "
+                         "of the desired ordering: %s and %s",
+                         tw_shape_text(&input->spec.shape).text, tw_shape_text(&order).text);
     unsigned seen = 0;
     for (int64_t i = 0; i < order.rank; i++) {
         TW_TRY(tw_axis_of(order.dims[i], order.rank, &order.dims[i], call->err));
@@ -145,8 +141,85 @@ static tw_status transpose(tw_call *call)
     int64_t a, b;
     TW_TRY(tw_read_axis(call, "dim1", input, &a));
     TW_TRY(tw_read_axis(call, "dim2", input, &b));
-    tw_shape order = swapped(identity(input->spec.shape.rank), a, b);
+    tw_shape order = tw_shape_swap(identity(input->spec.shape.rank), a, b);
     return reorder(call, input, &order);
+}
+
+/* The shards of the input, turned. */
+static tw_memory_config turned_shards(const tw_memory_config *memory, tw_memory_layout layout,
+                                      int64_t height, int64_t width)
+{
+    tw_memory_config turned = *memory;
+    turned.layout = layout;
+    turned.shard_height = height;
+    turned.shard_width = width;
+    return turned;
+}
+
+static tw_status check_image(tw_call *call, const tw_spec *spec, int64_t channel_axis,
+                             tw_memory_layout layout)
+{
+    const int64_t *dims = spec->shape.dims;
+    if (spec->shape.rank != 4 || dims[0] != 1 || dims[1] != 1 || dims[channel_axis] > TW_TILE_SIZE)
+        return tw_refuse(call,
+                         "Expected input tensor to be shape %s, where C must be less than or equal "
+                         "to 32, not %s",
+                         channel_axis == 2 ? "[1, 1, C, HW]" : "[1, 1, HW, C]",
+                         tw_shape_text(&spec->shape).text);
+    if (spec->memory.layout != layout)
+        return tw_refuse(call, "Input tensor must be %s sharded",
+                         layout == TW_HEIGHT_SHARDED ? "height" : "width");
+    return TW_OK;
+}
+
+/* The transposed image as row-major rows of `width`, which end in zeros. */
+static tw_status return_turned_image(tw_call *call, tw_tensor *input, int64_t width,
+                                     const tw_memory_config *memory)
+{
+    tw_view values;
+    TW_TRY(tw_call_view(call, input, &values));
+    values = tw_view_permute(&values, (int64_t[]){0, 1, 3, 2});
+    tw_pad_params params = {.after[3] = width - values.shape.dims[3]};
+    tw_route route = tw_route_from(call, input);
+    route.spec = (tw_spec){tw_fields_dtype(&call->args, "dtype", input->spec.dtype)};
+    tw_route_move(&route, tw_digest_of_text(call->op->name),
+                  &TW_SHAPE(1, 1, values.shape.dims[2], width), memory);
+    return tw_route_return_result(&route, &tw_op_pad, &(tw_op_args){&params, &values, 1});
+}
+
+static tw_status convert_to_chw(tw_call *call)
+{
+    tw_tensor *input = tw_fields_tensor(&call->args, "input");
+    const tw_spec *spec = &input->spec;
+    TW_TRY(check_image(call, spec, 3, TW_HEIGHT_SHARDED));
+    if (spec->shape.dims[2] % TW_TILE_SIZE || spec->memory.shard_height % TW_TILE_SIZE)
+        return tw_refuse(call, "HW must be divisible by tile size, and so must the shard height");
+    tw_memory_config memory = turned_shards(&spec->memory, TW_WIDTH_SHARDED, spec->shape.dims[3],
+                                            spec->memory.shard_height);
+    return return_turned_image(call, input, spec->shape.dims[2], &memory);
+}
+
+static tw_status convert_to_hwc(tw_call *call)
+{
+    tw_tensor *input = tw_fields_tensor(&call->args, "input");
+    const tw_spec *spec = &input->spec;
+    TW_TRY(check_image(call, spec, 2, TW_WIDTH_SHARDED));
+    if (spec->layout != TW_ROW_MAJOR)
+        return tw_refuse(call, "Input tensor must be in row-major layout");
+    if (spec->memory.buffer == TW_DRAM && !tw_fields_has(&call->args, "memory_config"))
+        return tw_refuse(call, "When input tensor is in DRAM, output memory_config must be "
+                               "explicitly specified");
+    int64_t unit = TW_L1_ROW_ALIGNMENT / tw_dtype_size(spec->dtype);
+    tw_memory_config memory =
+        turned_shards(&spec->memory, TW_HEIGHT_SHARDED, spec->memory.shard_width,
+                      tw_round_up(spec->memory.shard_height, unit));
+    memory = tw_fields_memory(&call->args, "memory_config", &memory);
+    if (memory.layout != TW_HEIGHT_SHARDED || memory.shard_width % unit)
+        return tw_refuse(call,
+                         "Output tensor must be height sharded, and its shard width must be "
+                         "rounded up to next multiple of %" PRId64,
+                         unit);
+    return return_turned_image(call, input, tw_round_up(spec->shape.dims[2], unit), &memory);
 }
 
 #define OPTIONS "*, MemoryConfig? memory_config=None, float? pad_value=0.0"
@@ -156,5 +229,11 @@ const tw_ttnn_op tw_permute_ops[] = {
      .doc = "Dimension i of the result is dimension dims[i] of the input."},
     {"transpose", "Tensor input_tensor, int dim1, int dim2, " OPTIONS, transpose,
      .doc = "Swaps two dimensions."},
+    {"experimental.convert_to_chw", "Tensor input, *, DataType? dtype=None", convert_to_chw,
+     .doc = "Height-sharded [1, 1, HW, C] as width-sharded, row-major [1, 1, C, HW]."},
+    {"experimental.convert_to_hwc",
+     "Tensor input, *, MemoryConfig? memory_config=None, DataType? dtype=None", convert_to_hwc,
+     .doc = "Width-sharded [1, 1, C, HW] as height-sharded [1, 1, HW, C], with C padded to 16 "
+            "bytes."},
     {0},
 };

@@ -15,14 +15,19 @@ tw_digest tw_program_key(const char *name, const void *attributes, size_t bytes)
     return bytes ? tw_digest_add(key, attributes, bytes) : key;
 }
 
+static tw_status count_program(const tw_route *route, tw_digest program, const tw_tensor *result)
+{
+    program = tw_digest_add_spec(tw_digest_add_spec(program, &route->spec), &result->spec);
+    TW_TRY(tw_call_cache_program(route->call, program));
+    return tw_call_stream(route->call, 1, route->spec.dtype, result);
+}
+
 static tw_status run_link(tw_route *route, tw_digest program, const tw_spec *spec)
 {
     tw_call *call = route->call;
     tw_tensor *result;
     TW_TRY(tw_call_create(call, spec, &result));
-    program = tw_digest_add_spec(tw_digest_add_spec(program, &route->spec), &result->spec);
-    TW_TRY(tw_call_cache_program(call, program));
-    TW_TRY(tw_call_stream(call, 1, route->spec.dtype, result));
+    TW_TRY(count_program(route, program, result));
     if (!route->is_kept)
         tw_call_free(call, route->tensor);
     *route = (tw_route){call, route->input, result->spec, result};
@@ -64,33 +69,74 @@ void tw_route_move(tw_route *route, tw_digest program, const tw_shape *shape,
         route->status = move(route, program, spec);
 }
 
-static void convert(tw_route *route, tw_dtype dtype, tw_layout layout)
+static tw_status move_into(tw_route *route, tw_digest program, const tw_shape *shape,
+                           const char *name)
+{
+    tw_call *call = route->call;
+    tw_spec spec = route->spec;
+    spec.shape = *shape;
+    TW_TRY(tw_call_output(call, name, &spec, &route->tensor));
+    if (route->tensor->buffer == route->input->buffer)
+        return tw_refuse(call, "%s shares its buffer with the input", name);
+    return count_program(route, program, route->tensor);
+}
+
+void tw_route_move_into(tw_route *route, tw_digest program, const tw_shape *shape,
+                        const tw_memory_config *memory, const char *name)
+{
+    if (!tw_fields_has(&route->call->args, name))
+        tw_route_move(route, program, shape, memory);
+    else if (route->status == TW_OK)
+        route->status = move_into(route, program, shape, name);
+}
+
+static void convert(tw_route *route, tw_dtype dtype, tw_layout layout,
+                    const tw_memory_config *memory)
 {
     if (route->status != TW_OK || (dtype == route->spec.dtype && layout == route->spec.layout))
         return;
     tw_spec spec = route->spec;
     spec.dtype = dtype;
     spec.layout = layout;
+    spec.memory = *memory;
     spec.tile_height = layout == TW_TILED ? route->input->spec.tile_height : 0;
     spec.tile_width = layout == TW_TILED ? route->input->spec.tile_width : 0;
     fit_shards(&spec);
     route->status = run_link(route, tw_digest_of_text("convert"), &spec);
 }
 
-void tw_route_untilize(tw_route *route)
+void tw_route_convert(tw_route *route, tw_dtype dtype, tw_layout layout)
+{
+    convert(route, dtype, layout, &route->spec.memory);
+}
+
+void tw_route_untilize_to(tw_route *route, const tw_memory_config *memory)
 {
     tw_dtype dtype = route->spec.dtype;
-    convert(route, tw_dtype_is_block(dtype) ? TW_BFLOAT16 : dtype, TW_ROW_MAJOR);
+    convert(route, tw_dtype_is_block(dtype) ? TW_BFLOAT16 : dtype, TW_ROW_MAJOR, memory);
+}
+
+void tw_route_untilize(tw_route *route)
+{
+    tw_route_untilize_to(route, &route->spec.memory);
 }
 
 void tw_route_restore_format(tw_route *route)
 {
-    convert(route, route->input->spec.dtype, route->input->spec.layout);
+    tw_route_convert(route, route->input->spec.dtype, route->input->spec.layout);
 }
 
 void tw_route_cast(tw_route *route, tw_dtype dtype)
 {
-    convert(route, dtype, route->spec.layout);
+    tw_route_convert(route, dtype, route->spec.layout);
+}
+
+void tw_route_swap(tw_route *route, int64_t a, int64_t b, const tw_memory_config *memory)
+{
+    tw_shape shape = tw_shape_swap(route->spec.shape, a, b);
+    int64_t axes[] = {a, b};
+    if (a != b)
+        tw_route_move(route, tw_program_key("transpose", axes, sizeof axes), &shape, memory);
 }
 
 void tw_route_place(tw_route *route, const tw_memory_config *memory)
@@ -127,10 +173,11 @@ tw_status tw_route_return(tw_route *route, const tw_view *values)
 {
     tw_tensor *result;
     TW_TRY(tw_route_end(route, &result));
-    if (result != route->input) {
-        TW_TRY(copy_values(route->call, values, result));
-        TW_TRY(tw_fill_padding(route->call, result, "pad_value"));
-    }
+    TW_TRY(copy_values(route->call, values, result));
+    if (result->spec.layout == TW_TILED &&
+        tw_fields_number(&route->call->args, "pad_value", 0) != 0)
+        TW_TRY(
+            tw_fill_padding(route->call, result, tw_fields_get(&route->call->args, "pad_value")));
     return tw_call_return(route->call, result);
 }
 
@@ -163,13 +210,11 @@ tw_status tw_return_unmoved(tw_call *call, tw_tensor *input, const tw_memory_con
     return tw_route_return(&route, &values);
 }
 
-tw_status tw_fill_padding(tw_call *call, tw_tensor *tensor, const char *name)
+tw_status tw_fill_padding(tw_call *call, tw_tensor *tensor, const tw_arg *value)
 {
     const tw_spec *spec = &tensor->spec;
-    if (spec->layout != TW_TILED || tw_fields_number(&call->args, name, 0) == 0)
-        return TW_OK;
     tw_pad_params params = {0};
-    TW_TRY(tw_call_scalar(call, tw_fields_get(&call->args, name), spec->dtype, &params.value));
+    TW_TRY(tw_call_scalar(call, value, spec->dtype, &params.value));
     tw_view values;
     TW_TRY(tw_call_view(call, tensor, &values));
     tw_shape padded = tw_spec_padded_shape(spec);
@@ -214,4 +259,12 @@ tw_shape tw_shape_insert(const tw_shape *shape, int64_t axis, int64_t size)
         result.dims[i] = result.dims[i - 1];
     result.dims[axis] = size;
     return result;
+}
+
+tw_shape tw_shape_swap(tw_shape shape, int64_t a, int64_t b)
+{
+    int64_t kept = shape.dims[a];
+    shape.dims[a] = shape.dims[b];
+    shape.dims[b] = kept;
+    return shape;
 }

@@ -26,9 +26,17 @@ tw_digest tw_program_key(const char *name, const void *attributes, size_t bytes)
 void tw_route_move(tw_route *route, tw_digest program, const tw_shape *shape,
                    const tw_memory_config *memory);
 
+/* The same, but into the tensor that the caller gave as the parameter `name`, if there is one. No
+ * link may follow. */
+void tw_route_move_into(tw_route *route, tw_digest program, const tw_shape *shape,
+                        const tw_memory_config *memory, const char *name);
+
 /* Each adds no link if there is nothing to change. Untilizing a block format gives bfloat16. */
+void tw_route_convert(tw_route *route, tw_dtype dtype, tw_layout layout);
 void tw_route_untilize(tw_route *route);
+void tw_route_untilize_to(tw_route *route, const tw_memory_config *memory);
 void tw_route_restore_format(tw_route *route);
+void tw_route_swap(tw_route *route, int64_t a, int64_t b, const tw_memory_config *memory);
 void tw_route_cast(tw_route *route, tw_dtype dtype);
 void tw_route_place(tw_route *route, const tw_memory_config *memory);
 void tw_route_interleave(tw_route *route);
@@ -53,8 +61,12 @@ tw_memory_config tw_interleaved(const tw_memory_config *memory);
 TW_MUST_USE tw_status tw_return_unmoved(tw_call *call, tw_tensor *input,
                                         const tw_memory_config *memory);
 
-/* Sets the tile padding of a new tensor to the argument `name`, if there is one. */
-TW_MUST_USE tw_status tw_fill_padding(tw_call *call, tw_tensor *tensor, const char *name);
+/* Sets the padding of a tiled tensor to a number. */
+TW_MUST_USE tw_status tw_fill_padding(tw_call *call, tw_tensor *tensor, const tw_arg *value);
+
+/* The bytes to which upstream wants rows aligned. */
+#define TW_L1_ROW_ALIGNMENT 16
+#define TW_DRAM_ROW_ALIGNMENT 32
 
 #define TW_DTYPE_BIT(dtype) (1U << (dtype))
 #define TW_WORD_DTYPES                                                                             \
@@ -74,5 +86,6 @@ TW_MUST_USE tw_status tw_read_axis(tw_call *call, const char *name, const tw_ten
 
 /* With one more axis, of `size`, before `axis`; the rank must leave room for it. */
 tw_shape tw_shape_insert(const tw_shape *shape, int64_t axis, int64_t size);
+tw_shape tw_shape_swap(tw_shape shape, int64_t a, int64_t b);
 
 #endif
