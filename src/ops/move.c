@@ -85,12 +85,13 @@ ALWAYS_INLINE void interleave(int64_t size, lanes_8 a, lanes_8 b, lanes_8 *out_p
 ALWAYS_INLINE void transpose_square(int64_t size, plane from, plane to)
 {
     int64_t side = VECTOR_BYTES / size;
+    int rounds = __builtin_ctzll((uint64_t)side);
     lanes_8 lines[8], next[8];
 #pragma GCC unroll 8
     for (int64_t i = 0; i < side; i++)
         memcpy(&lines[i], from.at + i * from.step, VECTOR_BYTES);
 #pragma GCC unroll 3
-    for (int round = 0; round < (size == 2 ? 3 : 2); round++) {
+    for (int round = 0; round < rounds; round++) {
 #pragma GCC unroll 4
         for (int64_t i = 0; i < side / 2; i++)
             interleave(size, lines[i], lines[i + side / 2], &next[2 * i]);

@@ -30,7 +30,7 @@ MOVES = {
     "reshape": (lambda x: ttnn.reshape(x, (-1, 15)), lambda x: x.reshape(-1, 15)),
     "permute": (lambda x: ttnn.permute(x, (2, 0, -1, 1)), lambda x: x.permute(2, 0, 3, 1)),
     "slice": (
-        lambda x: ttnn.slice(x, [1, 0, -30, 2], [2, 1, 99, -1], [1, 1, 4, 1]),
+        lambda x: ttnn.slice(x, [1, 0, -30, 2], [2, 1, 35, -1], [1, 1, 4, 1]),
         lambda x: x[1:2, :, -30::4, 2:-1],
     ),
     "concat": (lambda x: ttnn.concat([x, x, x], -1), lambda x: torch.cat([x, x, x], -1)),

@@ -174,12 +174,12 @@ def test_signatures_and_configs_come_from_the_schemas():
 
 def test_portability_warning_points_at_the_caller_and_can_be_an_error(device, monkeypatch):
     tensor, _ = random(device, 32, 32)
-    with pytest.warns(tilework.PortabilityWarning, match="ROW_MAJOR") as caught:
-        ttnn.pad(tensor, [(1, 0)], 0)
+    with pytest.warns(tilework.PortabilityWarning, match="would refuse") as caught:
+        ttnn.slice(tensor, [0, 0], [1, 99])
     assert caught[0].filename == __file__
     monkeypatch.setenv("TILEWORK_STRICT", "1")
     with pytest.raises(RuntimeError, match="TILEWORK_STRICT"):
-        ttnn.pad(tensor, [(1, 0)], 0)
+        ttnn.slice(tensor, [0, 0], [1, 99])
 
 
 def test_threads_share_a_device(device):

@@ -152,6 +152,23 @@ tw_slot tw_lower_concat(tw_card_builder *builder, const tw_node *node)
     return result;
 }
 
+/* Above rank 4 a card pads only the last axes, so each axis gets a turn as the middle of three. */
+static tw_slot pad_axis_by_axis(tw_card_builder *builder, tw_slot slot, tw_shape shape,
+                                const tw_arg *pairs, tw_arg value)
+{
+    for (int64_t axis = 0, outer = 1; axis < shape.rank; outer *= shape.dims[axis++]) {
+        int64_t added = pairs[axis].list.items[0].integer + pairs[axis].list.items[1].integer;
+        if (added == 0)
+            continue;
+        tw_arg three = TW_LIST(TW_INT(outer), TW_INT(shape.dims[axis]), TW_INT(-1));
+        slot = tw_card_call(builder, "ttnn.reshape", TW_ARGS(TW_SLOT(slot), three));
+        tw_arg padding = TW_LIST(pairs[axis], TW_LIST(TW_INT(0), TW_INT(0)));
+        slot = tw_card_call(builder, "ttnn.pad", TW_ARGS(TW_SLOT(slot), padding, value));
+        shape.dims[axis] += added;
+    }
+    return slot;
+}
+
 tw_slot tw_lower_pad(tw_card_builder *builder, const tw_node *node)
 {
     const tw_pad_params *params = node->params;
@@ -173,12 +190,14 @@ tw_slot tw_lower_pad(tw_card_builder *builder, const tw_node *node)
         sides[m.folding.place[axis]][0] = TW_INT(params->before[axis]);
         sides[m.folding.place[axis]][1] = TW_INT(params->after[axis]);
         /* A card pads tiles only at the end. */
-        if (params->before[axis])
+        if (params->before[axis] || m.folding.rank > 4)
             m.layout = TW_ROW_MAJOR;
     }
     tw_slot input = get_input(builder, node, &m);
     tw_arg padding = {.kind = TW_ARG_LIST, .list = {pairs, (size_t)m.folding.rank}};
     tw_arg value = tw_dtype_is_float(type.dtype) ? TW_FLOAT(params->value.real)
                                                  : TW_INT(params->value.integer);
+    if (m.folding.rank > 4)
+        return pad_axis_by_axis(builder, input, m.from, pairs, value);
     return tw_card_call(builder, "ttnn.pad", TW_ARGS(TW_SLOT(input), padding, value));
 }

@@ -84,10 +84,12 @@ static tw_status return_repeated(tw_call *call, tw_shape times)
     TW_TRY(tw_call_view(call, input, &values));
     values = tw_view_broadcast(&values, &spec.shape);
     for (int64_t axis = rank - 1; axis >= 0; axis--) {
-        if (values.shape.dims[axis] == 1)
+        if (values.shape.dims[axis] == 1) {
             values.shape.dims[axis] = times.dims[axis];
-        else if (times.dims[axis] > 1)
+            values.strides[axis] = 0;
+        } else if (times.dims[axis] > 1) {
             TW_TRY(insert_copies(call, &values, axis, times.dims[axis]));
+        }
     }
     return tw_route_return(&route, &values);
 }
