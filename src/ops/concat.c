@@ -1,6 +1,6 @@
 #include "base/error.h"
+#include "kernels/formats.h"
 #include "ops/staging.h"
-#include "tensor/block_float.h"
 
 #define MAX_INPUTS 4096
 
