@@ -29,7 +29,6 @@ from ttnn._configs import (
     Conv2dConfig,
     Conv2dSliceConfig,
     DeviceComputeKernelConfig,
-    MatmulProgramConfig,
     init_device_compute_kernel_config,
 )
 from ttnn._fabric import (
@@ -70,6 +69,7 @@ from ttnn.device import *
 from ttnn.distributed import *
 from ttnn.operations.comparison import pearson_correlation_coefficient
 from ttnn.operations.conv2d import *
+from ttnn.operations.matmul import *
 from ttnn.operations.normalization import *
 from ttnn.profiler import *
 from ttnn.types import (

@@ -21,11 +21,6 @@ DeviceComputeKernelConfig = _union(
     "The compute kernel config of any card.",
     lambda name: name.endswith("ComputeKernelConfig"),
 )
-MatmulProgramConfig = _union(
-    "MatmulProgramConfig",
-    "Any program config of `matmul`.",
-    lambda name: name.startswith("MatmulMultiCore"),
-)
 
 
 class Conv2dConfig(Config):
