@@ -15,17 +15,26 @@ python -m venv "$scratch/venv"
 
 cat > "$scratch/test_wheel.py" <<'PYTHON'
 import sys
-from importlib import metadata
+from importlib import metadata, resources
 
 import forge
 import tilework
 import torch
+import tracy
+import tt_lib
 import ttnn
 
 
 def test_the_packages_come_from_the_wheel():
-    assert all(package.__file__.startswith(sys.prefix) for package in (forge, tilework, ttnn))
+    for package in forge, tilework, tracy, tt_lib, ttnn:
+        assert package.__file__.startswith(sys.prefix)
     assert metadata.version("tilework") == tilework.__version__
+
+
+def test_ttnn_has_its_stubs_its_data_and_a_device(device):
+    assert "def __call__" in (resources.files(ttnn) / "__init__.pyi").read_text()
+    assert not hasattr(ttnn, "graph")
+    assert ttnn.to_torch(ttnn.ones([1], device=device)).item() == 1
 
 
 def test_a_model_compiles_and_the_plugin_is_found(record_forge_property):

@@ -100,9 +100,8 @@ static PyObject *describe_card(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
     tw_status status = tw_card_find(NULL, &card, &err);
     if (status != TW_OK)
         return py_raise(status, &err, PyExc_ValueError);
-    return Py_BuildValue("{sssssisisLsL}", "name", card->name, "arch", card->arch, "chips",
-                         card->chips, "pcie_chips", card->pcie_chips, "l1_size",
-                         (long long)card->l1_size, "max_worker_l1_size",
+    return Py_BuildValue("{sssssisisL}", "name", card->name, "arch", card->arch, "chips",
+                         card->chips, "pcie_chips", card->pcie_chips, "max_worker_l1_size",
                          (long long)(card->l1_size - card->l1_lowest_base));
 }
 
