@@ -135,7 +135,7 @@ static tw_status reshape(tw_call *call)
 
 static bool lies_within(const tw_shape *shape, const tw_shape *padded)
 {
-    for (int64_t back = -shape->rank; back < 0; back++)
+    for (int64_t back = -padded->rank; back < 0; back++)
         if (tw_shape_back(shape, back) > tw_shape_back(padded, back))
             return false;
     return shape->rank <= padded->rank;
