@@ -222,6 +222,39 @@ static PyObject *raise_failure(const char *name, const tw_arg *args, tw_status s
     return py_raise(status, err, matches ? PyExc_RuntimeError : PyExc_TypeError);
 }
 
+static bool has_string(PyObject *positional, PyObject *named, const tw_arg *args, size_t index)
+{
+    const tw_arg *arg = &args->list.items[index];
+    return arg->kind == TW_ARG_STRING &&
+           PyUnicode_Check(arg->name ? PyDict_GetItemString(named, arg->name)
+                                     : PyTuple_GetItem(positional, (Py_ssize_t)index));
+}
+
+/* C callers spell layouts and dtypes by name, but upstream's Python takes only the members. */
+static bool check_strings(const char *name, PyObject *positional, PyObject *named,
+                          const tw_arg *args)
+{
+    for (size_t i = 0; i < args->list.count; i++) {
+        if (!has_string(positional, named, args, i))
+            continue;
+        const tw_registered_op *row = tw_registry_find(name);
+        if (!row || tw_registry_match(row, args->list.items, args->list.count, &row, NULL) != TW_OK)
+            return true;
+        tw_fields fields = {row->schema, args->list.items, args->list.count};
+        for (size_t k = 0; k < row->schema->count; k++) {
+            const tw_param *param = &row->schema->params[k];
+            const char *type = param->type->name;
+            if (tw_fields_at(&fields, k) == &fields.args[i] &&
+                (strcmp(type, "Layout") == 0 || strcmp(type, "DataType") == 0)) {
+                PyErr_Format(PyExc_TypeError, "ttnn.%s: %s must be a ttnn.%s, not a string", name,
+                             param->name, type);
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
 static PyObject *call_keeping(const char *name, PyObject *positional, PyObject *named,
                               PyObject *kept)
 {
@@ -230,7 +263,7 @@ static PyObject *call_keeping(const char *name, PyObject *positional, PyObject *
     int level;
     if (!to_list(positional, PyTuple_Size(positional), PyDict_Size(named) ? named : NULL, kept, 0,
                  &args) ||
-        !find_source(kept, &source, &level))
+        !check_strings(name, positional, named, &args) || !find_source(kept, &source, &level))
         return NULL;
 
     tw_ttnn_results results;

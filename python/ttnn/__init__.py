@@ -67,6 +67,7 @@ from ttnn.core import (
 from ttnn.decorators import *
 from ttnn.device import *
 from ttnn.distributed import *
+from ttnn.operations import moreh as _moreh
 from ttnn.operations.comparison import pearson_correlation_coefficient
 from ttnn.operations.conv2d import *
 from ttnn.operations.matmul import *

@@ -85,7 +85,7 @@ const tw_gradient tw_gradients[] = {
     {"cosh", {"g * sinh(a)"}},
     {"tanh", {"g * (1 - square(tanh(a)))"}},
     {"asinh", {"g * rsqrt(square(a) + 1)"}},
-    {"acosh", {"g * rsqrt((a - 1) * (a + 1))"}},
+    {"acosh", {"g * rsqrt(square(a) - 1)"}},
     {"atanh", {"g / ((1 - a) * (1 + a))"}},
 
     /* Special functions */

@@ -24,6 +24,8 @@ static tw_status look_up(void *context, const char *name, int *out_operand)
     tw_binding found = binding && binding->name
                            ? *binding
                            : (tw_binding){name, *tw_fields_get(&formula->call->args, name)};
+    if (found.view && !tw_view_is_present(found.view))
+        found.view = NULL;
     if (!found.view && found.arg.kind != TW_ARG_TENSOR) {
         if (found.arg.kind != TW_ARG_NONE)
             *out_operand = tw_expr_constant(expr, (tw_scalar){.real = tw_arg_number(&found.arg)});
@@ -65,18 +67,18 @@ static tw_status run(compiled *formula, const tw_view *output)
                        &(tw_op_args){&formula->params, formula->inputs, count}, output);
 }
 
-static tw_status run_into(compiled *formula, tw_tensor *output)
+tw_status tw_formula_fill_view(tw_call *call, tw_formula formula, const tw_view *output)
 {
-    tw_view target;
-    TW_TRY(tw_call_view(formula->call, output, &target));
-    return run(formula, &target);
+    compiled steps;
+    TW_TRY(compile(call, formula, output->shape, &steps));
+    return run(&steps, output);
 }
 
 tw_status tw_formula_fill(tw_call *call, tw_formula formula, tw_tensor *output)
 {
-    compiled steps;
-    TW_TRY(compile(call, formula, output->spec.shape, &steps));
-    return run_into(&steps, output);
+    tw_view target;
+    TW_TRY(tw_call_view(call, output, &target));
+    return tw_formula_fill_view(call, formula, &target);
 }
 
 tw_status tw_formula_result(tw_call *call, tw_formula formula, const tw_spec *like,
@@ -88,7 +90,9 @@ tw_status tw_formula_result(tw_call *call, tw_formula formula, const tw_spec *li
     tw_call_place(call, like, &spec);
     TW_TRY(tw_call_output(call, output_name, &spec, out_tensor));
     TW_TRY(tw_call_stream(call, steps.params.expr.input_count, like->dtype, *out_tensor));
-    return run_into(&steps, *out_tensor);
+    tw_view target;
+    TW_TRY(tw_call_view(call, *out_tensor, &target));
+    return run(&steps, &target);
 }
 
 tw_status tw_formula_view(tw_call *call, tw_formula formula, tw_view *out_view)
@@ -130,7 +134,9 @@ tw_status tw_formula_holds_somewhere(tw_call *call, tw_formula condition, bool *
 tw_status tw_formula_charge_steps(tw_call *call, tw_formula formula, const tw_tensor *result)
 {
     /* Upstream frees most temporaries as it goes. */
-    enum { MOST_ALIVE = 4 };
+    enum {
+        MOST_ALIVE = 4
+    };
     compiled steps;
     TW_TRY(compile(call, formula, result->spec.shape, &steps));
     int64_t count = tw_min(steps.params.expr.step_count - 1, MOST_ALIVE);

@@ -7,7 +7,7 @@
 
 #include "ttnn/call.h"
 
-/* Gives a name to `view`, if that is not NULL, or else to `arg`, a tensor or a number. */
+/* Gives a name to `view`, unless that is NULL or absent, or else to `arg`, a tensor or a number. */
 typedef struct tw_binding {
     const char *name;
     tw_arg arg;
@@ -25,6 +25,8 @@ typedef struct tw_formula {
 
 /* Fills `output`, whose shape the operands must broadcast to. The card is not charged. */
 TW_MUST_USE tw_status tw_formula_fill(tw_call *call, tw_formula formula, tw_tensor *output);
+TW_MUST_USE tw_status tw_formula_fill_view(tw_call *call, tw_formula formula,
+                                           const tw_view *output);
 
 /* Computes into the tensor given as the parameter `output_name`, or else into a new one that is
  * placed after `like` and has at least its shape. Charges the circular buffers. */

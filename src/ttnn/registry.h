@@ -57,8 +57,8 @@ typedef struct tw_ttnn_family {
 /* Each is in the family.c of its folder. */
 extern const tw_ttnn_family tw_backward_family, tw_complex_family, tw_core_family,
     tw_eltwise_family, tw_matmul_family, tw_movement_family, tw_norm_family, tw_numeric_family,
-    tw_random_family, tw_reduction_family, tw_runtime_family, tw_ssm_family, tw_transformer_family,
-    tw_window_family;
+    tw_moreh_family, tw_random_family, tw_reduction_family, tw_runtime_family, tw_ssm_family,
+    tw_transformer_family, tw_window_family;
 
 /* The config classes that several families take (configs.c). */
 extern const tw_ttnn_family tw_shared_family;

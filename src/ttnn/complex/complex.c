@@ -12,7 +12,7 @@ enum {
     MOST_PARTS = 4
 };
 
-/* The operands are x and y, or g, x and y for a gradient; xr and xi are the parts of x, and a real
+/* The operand is x, or they are g, x and y for a gradient; xr and xi are the parts of x, and a real
  * operand has only the first. One formula gives a real result, and each two give a complex one. */
 typedef struct complex_op {
     const char *parts[MOST_PARTS];
@@ -85,11 +85,7 @@ static tw_status alt_complex_rotate90(tw_call *call)
 #define REAL_GRAD "Tensor grad_tensor, "
 #define GRAD "ComplexTensor grad_tensor, "
 
-#define OP(name, operands, doc, ...)                                                               \
-    {name, operands MEMORY, run_complex, &(const complex_op){{__VA_ARGS__}}, doc}
-#define DIFFERENCE(name) OP(name, TWO, "The complex difference.", "xr - yr", "xi - yi")
-#define PRODUCT(name)                                                                              \
-    OP(name, TWO, "The complex product.", "xr * yr - xi * yi", "xr * yi + xi * yr")
+#define OP(name, doc, ...) {name, ONE MEMORY, run_complex, &(const complex_op){{__VA_ARGS__}}, doc}
 #define GRADIENT(name, schema, ...)                                                                \
     {name "_bw",                                                                                   \
      schema,                                                                                       \
@@ -111,23 +107,16 @@ static tw_status alt_complex_rotate90(tw_call *call)
     definitions "gr * " z "r + gi * " z "i", definitions "gi * " z "r - gr * " z "i"
 
 const tw_ttnn_op tw_complex_ops[] = {
-    OP("abs", ONE, "The magnitude.", "hypot(xr, xi)"),
-    OP("add", TWO, "The complex sum.", "xr + yr", "xi + yi"),
-    OP("angle", ONE, "The argument, from -pi to pi.", "atan2(xi, xr)"),
-    OP("conj", ONE, "The conjugate.", "xr", "-xi"),
-    OP("divide", TWO, "The complex quotient.", INVERSE("y") "xr * vr - xi * vi",
-       INVERSE("y") "xr * vi + xi * vr"),
-    OP("imag", ONE, "A view of the imaginary part.", "xi"),
-    OP("is_imag", ONE, "1 where the real part is 0.", "xr == 0"),
-    OP("is_real", ONE, "1 where the imaginary part is 0.", "xi == 0"),
-    PRODUCT("mul"),
-    PRODUCT("multiply"),
-    OP("polar", ONE, "The number whose magnitude and angle are the two parts of the input.",
+    OP("abs", "The magnitude.", "hypot(xr, xi)"),
+    OP("angle", "The argument, from -pi to pi.", "atan2(xi, xr)"),
+    OP("conj", "The conjugate.", "xr", "-xi"),
+    OP("imag", "A view of the imaginary part.", "xi"),
+    OP("is_imag", "1 where the real part is 0.", "xr == 0"),
+    OP("is_real", "1 where the imaginary part is 0.", "xi == 0"),
+    OP("polar", "The number whose magnitude and angle are the two parts of the input.",
        "xr * cos(xi)", "xr * sin(xi)"),
-    OP("real", ONE, "A view of the real part.", "xr"),
-    OP("reciprocal", ONE, "The complex reciprocal.", INVERSE("x") "vr", INVERSE("x") "vi"),
-    DIFFERENCE("sub"),
-    DIFFERENCE("subtract"),
+    OP("real", "A view of the real part.", "xr"),
+    OP("reciprocal", "The complex reciprocal.", INVERSE("x") "vr", INVERSE("x") "vi"),
 
     GRADIENT("abs", REAL_GRAD ONE MEMORY, "n = hypot(xr, xi); where(n, gr * xr / n, 0)",
              "n = hypot(xr, xi); where(n, gr * xi / n, 0)"),
