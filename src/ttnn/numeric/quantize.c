@@ -95,16 +95,16 @@ static tw_status run_quantization(tw_call *call)
 const tw_ttnn_op tw_quantization_ops[] = {
     {"dequantize", ONE_SCALE, run_quantization,
      &(const quantization){"(input_tensor - zero_point) * scale", .gives_floats = true},
-     "(input_tensor - zero_point) * scale, as floats."},
+     "(input_tensor - zero_point) * scale, as floats.", "scale zero_point"},
     {"quantize", ONE_SCALE, run_quantization,
      &(const quantization){ROUNDED("input_tensor / scale", "zero_point"), .reads_floats = true},
-     "round(input_tensor / scale) + zero_point, as int32."},
+     "round(input_tensor / scale) + zero_point, as int32.", "scale zero_point"},
     {"requantize",
      "Tensor input_tensor, TensorOrScalar in_scale, TensorOrScalar in_zero_point, "
      "TensorOrScalar out_scale, TensorOrScalar out_zero_point, " OPTIONS,
      run_quantization,
      &(const quantization){
          ROUNDED("(input_tensor - in_zero_point) * in_scale / out_scale", "out_zero_point")},
-     "Dequantizes with the first scale and zero point, and quantizes with the second."},
+     "Dequantizes with the first scale and zero point, and quantizes with the second.", "in_scale in_zero_point out_scale out_zero_point"},
     {0},
 };
