@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* Each is a formula in x. */
-#define GELU "g * (0.5 * erfc(x * -sqrt(0.5)) + x * exp(-0.5 * square(x)) * rsqrt(2 * pi))"
+#define GELU "g * (0.5 + 0.5 * erf(x * sqrt(0.5)) + x * exp(-0.5 * square(x)) * rsqrt(2 * pi))"
 #define GELU_TANH                                                                                  \
     "k = sqrt(8 / pi); u = x * (k + 0.044715 * k * square(x)); s = sigmoid(u); "                   \
     "g * (s + x * s * sigmoid(-u) * (k + 3 * 0.044715 * k * square(x)))"

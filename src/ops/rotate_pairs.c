@@ -1,26 +1,43 @@
 #include "ops/rotate_pairs.h"
 
 #include "base/error.h"
-#include "ops/lines.h"
+#include "base/numbers.h"
 #include "ops/schedule.h"
+#include "tensor/block.h"
 
-static void rotate_rows(const tw_task_call *call, int64_t begin, int64_t end)
+/* An item is a band of rows, taken in squares, so that tiles are read whole. */
+#define SIDE ((int64_t)32)
+
+static tw_block square_of(const tw_view *view, int64_t band, int64_t column)
+{
+    int64_t rank = view->shape.rank, height = view->shape.dims[rank - 2];
+    int64_t bands = tw_div_up(height, SIDE), row = band % bands * SIDE;
+    const int64_t *steps = &view->strides[rank - 2];
+    return (tw_block){tw_view_locate(view, rank - 2, band / bands) + row * steps[0] +
+                          column * steps[1],
+                      tw_min(SIDE, height - row), steps[0],
+                      tw_min(SIDE, view->shape.dims[rank - 1] - column), steps[1]};
+}
+
+static void rotate_bands(const tw_task_call *call, int64_t begin, int64_t end)
 {
     const tw_view *input = &call->inputs[0], *output = &call->outputs[0];
-    for (int64_t row = begin; row < end; row++) {
-        tw_block from = tw_lines_row(input, row), to = tw_lines_row(output, row);
-        const float *x = tw_block_read(input, &from, TW_FLOATS, call->scratch);
-        float *y = tw_block_target(output, &to, TW_FLOATS, call->scratch);
-        for (int64_t i = 0; i < tw_shape_back(&input->shape, -1); i += 2) {
-            float real = x[i];
-            y[i] = -x[i + 1];
-            y[i + 1] = real;
+    for (int64_t band = begin; band < end; band++) {
+        for (int64_t column = 0; column < tw_shape_back(&input->shape, -1); column += SIDE) {
+            tw_block from = square_of(input, band, column), to = square_of(output, band, column);
+            const float *x = tw_block_read(input, &from, TW_FLOATS, call->scratch);
+            float *y = tw_block_target(output, &to, TW_FLOATS, call->scratch);
+            for (int64_t i = 0; i < to.rows * to.columns; i += 2) {
+                float real = x[i];
+                y[i] = -x[i + 1];
+                y[i + 1] = real;
+            }
+            tw_block_write(output, &to, TW_FLOATS, y);
         }
-        tw_block_write(output, &to, TW_FLOATS, y);
     }
 }
 
-static const tw_task_def rotate_pairs_task = {"rotate_pairs", rotate_rows};
+static const tw_task_def rotate_pairs_task = {"rotate_pairs", rotate_bands};
 
 static tw_status rotate_pairs_infer(const tw_op_args *args, tw_type *outputs, tw_error *err)
 {
@@ -36,14 +53,16 @@ static tw_status rotate_pairs_infer(const tw_op_args *args, tw_type *outputs, tw
 
 static void rotate_pairs_plan(tw_schedule *schedule, const tw_op_args *args, const tw_view *outputs)
 {
-    int64_t width = tw_shape_back(&outputs[0].shape, -1);
+    tw_shape shape = tw_shape_with_rank(&outputs[0].shape, tw_max(outputs[0].shape.rank, 2));
+    int64_t height = tw_shape_back(&shape, -2), width = tw_shape_back(&shape, -1);
     tw_task task = {
         .def = &rotate_pairs_task,
-        .items = tw_shape_count(&outputs[0].shape) / width,
+        .items = tw_shape_count(&shape) / width / height * tw_div_up(height, SIDE),
         .state = args->params,
         .state_size = sizeof(tw_rotate_pairs_params),
-        .scratch_bytes = (size_t)width * sizeof(float),
-        .operands = (tw_view[]){args->inputs[0], outputs[0]},
+        .scratch_bytes = SIDE * SIDE * sizeof(float),
+        .operands = (tw_view[]){tw_view_broadcast(&args->inputs[0], &shape),
+                                tw_view_broadcast(&outputs[0], &shape)},
         .input_count = 1,
         .output_count = 1,
         .overwritable = 1,
@@ -57,6 +76,7 @@ const tw_op_def tw_op_rotate_pairs = {
     .min_inputs = 1,
     .max_inputs = 1,
     .output_count = 1,
+    .writes_in_order = true,
     .infer = rotate_pairs_infer,
     .plan = rotate_pairs_plan,
 };

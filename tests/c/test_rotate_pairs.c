@@ -6,6 +6,8 @@ static void pairs_turn_in_any_layout(void)
 {
     for (int round = 0; round < 20; round++) {
         tw_shape shape = TW_SHAPE(pick(1, 3), pick(0, 40), 2 * pick(0, 40));
+        if (round % 5 == 0)
+            shape = TW_SHAPE(shape.dims[2]);
         tw_view input = random_tensor(round % 2 ? TW_BFLOAT16 : TW_FLOAT32, shape);
         double *expected = new_doubles(tw_shape_count(&shape));
         for (int64_t i = 0; i < tw_shape_count(&shape); i++)

@@ -105,6 +105,7 @@ const tw_ttnn_op tw_quantization_ops[] = {
      run_quantization,
      &(const quantization){
          ROUNDED("(input_tensor - in_zero_point) * in_scale / out_scale", "out_zero_point")},
-     "Dequantizes with the first scale and zero point, and quantizes with the second.", "in_scale in_zero_point out_scale out_zero_point"},
+     "Dequantizes with the first scale and zero point, and quantizes with the second.",
+     "in_scale in_zero_point out_scale out_zero_point"},
     {0},
 };
