@@ -7,4 +7,4 @@ globals().update(
     for name, value in (OPERATIONS | ENUMS).items()
     if name.lower().startswith("moreh")
 )
-# abs = OPERATIONS["moreh_abs_pow"]
+abs = OPERATIONS["moreh_abs_pow"]

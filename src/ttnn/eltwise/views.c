@@ -82,22 +82,6 @@ static tw_status triangle(tw_call *call)
     return finish(call, views, 3, shape);
 }
 
-static tw_status rotate_pairs(tw_call *call)
-{
-    tw_view input, views[3];
-    TW_TRY(view_tiles(call, 0, &input));
-    tw_shape shape = input.shape;
-    int64_t width = tw_shape_back(&shape, -1);
-    if (width % 2)
-        return tw_refuse(call, "the last dimension of %s must be even", tw_shape_text(&shape).text);
-    TW_TRY(tw_call_reshape_view(
-        call, &input, &TW_SHAPE(width ? tw_shape_count(&shape) / width : 0, width / 2, 2)));
-    for (int part = 0; part < 2; part++)
-        views[part] = tw_view_slice(&input, 2, part, 1, 1);
-    TW_TRY(count_from(call, 0, TW_SHAPE(2), &views[2]));
-    return finish(call, views, 3, &shape);
-}
-
 static tw_status outer(tw_call *call)
 {
     tw_view views[2];
@@ -240,9 +224,6 @@ const tw_ttnn_op tw_eltwise_view_ops[] = {
      "Zeroes each matrix above its `diagonal`."},
     {"triu", TRIANGLE, triangle, RULE("where(c >= b, a, 0)", .temporaries = 1),
      "Zeroes each matrix below its `diagonal`."},
-    {"alt_complex_rotate90", "Tensor input_tensor, *, " TW_OUTPUT_OPTIONS, rotate_pairs,
-     RULE("where(c, a, -b)"),
-     "Multiplies by i the complex numbers whose parts alternate along the last dimension."},
     {"outer", "Tensor input_tensor_a, Tensor input_tensor_b, *, " TW_MEMORY_OPTION, outer, RULE(0),
      "The outer product of two vectors of rank 4, as [1, 1, n, m]."},
     {"prelu", "Tensor input_tensor_a, Tensor weight, *, " TW_MEMORY_OPTION, prelu_by_channel,
