@@ -1,22 +1,43 @@
 #include "base/error.h"
+#include "base/numbers.h"
 #include "ops/lines.h"
 #include "ops/staging.h"
 
-static void softmax_rows(const tw_task_call *call, int64_t begin, int64_t end)
+enum {
+    WIDEST_BUNDLE = 16,
+    BUNDLE_VALUES = 1 << 18,
+};
+
+typedef struct softmax_state {
+    int64_t log, bundle;
+} softmax_state;
+
+static void softmax_bundles(const tw_task_call *call, int64_t begin, int64_t end)
 {
-    const tw_softmax_params *params = call->state;
+    const softmax_state *state = call->state;
     const tw_view *input = &call->inputs[0], *output = &call->outputs[0];
-    for (int64_t row = begin; row < end; row++) {
+    int64_t length = tw_shape_back(&input->shape, -1);
+    float *line = (float *)call->scratch + length * state->bundle;
+    for (int64_t item = begin; item < end; item++) {
         /* Dense float32 rows are used where they lie; others pass through scratch. */
-        tw_block from = tw_lines_row(input, row), to = tw_lines_row(output, row);
+        tw_block from = tw_lines_block(input, state->bundle, item, 0, length);
+        tw_block to = tw_lines_block(output, state->bundle, item, 0, length);
         const float *x = tw_block_read(input, &from, TW_FLOATS, call->scratch);
         float *y = tw_block_target(output, &to, TW_FLOATS, call->scratch);
-        call->kernels->softmax(from.columns, x, y, params->log);
+        if (state->bundle == 1)
+            call->kernels->softmax(length, x, y, state->log);
+        for (int64_t lane = 0; state->bundle > 1 && lane < from.columns; lane++) {
+            for (int64_t i = 0; i < length; i++)
+                line[i] = x[i * from.columns + lane];
+            call->kernels->softmax(length, line, line, state->log);
+            for (int64_t i = 0; i < length; i++)
+                y[i * from.columns + lane] = line[i];
+        }
         tw_block_write(output, &to, TW_FLOATS, y);
     }
 }
 
-static const tw_task_def softmax_task = {"softmax", softmax_rows};
+static const tw_task_def softmax_task = {"softmax", softmax_bundles};
 
 static tw_status softmax_infer(const tw_op_args *args, tw_type *outputs, tw_error *err)
 {
@@ -29,16 +50,18 @@ static tw_status softmax_infer(const tw_op_args *args, tw_type *outputs, tw_erro
 static void softmax_plan(tw_schedule *schedule, const tw_op_args *args, const tw_view *outputs)
 {
     const tw_softmax_params *params = args->params;
-    const tw_shape *shape = &outputs[0].shape;
-    int64_t width = shape->dims[params->axis];
+    tw_view lines[] = {tw_lines_along(&args->inputs[0], params->axis),
+                       tw_lines_along(&outputs[0], params->axis)};
+    int64_t length = outputs[0].shape.dims[params->axis];
+    softmax_state state = {params->log, tw_lines_bundle(&lines[0], tw_clamp(BUNDLE_VALUES / length,
+                                                                            1, WIDEST_BUNDLE))};
     tw_task task = {
         .def = &softmax_task,
-        .items = tw_shape_count(shape) / width,
-        .state = params,
-        .state_size = sizeof *params,
-        .scratch_bytes = (size_t)width * sizeof(float),
-        .operands = (tw_view[]){tw_lines_along(&args->inputs[0], params->axis),
-                                tw_lines_along(&outputs[0], params->axis)},
+        .items = tw_lines_bundle_count(&lines[0], state.bundle),
+        .state = &state,
+        .state_size = sizeof state,
+        .scratch_bytes = (size_t)(length * (state.bundle + 1)) * sizeof(float),
+        .operands = lines,
         .input_count = 1,
         .output_count = 1,
         .overwritable = 1,

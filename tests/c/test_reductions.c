@@ -83,7 +83,7 @@ static void expect_softmax(int64_t outer, int64_t width, int64_t inner)
 static void softmax_of_every_tail(void)
 {
     for (int64_t width = 0; width < 50; width++)
-        expect_softmax(pick(1, 3), width, pick(1, 2));
+        expect_softmax(pick(1, 3), width, pick(0, 1) ? 1 : pick(2, 35));
     expect_softmax(2, 5000, 1);
 }
 

@@ -69,7 +69,7 @@ def _by_statistics(*, centres: bool) -> Golden:
         weight: Tensor | None = None,
         bias: Tensor | None = None,
         **_: Any,
-    ) -> Tensor:
+    ) -> Any:
         sums = stats.float()[..., ::32].unflatten(-1, (-1, 1 + centres))
         moments = sums.mean(-2) / input_tensor.shape[-1]
         mean = moments[..., 1:] if centres else 0

@@ -26,7 +26,7 @@ static tw_status read_axes(tw_call *call, const char *name, int64_t rank, int32_
 /* Those before the two that tiles span. */
 static int32_t outer_axes(int64_t rank)
 {
-    return (1 << tw_max(rank - 2, 0)) - 1;
+    return (1 << tw_clamp(rank - 2, 0, TW_MAX_RANK)) - 1;
 }
 
 /* Values */
