@@ -9,6 +9,10 @@ from ttnn_support import HIFI4, assert_near, each_float, random, stored, tiled
 import tilework
 import ttnn
 
+HEIGHT, WIDTH, BLOCK = (
+    ttnn.TensorMemoryLayout[f"{by}_SHARDED"] for by in ("HEIGHT", "WIDTH", "BLOCK")
+)
+
 
 def parameters(outputs, inputs, kernel, dtype):
     """Eighths, which every format holds exactly."""
@@ -71,10 +75,12 @@ def test_conv2d_in_l1_is_sharded_and_frees_its_input(device, scheme, kernel):
     tensor, x = images(device, 1, 64, 12, 12, **options)
     weight, bias, plain = parameters(64, 64, kernel, ttnn.bfloat16)
     config = ttnn.Conv2dConfig(shard_layout=scheme, deallocate_activation=True)
-    for _ in range(2):
+    for is_sharded in False, True:
         call = sizes(device, x.shape, 64, kernel)
         result = ttnn.conv2d(input_tensor=tensor, conv_config=config, **call, **plain)
-        assert result.memory_config().memory_layout == scheme and not tensor.is_allocated()
+        assert result.memory_config().memory_layout == scheme
+        # Width shards without padding need no halo, and only a halo or a reshard frees them.
+        assert tensor.is_allocated() == (is_sharded and scheme == WIDTH)
         assert_near(result, flat(F.conv2d(x, weight, bias)))
         side = x.shape[2] - kernel[0] + 1
         tensor, x = result, stored(result).reshape(1, side, side, 64).permute(0, 3, 1, 2)
@@ -129,7 +135,6 @@ def test_weights_prepared_for_another_convolution_are_refused(device, change):
 
 ROWS = {"layout": ttnn.ROW_MAJOR_LAYOUT}
 IN_L1 = {"slice_config": ttnn.Conv2dL1FullSliceConfig}
-HEIGHT, WIDTH, BLOCK = SCHEMES
 
 
 def convolution(device, shape, outputs, kernel, **options):

@@ -135,5 +135,5 @@ def test_channels_move_first_and_back(device):
     pixels = ttnn.experimental.convert_to_hwc(planes)
     assert pixels.memory_config() == sharded("HEIGHT_SHARDED", 2, 1, (64, 8))
     assert torch.equal(stored(pixels), F.pad(stored(tensor), (0, 5)))
-    with pytest.raises(RuntimeError, match="must be width sharded"):
+    with pytest.raises(RuntimeError, match="less than or equal to 32"):
         ttnn.experimental.convert_to_hwc(tensor)
