@@ -52,6 +52,7 @@ from ttnn._ttnn.global_semaphore import (
     get_global_semaphore_address,
     reset_global_semaphore_value,
 )
+from ttnn._ttnn.operations import ccl as _private_ccl
 from ttnn.core import (
     create_sharded_memory_config,
     create_sharded_memory_config_,
