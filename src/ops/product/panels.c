@@ -2,7 +2,9 @@
 
 #include <math.h>
 
+#include "base/memory.h"
 #include "base/numbers.h"
+#include "ops/move.h"
 #include "tensor/float_bits.h"
 
 enum {
@@ -70,18 +72,17 @@ static void unpack_columns(const tw_kernels *kernels, const tw_view *view, tw_bl
     enum {
         LENGTH = 128
     };
-    float strip[FACE][LENGTH];
+    _Alignas(TW_CACHE_LINE) float strip[FACE][LENGTH];
+    tw_view from = {strip, .dtype = TW_FLOAT32}, to = {target.values, .dtype = TW_FLOAT32};
     for (int64_t column = 0; column < block.columns; column += FACE) {
         for (int64_t row = 0; row < block.rows; row += LENGTH) {
             tw_block piece = {block.at + row + column * block.step,
                               tw_min(FACE, block.columns - column), block.step,
                               tw_min(LENGTH, block.rows - row), 1};
             unpack_rows(kernels, view, piece, keep, (tw_floats){&strip[0][0], LENGTH});
-            for (int64_t y = 0; y < piece.columns; y++) {
-                float *into = target.values + (row + y) * target.row_step + column;
-                for (int64_t x = 0; x < piece.rows; x++)
-                    into[x] = strip[x][y];
-            }
+            tw_move_block(&from, &(tw_block){0, piece.columns, 1, piece.rows, LENGTH}, &to,
+                          &(tw_block){row * target.row_step + column, piece.columns,
+                                      target.row_step, piece.rows, 1});
         }
     }
 }

@@ -12,10 +12,13 @@
 enum {
     BLOCK_ROWS = TW_PANEL_MAX_ROWS,
     BLOCK_COLUMNS = 512,
-    CHUNK = 256,   /* of the depth */
+    CHUNK = 256, /* of the depth */
+    /* Few rows take too little time to hide a panel's trip through the level 2 cache. */
+    FEW_ROWS = 48,
+    SHORT_CHUNK = 64,
     UNIT = 64,     /* whole tiles and whole panels */
     ROW_SKEW = 16, /* rows a power of two apart would evict each other */
-    ITEMS_PER_THREAD = 4,
+    ITEMS_PER_THREAD = 2,
 };
 
 typedef struct streamed_state {
@@ -188,8 +191,9 @@ static void streamed_plan(tw_schedule *schedule, const tw_op_args *args, const t
     int64_t rows = tw_shape_count(shape) / width;
     bool has_one_weight = tw_shape_count(&weight->shape) == depth * width;
     streamed_state state = {*(const tw_streamed_matmul_params *)args->params,
-                            .group_rows = has_one_weight ? rows : tw_shape_back(shape, -2),
-                            .chunk = tw_min(tw_round_up(depth, ROW_SKEW), CHUNK)};
+                            .group_rows = has_one_weight ? rows : tw_shape_back(shape, -2)};
+    state.chunk =
+        tw_min(tw_round_up(depth, ROW_SKEW), state.group_rows <= FEW_ROWS ? SHORT_CHUNK : CHUNK);
     state.block_rows =
         part_of(state.group_rows, tw_div_up(state.group_rows, BLOCK_ROWS), TW_BLOCK_GROUP);
     int64_t row_blocks = rows / state.group_rows * tw_div_up(state.group_rows, state.block_rows);

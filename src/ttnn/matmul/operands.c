@@ -109,8 +109,8 @@ tw_status tw_read_operand(tw_call *call, const char *name, int64_t rank, int dty
     TW_TRY(tw_need_dtype(call, name, tensor->spec.dtype, dtypes));
     TW_TRY(tw_call_view(call, tensor, &out_operand->view));
     out_operand->padded = out_operand->view;
-    if (shape->rank >= 2)
-        out_operand->padded.shape = tw_spec_padded_shape(&tensor->spec);
+    if (shape->rank >= 2 && tensor->spec.layout == TW_TILED)
+        out_operand->padded.shape = tw_tensor_padded_shape(tensor);
     return TW_OK;
 }
 
