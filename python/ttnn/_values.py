@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import json
 from collections.abc import Iterable
 from typing import Any, Final, Self
 
@@ -199,10 +198,14 @@ class _Serializable(_Value):
         raise NotImplementedError
 
     def to_json(self) -> str:
+        import json  # seldom needed, and slow to import
+
         return json.dumps(self._to_data(), separators=(",", ":"), sort_keys=True)
 
     @classmethod
     def from_json(cls, text: str) -> Self:
+        import json
+
         try:
             return cls._from_data(json.loads(text))
         except (KeyError, TypeError, ValueError) as error:

@@ -214,7 +214,7 @@ TW_INLINE void pack(int bits, const float *values, tw_groups groups)
     for (int64_t number = 0; number < groups.count; number++) {
         group_place place = find_group(bits, &groups, number);
         tw_vu shared = bits <= 8 ? shared_exponent(values) : (tw_vu){0};
-        uint8_t bytes[TW_BLOCK_GROUP];
+        uint8_t bytes[TW_BLOCK_GROUP] = {0};
         TW_UNROLL
         for (int i = 0; i < VECTORS; i++, values += TW_LANES) {
             uint8_t *codes = place.codes + i * TW_LANES * bits / 8;

@@ -1,5 +1,7 @@
 #include "tensor/nd_shards.h"
 
+#include <assert.h>
+
 #include "base/error.h"
 #include "base/numbers.h"
 
@@ -128,11 +130,12 @@ static void join_with_next(tw_shape *shape, int64_t axis)
 
 void tw_nd_page_shapes(const tw_spec *spec, tw_shape *out_tensor, tw_shape *out_shard)
 {
-    const tw_memory_config *memory = &spec->memory;
-    tw_shape shard = shard_of(memory);
+    assert(tw_memory_has_shard_spec(&spec->memory));
+    tw_shape shard = shard_of(&spec->memory);
     tw_shape tensor = folded_shape(spec, &shard);
     tw_tile unit = tw_spec_unit(spec);
-    tw_matrix page = {unit.height, spec->layout == TW_TILED ? unit.width : memory->shard_width};
+    tw_matrix page = {unit.height,
+                      spec->layout == TW_TILED ? unit.width : tw_shape_back(&shard, -1)};
     count_in_pages(&tensor, page);
     count_in_pages(&shard, page);
     for (int64_t axis = shard.rank - 2; axis >= 0; axis--) {
