@@ -1,7 +1,5 @@
 #include "tensor/nd_shards.h"
 
-#include <assert.h>
-
 #include "base/error.h"
 #include "base/numbers.h"
 
@@ -113,11 +111,11 @@ tw_status tw_nd_check(const tw_spec *spec, tw_error *err)
     return TW_OK;
 }
 
-static void count_in_pages(tw_shape *shape, tw_matrix page)
+static void count_in_tiles(tw_shape *shape, tw_tile tile)
 {
-    shape->dims[shape->rank - 1] = tw_div_up(shape->dims[shape->rank - 1], page.width);
+    shape->dims[shape->rank - 1] /= tile.width;
     if (shape->rank > 1)
-        shape->dims[shape->rank - 2] = tw_div_up(shape->dims[shape->rank - 2], page.height);
+        shape->dims[shape->rank - 2] /= tile.height;
 }
 
 static void join_with_next(tw_shape *shape, int64_t axis)
@@ -130,14 +128,16 @@ static void join_with_next(tw_shape *shape, int64_t axis)
 
 void tw_nd_page_shapes(const tw_spec *spec, tw_shape *out_tensor, tw_shape *out_shard)
 {
-    assert(tw_memory_has_shard_spec(&spec->memory));
     tw_shape shard = shard_of(&spec->memory);
     tw_shape tensor = folded_shape(spec, &shard);
-    tw_tile unit = tw_spec_unit(spec);
-    tw_matrix page = {unit.height,
-                      spec->layout == TW_TILED ? unit.width : tw_shape_back(&shard, -1)};
-    count_in_pages(&tensor, page);
-    count_in_pages(&shard, page);
+    if (spec->layout == TW_TILED) {
+        count_in_tiles(&tensor, tw_spec_unit(spec));
+        count_in_tiles(&shard, tw_spec_unit(spec));
+    } else {
+        /* A page is a row of a shard. */
+        tensor.dims[shard.rank - 1] /= tw_max(shard.dims[shard.rank - 1], 1);
+        shard.dims[shard.rank - 1] = 1;
+    }
     for (int64_t axis = shard.rank - 2; axis >= 0; axis--) {
         int64_t whole = tensor.dims[axis + 1], part = shard.dims[axis + 1];
         if (whole == part || (shard.dims[axis] == 1 && whole % part == 0)) {
