@@ -83,6 +83,13 @@ def test_a_mask_that_is_not_causal_gives_only_its_first_row(device):
     assert_near(tensor, (values + rows[:, :, :1]).softmax(-1))
 
 
+def test_an_in_place_softmax_cuts_a_wide_mask(device):
+    (tensor, values), (mask, row) = random(device, 1, 1, 8, 40), random(device, 1, 1, 1, 128)
+    with pytest.warns(tilework.PortabilityWarning, match="wider than the input"):
+        ttnn.scale_mask_softmax_in_place(tensor, 1.0, mask)
+    assert_near(tensor, (values + row[..., :40]).softmax(-1))
+
+
 def test_sharded_softmax_with_each_kind_of_mask(device):
     memory, config = sharded("HEIGHT_SHARDED", 3, 2, (32, 64)), softmax_blocks((3, 2), 1, 2)
     tensor, values = random(device, 2, 1, 96, 64, memory_config=memory)

@@ -236,6 +236,12 @@ static tw_status read_mask(tw_call *call, const softmax_call *s, const tw_shape 
     TW_TRY(check_mask(call, s, input, &shape));
     TW_TRY(tw_call_view(call, s->mask, mask));
     TW_TRY(tw_call_reshape_view(call, mask, &shape));
+    /* The in-place ops do not check the width. */
+    if (s->row->in_place && shape.dims[3] > tw_round_up(input->dims[3], TW_TILE_SIZE)) {
+        *mask = tw_view_slice(mask, 3, 0, input->dims[3], 1);
+        TW_TRY(tw_call_warn(call, "the mask is wider than the input, so a card misreads it after "
+                                  "its first row of tiles; slice it"));
+    }
     TW_TRY(tw_norm_fit_width(call, s->mask_name, input->dims[3], mask));
     if (tw_memory_is_sharded(&s->mask->spec.memory))
         return TW_OK;
