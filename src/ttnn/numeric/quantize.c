@@ -79,6 +79,12 @@ static tw_status run_quantization(tw_call *call)
     TW_DEMAND(call, may_mix || count == 2 || !tw_fields_has(&call->args, "axis"),
               "Per-channel quantization expects 1D scale and zero-point tensors, not numbers");
 
+    /* With numbers it is one program for every shape. */
+    tw_spec key = input->spec;
+    key.shape = TW_SHAPE(like.dtype);
+    if (count == 0)
+        TW_TRY(tw_call_cache_program(call,
+                                     tw_digest_add_spec(tw_digest_of_text(call->op->name), &key)));
     tw_formula formula = {row->formula, settings};
     TW_TRY(tw_formula_result(call, formula, &like, "output_tensor", &result));
     if (count > 0)
@@ -95,17 +101,16 @@ static tw_status run_quantization(tw_call *call)
 const tw_ttnn_op tw_quantization_ops[] = {
     {"dequantize", ONE_SCALE, run_quantization,
      &(const quantization){"(input_tensor - zero_point) * scale", .gives_floats = true},
-     "(input_tensor - zero_point) * scale, as floats.", "scale zero_point"},
+     "(input_tensor - zero_point) * scale, as floats."},
     {"quantize", ONE_SCALE, run_quantization,
      &(const quantization){ROUNDED("input_tensor / scale", "zero_point"), .reads_floats = true},
-     "round(input_tensor / scale) + zero_point, as int32.", "scale zero_point"},
+     "round(input_tensor / scale) + zero_point, as int32."},
     {"requantize",
      "Tensor input_tensor, TensorOrScalar in_scale, TensorOrScalar in_zero_point, "
      "TensorOrScalar out_scale, TensorOrScalar out_zero_point, " OPTIONS,
      run_quantization,
      &(const quantization){
          ROUNDED("(input_tensor - in_zero_point) * in_scale / out_scale", "out_zero_point")},
-     "Dequantizes with the first scale and zero point, and quantizes with the second.",
-     "in_scale in_zero_point out_scale out_zero_point"},
+     "Dequantizes with the first scale and zero point, and quantizes with the second."},
     {0},
 };
