@@ -53,6 +53,7 @@ from ttnn._ttnn.global_semaphore import (
     reset_global_semaphore_value,
 )
 from ttnn._ttnn.operations import ccl as _private_ccl
+from ttnn._ttnn.operations import experimental as _private_experimental
 from ttnn.core import (
     create_sharded_memory_config,
     create_sharded_memory_config_,
