@@ -9,13 +9,14 @@ BIN := $(CURDIR)/$(VENV)/bin
 IN_VENV := PATH="$(BIN):$$PATH"
 C_FILES = $(shell find include src python tests bench examples -name '*.[ch]')
 
-.PHONY: help build demo test test-sanitize test-neon test-wheel bench lint format clean
+.PHONY: help build demo test test-sanitize test-neon test-wheel bench bench-ttnn lint format clean
 .NOTPARALLEL: # two pips must not write to one environment
 
 help:
 	@echo 'make demo           classify a photograph with ResNet-50 (ARGS=photo.jpg for your own)'
 	@echo 'make test           run the C and Python tests (ARGS go to pytest)'
 	@echo 'make bench          race other CPU runtimes (ARGS=--help lists the options)'
+	@echo 'make bench-ttnn     time eager ttnn ops beside PyTorch'
 	@echo 'make build          only build; $(VENV)/bin/python then imports Tilework'
 	@echo 'make test-sanitize  run the C tests under ASan and UBSan'
 	@echo 'make test-neon      run the C tests for 64-bit Arm under qemu-user'
@@ -55,6 +56,9 @@ test-wheel: $(VENV)/test.installed
 
 bench: build $(BENCH_VENV)/bench.installed
 	@$(BENCH_VENV)/bin/python -m bench $(ARGS)
+
+bench-ttnn: build $(VENV)/run.installed
+	@$(VENV)/bin/python -m bench.eager $(ARGS)
 
 lint: build $(VENV)/lint.installed
 	$(VENV)/bin/ruff check

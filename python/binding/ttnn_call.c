@@ -15,6 +15,9 @@ enum {
 static const char array_capsule[] = "tilework.array";
 static PyObject *portability_warning;
 
+/* Interned: making these names anew would cost a tenth of a small op. */
+static PyObject *file_attribute, *caller_attribute, *spelling_attribute;
+
 /* The folder of the ttnn package, whose frames are not the user's. */
 static PyObject *package_folder;
 
@@ -77,7 +80,7 @@ static bool sequence_to_arg(PyObject *sequence, PyObject *kept, int depth, tw_ar
 /* A new reference to the plain form of anything else. NumPy's scalars count as numbers. */
 static PyObject *plain_form(PyObject *object)
 {
-    PyObject *spelling = PyObject_GetAttrString(object, "_spelling");
+    PyObject *spelling = PyObject_GetAttr(object, spelling_attribute);
     if (spelling || !PyErr_ExceptionMatches(PyExc_AttributeError))
         return spelling;
     PyErr_Clear();
@@ -129,7 +132,7 @@ static bool find_source(PyObject *kept, tw_source *out_source, int *out_level)
     PyObject *frame = (PyObject *)PyEval_GetFrame();
     for (*out_level = 1; frame && frame != Py_None; ++*out_level) {
         PyObject *code = (PyObject *)PyFrame_GetCode((PyFrameObject *)frame);
-        PyObject *file = keep(kept, PyObject_GetAttrString(code, "co_filename"));
+        PyObject *file = keep(kept, PyObject_GetAttr(code, file_attribute));
         Py_DECREF(code);
         if (!file)
             return false;
@@ -141,7 +144,7 @@ static bool find_source(PyObject *kept, tw_source *out_source, int *out_level)
             PyErr_Clear();
             return true;
         }
-        frame = keep(kept, PyObject_GetAttrString(frame, "f_back"));
+        frame = keep(kept, PyObject_GetAttr(frame, caller_attribute));
     }
     return !PyErr_Occurred();
 }
@@ -326,6 +329,11 @@ bool py_add_ttnn(PyObject *module)
         {"ttnn_set_package_folder", set_package_folder, METH_O, NULL},
         {0},
     };
+    file_attribute = PyUnicode_InternFromString("co_filename");
+    caller_attribute = PyUnicode_InternFromString("f_back");
+    spelling_attribute = PyUnicode_InternFromString("_spelling");
+    if (!file_attribute || !caller_attribute || !spelling_attribute)
+        return false;
     portability_warning = PyObject_GetAttrString(module, "PortabilityWarning");
     return portability_warning && PyModule_AddFunctions(module, functions) == 0 &&
            py_add_ttnn_handles(module) && py_add_ttnn_schemas(module);
