@@ -279,11 +279,11 @@ def _from_list(
     **options: object,
 ) -> Tensor:
     """`rest` is the tile and the pad value, which a device and a memory config may precede."""
-    names = ["device", "memory_config", "tile", "pad_value"]
-    if not any(isinstance(item, MemoryConfig) for item in rest):
-        names.remove("memory_config")
-    if not any(isinstance(item, Device) for item in rest) and len(rest) < 3:
-        names = names[1:] if "memory_config" not in names else names
+    names = ["tile", "pad_value"]
+    if any(isinstance(item, MemoryConfig) for item in rest):
+        names = ["device", "memory_config", *names]
+    elif len(rest) > len(names) or any(isinstance(item, Device) for item in rest):
+        names = ["device", *names]
     if len(rest) > len(names):
         raise TypeError(f"after the layout, ttnn.Tensor takes only {', '.join(names)}")
     options = dict(**dict(zip(names, rest, strict=False)), **options)

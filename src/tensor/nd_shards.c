@@ -34,8 +34,9 @@ static tw_shape folded_shape(const tw_spec *spec, const tw_shape *shard)
 
 static tw_shape shard_of(const tw_memory_config *memory)
 {
-    return tw_memory_has_nd_shard(memory) ? memory->nd_shard
-                                          : TW_SHAPE(memory->shard_height, memory->shard_width);
+    return tw_memory_has_nd_shard(memory)
+               ? memory->nd_shard
+               : TW_SHAPE(memory->shard_height, tw_max(memory->shard_width, 1));
 }
 
 int64_t tw_nd_shard_count(const tw_spec *spec)
@@ -135,7 +136,7 @@ void tw_nd_page_shapes(const tw_spec *spec, tw_shape *out_tensor, tw_shape *out_
         count_in_tiles(&shard, tw_spec_unit(spec));
     } else {
         /* A page is a row of a shard. */
-        tensor.dims[shard.rank - 1] /= tw_max(shard.dims[shard.rank - 1], 1);
+        tensor.dims[shard.rank - 1] /= shard.dims[shard.rank - 1];
         shard.dims[shard.rank - 1] = 1;
     }
     for (int64_t axis = shard.rank - 2; axis >= 0; axis--) {

@@ -1,5 +1,4 @@
 /* Ops that keep a tensor's values, and change its place or its dtype. */
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
