@@ -93,6 +93,12 @@ static PyObject *device_keep_programs(PyObject *self, PyObject *flag)
     Py_RETURN_NONE;
 }
 
+static PyObject *device_allow_new_programs(PyObject *self, PyObject *flag)
+{
+    tw_device_allow_new_programs(device_of(self), Py_IsTrue(flag));
+    Py_RETURN_NONE;
+}
+
 static PyObject *describe_card(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
     const tw_card *card;
@@ -113,6 +119,7 @@ static PyMethodDef methods[] = {
     {"_program_count", device_program_count, METH_NOARGS, NULL},
     {"_clear_programs", device_clear_programs, METH_NOARGS, NULL},
     {"_keep_programs", device_keep_programs, METH_O, NULL},
+    {"_allow_new_programs", device_allow_new_programs, METH_O, NULL},
     {0},
 };
 

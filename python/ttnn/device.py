@@ -146,6 +146,10 @@ class MeshDevice(_PartitionedDevice):
         """Counts programs again. A new device does so already."""
         self._keep_programs(True)
 
+    def set_program_cache_misses_allowed(self, allowed: bool) -> None:
+        """With False, an op that needs a program not yet in the cache is an error."""
+        self._allow_new_programs(bool(allowed))
+
     def clear_program_cache(self) -> None:
         """Forgets the programs so far."""
         self._clear_programs()

@@ -156,6 +156,13 @@ void tw_device_keep_programs(tw_device *device, bool keeps)
     tw_device_unlock(device);
 }
 
+void tw_device_allow_new_programs(tw_device *device, bool allows)
+{
+    tw_device_lock(device);
+    device->refuses_new_programs = !allows;
+    tw_device_unlock(device);
+}
+
 tw_status tw_device_keep_table(tw_device *device, const tw_spec *spec, tw_error *err)
 {
     tw_program_table *table = malloc(sizeof *table);

@@ -27,7 +27,7 @@ struct tw_device {
     int64_t next_trace_id;
     int queue_count;
     tw_program_table *program_tables;
-    bool is_closed, is_dry_run, skips_program_cache;
+    bool is_closed, is_dry_run, skips_program_cache, refuses_new_programs;
 };
 
 /* As tw_device_open, for a card that need not be in the table. Ignores options->card. */
@@ -44,6 +44,7 @@ void tw_device_unlock(tw_device *device);
 size_t tw_device_program_count(tw_device *device);
 void tw_device_clear_programs(tw_device *device);
 void tw_device_keep_programs(tw_device *device, bool keeps);
+void tw_device_allow_new_programs(tw_device *device, bool allows);
 
 /* Takes the room of `spec` until the program cache is cleared. Hold the lock around it. */
 TW_MUST_USE tw_status tw_device_keep_table(tw_device *device, const tw_spec *spec, tw_error *err);

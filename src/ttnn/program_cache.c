@@ -60,12 +60,18 @@ static bool keeps_programs(const tw_call *call)
            !call->device->skips_program_cache;
 }
 
+static tw_status keep_program(tw_call *call, tw_digest key)
+{
+    if (call->device->refuses_new_programs && !tw_table_find(&call->device->programs, key))
+        return tw_refuse(call, "program cache miss occurred, but cache misses are forbidden; run "
+                               "it once before device.set_program_cache_misses_allowed(False)");
+    return tw_table_put(&call->device->programs, key, 1) ? TW_OK : tw_fail_no_memory(call->err);
+}
+
 tw_status tw_call_cache_program(tw_call *call, tw_digest key)
 {
     call->names_its_programs = true;
-    if (keeps_programs(call) && !tw_table_put(&call->device->programs, key, 1))
-        return tw_fail_no_memory(call->err);
-    return TW_OK;
+    return keeps_programs(call) ? keep_program(call, key) : TW_OK;
 }
 
 tw_status tw_call_cache_own_program(tw_call *call)
@@ -79,5 +85,5 @@ tw_status tw_call_cache_own_program(tw_call *call)
         if (arg->kind != TW_ARG_NONE && !lists_word(call->op->runtime_args, schema->params[i].name))
             key = add_argument(add_number(key, (int64_t)i), arg);
     }
-    return tw_table_put(&call->device->programs, key, 1) ? TW_OK : tw_fail_no_memory(call->err);
+    return keep_program(call, key);
 }
