@@ -179,6 +179,10 @@ def test_programs_are_counted_once(device):
     for _ in range(2):
         tensor[32:], tensor[1:]
     assert device.num_program_cache_entries() == 1 + 3
+    device.set_program_cache_misses_allowed(False)
+    tensor[32:]
+    with pytest.raises(RuntimeError, match="cache miss"):
+        tensor[:32]
 
 
 def test_sharded_moves(device):

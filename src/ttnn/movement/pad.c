@@ -45,7 +45,7 @@ static tw_status pad_in_place(tw_call *call, tw_tensor *input, const tw_spec *sp
 {
     tw_tensor *result;
     TW_TRY(tw_call_stream(call, 0, spec->dtype, input));
-    TW_TRY(tw_fill_padding(call, input, tw_fields_get(&call->args, "value")));
+    TW_TRY(tw_fill_padding(call, input, "value"));
     TW_TRY(tw_call_create_view(call, input, spec, &result));
     return tw_call_return(call, result);
 }
@@ -67,7 +67,8 @@ static tw_status return_padded(tw_call *call, tw_pad_params *params)
 
     tw_spec spec = *from;
     spec.shape = type.shape;
-    if (call->device && from->layout == TW_TILED && !tw_dtype_is_block(from->dtype) &&
+    if (call->device && from->layout == TW_TILED && !input->padded.rank &&
+        !tw_dtype_is_block(from->dtype) &&
         tw_spec_storage_bytes(&spec) == tw_spec_storage_bytes(from) &&
         tw_shape_count(&from->shape) > 0 && tw_memory_equal(&memory, &from->memory))
         return pad_in_place(call, input, &spec);

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/numbers.h"
+#include "ttnn/core/core.h"
 
 tw_route tw_route_from(tw_call *call, tw_tensor *input)
 {
@@ -34,13 +34,23 @@ static tw_status run_link(tw_route *route, tw_digest program, const tw_spec *spe
     return TW_OK;
 }
 
+static bool shards_suit(const tw_spec *spec)
+{
+    const tw_memory_config *memory = &spec->memory;
+    tw_matrix matrix = tw_spec_matrix(spec);
+    if (memory->layout == TW_HEIGHT_SHARDED && spec->layout == TW_TILED &&
+        memory->shard_width != matrix.width)
+        return false;
+    if (memory->layout == TW_WIDTH_SHARDED && memory->shard_height != matrix.height)
+        return false;
+    return tw_spec_check(spec, NULL) == TW_OK;
+}
+
 /* Whether it had to resize them. */
 static bool fit_shards(tw_spec *spec)
 {
-    tw_spec unsharded = *spec;
-    unsharded.memory = tw_dram;
-    if (!tw_memory_has_shard_spec(&spec->memory) || tw_spec_check(&unsharded, NULL) != TW_OK ||
-        tw_spec_check(spec, NULL) == TW_OK)
+    if (!tw_memory_has_shard_spec(&spec->memory) || tw_shape_check(&spec->shape, NULL) != TW_OK ||
+        shards_suit(spec))
         return false;
     tw_core_set cores = spec->memory.cores;
     tw_spec_spread(spec, &cores);
@@ -159,9 +169,11 @@ tw_status tw_route_end(tw_route *route, tw_tensor **out_tensor)
 
 static tw_status copy_values(tw_call *call, const tw_view *values, tw_tensor *result)
 {
-    /* While rows stay whole, a block format needs no float32 copy to be written in any shape. */
+    if (call->is_dry)
+        return TW_OK;
     tw_view target;
-    TW_TRY(tw_call_view(call, result, &target));
+    TW_TRY(tw_tensor_values_to_fill(result, &target, call->err));
+    /* While rows stay whole, a block format needs no float32 copy to be written in any shape. */
     if (tw_shape_back(&values->shape, -1) != tw_shape_back(&target.shape, -1) ||
         !tw_view_reshape(&target, &values->shape, &target))
         return tw_call_copy(call, values, result);
@@ -176,8 +188,7 @@ tw_status tw_route_return(tw_route *route, const tw_view *values)
     TW_TRY(copy_values(route->call, values, result));
     if (result->spec.layout == TW_TILED &&
         tw_fields_number(&route->call->args, "pad_value", 0) != 0)
-        TW_TRY(
-            tw_fill_padding(route->call, result, tw_fields_get(&route->call->args, "pad_value")));
+        TW_TRY(tw_fill_padding(route->call, result, "pad_value"));
     return tw_call_return(route->call, result);
 }
 
@@ -210,20 +221,11 @@ tw_status tw_return_unmoved(tw_call *call, tw_tensor *input, const tw_memory_con
     return tw_route_return(&route, &values);
 }
 
-tw_status tw_fill_padding(tw_call *call, tw_tensor *tensor, const tw_arg *value)
+tw_status tw_fill_padding(tw_call *call, tw_tensor *tensor, const char *name)
 {
-    const tw_spec *spec = &tensor->spec;
-    tw_pad_params params = {0};
-    TW_TRY(tw_call_scalar(call, value, spec->dtype, &params.value));
     tw_view values;
     TW_TRY(tw_call_view(call, tensor, &values));
-    tw_shape padded = tw_spec_padded_shape(spec);
-    tw_view whole = tw_view_tiled(values.data, (tw_type){spec->dtype, padded}, values.tile);
-    values = whole;
-    values.shape = tw_shape_with_rank(&spec->shape, padded.rank);
-    for (int64_t axis = 0; axis < padded.rank; axis++)
-        params.after[axis] = padded.dims[axis] - values.shape.dims[axis];
-    return tw_call_run(call, &tw_op_pad, &(tw_op_args){&params, &values, 1}, &whole);
+    return tw_core_pad(call, &values, NULL, name, tensor);
 }
 
 tw_status tw_warn_of_dtype(tw_call *call, tw_dtype dtype, unsigned supported)

@@ -61,8 +61,8 @@ tw_memory_config tw_interleaved(const tw_memory_config *memory);
 TW_MUST_USE tw_status tw_return_unmoved(tw_call *call, tw_tensor *input,
                                         const tw_memory_config *memory);
 
-/* Sets the padding of a tiled tensor to a number. */
-TW_MUST_USE tw_status tw_fill_padding(tw_call *call, tw_tensor *tensor, const tw_arg *value);
+/* Sets the padding of a tiled tensor to the argument `name`. */
+TW_MUST_USE tw_status tw_fill_padding(tw_call *call, tw_tensor *tensor, const char *name);
 
 /* The bytes to which upstream wants rows aligned. */
 #define TW_L1_ROW_ALIGNMENT 16

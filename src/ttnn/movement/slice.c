@@ -106,8 +106,8 @@ static tw_status return_slice(tw_call *call, const box *b)
     TW_TRY(tw_call_view(call, input, &values));
     bool by_tiles = call->device && takes_whole_tiles(spec, b);
     /* A card's slice of tiles may reach into their padding. */
-    tw_shape padded = tw_spec_padded_shape(spec);
-    if (by_tiles && axis_outside(b, &padded) < 0)
+    tw_shape padded = tw_tensor_padded_shape(input);
+    if (by_tiles && padded.rank == spec->shape.rank && axis_outside(b, &padded) < 0)
         values.shape = padded;
     int64_t outside = axis_outside(b, &values.shape);
     if (outside >= 0)
@@ -280,7 +280,7 @@ static tw_status padded_slice(tw_call *call)
         tw_shape_equal(&b.starts, &TW_SHAPE(0, 0, 0, 0)))
         return tw_return_unmoved(call, input, &memory);
 
-    values.shape = tw_spec_padded_shape(&input->spec);
+    values.shape = tw_tensor_padded_shape(input);
     TW_TRY(check_inside(call, &b, &values.shape));
     values = view_of_box(values, &b);
     const int64_t *dims = values.shape.dims;
