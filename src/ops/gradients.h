@@ -5,7 +5,8 @@
 
 #include "kernels/functions.h"
 
-/* In the formulas, g is the gradient of the result, and a, b, c and d are the function's operands. */
+/* In the formulas, g is the gradient of the result, and a, b, c and d are the function's operands.
+ */
 typedef struct tw_gradient {
     const char *function;            /* has the name in kernels/functions.c, if it is there */
     const char *of[TW_FN_MAX_ARITY]; /* for a, b and c; NULL for one that is only a setting */

@@ -53,8 +53,8 @@ static tw_status choose_function(tw_call *call, const backward *row, const char 
         const char *mode = tw_fields_get(&call->args, "round_mode")->string;
         is_other = true;
         if (strcmp(mode, "trunc") != 0 && strcmp(mode, "floor") != 0)
-            return tw_refuse(call, "Incorrect rounding mode '%.100s': pass None, 'trunc' or 'floor'",
-                             mode);
+            return tw_refuse(
+                call, "Incorrect rounding mode '%.100s': pass None, 'trunc' or 'floor'", mode);
     }
     *out_function = is_other ? row->in_other_mode : row->function;
     return TW_OK;
@@ -142,7 +142,8 @@ static tw_status run_backward(tw_call *call)
 
 static tw_status run_clamp(tw_call *call)
 {
-    const tw_arg *low = tw_fields_get(&call->args, "min"), *high = tw_fields_get(&call->args, "max");
+    const tw_arg *low = tw_fields_get(&call->args, "min"),
+                 *high = tw_fields_get(&call->args, "max");
     if (low->kind == TW_ARG_NONE && high->kind == TW_ARG_NONE)
         return tw_refuse(call, "Only one of 'min' or 'max' can be None. Please provide one value");
     if (low->kind == TW_ARG_TENSOR && high->kind == TW_ARG_TENSOR)

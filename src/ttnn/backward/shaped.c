@@ -30,7 +30,8 @@ static tw_status concat_bw(tw_call *call)
     after_a.dims[axis] = after_b.dims[axis] = first + second;
     if (rank == 0 || !tw_shape_equal(&after_a, &grad->spec.shape) ||
         !tw_shape_equal(&after_b, &grad->spec.shape))
-        return tw_refuse(call, "grad_tensor is %s, which is not %s and %s joined along dim %" PRId64,
+        return tw_refuse(call,
+                         "grad_tensor is %s, which is not %s and %s joined along dim %" PRId64,
                          tw_shape_text(&grad->spec.shape).text, tw_shape_text(&a->shape).text,
                          tw_shape_text(&b->shape).text, dim);
     bool is_padded = a->layout == TW_TILED && axis >= rank - 2 && first % TW_TILE_SIZE != 0;
@@ -54,22 +55,24 @@ static tw_status repeat_bw(tw_call *call)
     TW_TRY(tw_fields_shape(&call->args, "shape", &counts, call->err));
     TW_TRY(tw_call_need_floats(call, grad, "grad_tensor"));
     if (input->shape.rank != 4 || counts.rank != 4 || input->shape.dims[0] != 1)
-        return tw_refuse(call, "Input shape[0] must be 1 and both ranks 4, but input_tensor is %s "
-                               "and shape is %s",
+        return tw_refuse(call,
+                         "Input shape[0] must be 1 and both ranks 4, but input_tensor is %s "
+                         "and shape is %s",
                          tw_shape_text(&input->shape).text, tw_shape_text(&counts).text);
     tw_shape repeated = counts;
     for (int64_t axis = 0; axis < 4; axis++) {
         split.dims[2 * axis] = counts.dims[axis];
         split.dims[2 * axis + 1] = input->shape.dims[axis];
-        if (__builtin_mul_overflow(counts.dims[axis], input->shape.dims[axis], &repeated.dims[axis]))
+        if (__builtin_mul_overflow(counts.dims[axis], input->shape.dims[axis],
+                                   &repeated.dims[axis]))
             repeated.dims[axis] = INT64_MAX;
     }
     if (!tw_shape_equal(&repeated, &grad->spec.shape))
         return tw_refuse(call, "grad_tensor is %s, but the repeated input is %s",
                          tw_shape_text(&grad->spec.shape).text, tw_shape_text(&repeated).text);
     int64_t copies = tw_shape_count(&counts);
-    bool is_along_ones = counts.dims[0] == copies ||
-                         (counts.dims[1] == copies && input->shape.dims[1] == 1);
+    bool is_along_ones =
+        counts.dims[0] == copies || (counts.dims[1] == copies && input->shape.dims[1] == 1);
     if (copies == 1 || (copies > 1 && !is_along_ones))
         TW_TRY(tw_call_warn(call, "a card takes only repeats of one dimension of size 1, the first "
                                   "or the second; use ttnn.reshape and ttnn.sum"));

@@ -121,7 +121,7 @@ tw_status tw_eltwise_formula(tw_call *call, tw_eltwise *eltwise, const char *for
 tw_status tw_eltwise_compute(tw_call *call, const tw_eltwise *eltwise, const char *output_name,
                              tw_tensor **out_tensor)
 {
-    const tw_spec *first = eltwise->like ? &eltwise->like->spec : &eltwise->inputs[0]->spec;
+    const tw_spec *first = &eltwise->inputs[0]->spec;
     tw_spec spec = {.dtype = tw_fields_dtype(&call->args, "dtype", eltwise->dtype),
                     .shape = first->shape,
                     .layout = first->layout};
@@ -136,8 +136,6 @@ tw_status tw_eltwise_compute(tw_call *call, const tw_eltwise *eltwise, const cha
             spec.layout = TW_TILED;
         TW_TRY(tw_call_view(call, eltwise->inputs[i], &views[i]));
     }
-    for (int i = 0; eltwise->like && i < count; i++)
-        views[i] = tw_view_broadcast(&views[i], &spec.shape);
     tw_call_place(call, first, &spec);
 
     TW_TRY(tw_call_output(call, output_name, &spec, out_tensor));

@@ -13,9 +13,6 @@ typedef struct tw_eltwise {
     tw_tensor *inputs[TW_EXPR_MAX_INPUTS];
     tw_dtype dtype;     /* of the result, unless the caller names another */
     bool converts_ints; /* upstream casts them to floats, so they deserve no warning */
-
-    /* The result is placed after this tensor and has at least its shape. NULL: the first input. */
-    const tw_tensor *like;
 } tw_eltwise;
 
 /* The arithmetic, on floats or on integers, follows `dtype`. */
