@@ -69,6 +69,23 @@ class CoreRange(_Serializable):
         xs, ys = range(self.start.x, self.end.x + 1), range(self.start.y, self.end.y + 1)
         return [(x, y) for y in ys for x in xs] if row_wise else list(itertools.product(xs, ys))
 
+    def _without(self, hole: CoreRange) -> list[CoreRange]:
+        """What is left and right of `hole` at full height, and then above and below it."""
+        (x0, y0), (x1, y1) = self.start, self.end
+        (left, top), (right, bottom) = (
+            map(max, self.start, hole.start),
+            map(min, self.end, hole.end),
+        )
+        if left > right or top > bottom:
+            return [self]
+        boxes = [
+            (x0, y0, left - 1, y1),
+            (right + 1, y0, x1, y1),
+            (left, y0, right, top - 1),
+            (left, bottom + 1, right, y1),
+        ]
+        return [CoreRange(b[:2], b[2:]) for b in boxes if b[0] <= b[2] and b[1] <= b[3]]
+
     def __repr__(self) -> str:
         return f"[{self.start} - {self.end}]"
 
@@ -130,7 +147,14 @@ class CoreRangeSet(_Serializable):
         return CoreRange((min(left), min(top)), (max(right), max(bottom)))
 
     def subtract(self, other: CoreRangeSet) -> CoreRangeSet:
-        return self._of_cores(sorted(self._key() - other._key(), key=lambda core: core[::-1]))
+        parts = self._merged()
+        for hole in other._merged():
+            parts = [rest for part in parts for rest in part._without(hole)]
+        return CoreRangeSet(parts)
+
+    def _merged(self) -> list[CoreRange]:
+        by_rows = sorted(self._key(), key=lambda core: core[::-1])
+        return sorted(self._of_cores(by_rows).ranges(), key=lambda item: tuple(item.start))
 
     def _cores(self, row_wise: bool = True) -> list[tuple[int, int]]:
         return [core for item in self._ranges for core in item._cores(row_wise)]

@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "card/explain.h"
+#include "tensor/nd_shards.h"
 
 static tw_status check_region(const char *name, int64_t size, int64_t room, tw_error *err)
 {
@@ -104,8 +105,9 @@ int64_t tw_ledger_bank_bytes(const tw_ledger *ledger, const tw_spec *spec)
     return tw_div_up(pages.count, banks) * tw_round_up(pages.size, alignment);
 }
 
-static tw_status check_placement(const tw_card *card, const tw_memory_config *memory, tw_error *err)
+static tw_status check_placement(const tw_card *card, const tw_spec *spec, tw_error *err)
 {
+    const tw_memory_config *memory = &spec->memory;
     if (!tw_memory_is_sharded(memory)) {
         if (memory->buffer == TW_L1_SMALL)
             return tw_fail(err, TW_ERR_INVALID, "L1_SMALL holds only sharded tensors");
@@ -113,6 +115,12 @@ static tw_status check_placement(const tw_card *card, const tw_memory_config *me
     }
     tw_grid grid = is_in_l1(memory->buffer) ? card->grid : (tw_grid){card->dram_banks, 1};
     tw_grid last = tw_cores_bounds(&memory->cores).last;
+    /* No kernel runs on a DRAM bank, so one that gets no shard need not exist. */
+    if (!is_in_l1(memory->buffer) && last.y == 0 && tw_memory_has_shard_spec(memory)) {
+        int64_t idle = tw_cores_count(&memory->cores) - tw_nd_shard_count(spec);
+        for (; idle > 0 && last.x >= grid.x; last.x--)
+            idle -= memory->cores.rows[0] >> last.x & 1;
+    }
     if (last.x < grid.x && last.y < grid.y)
         return TW_OK;
     return tw_fail(err, TW_ERR_CARD_LIMIT,
@@ -125,7 +133,7 @@ static tw_status check_placement(const tw_card *card, const tw_memory_config *me
 tw_status tw_ledger_allocate(tw_ledger *ledger, const tw_spec *spec, tw_allocation *out_allocation,
                              tw_error *err)
 {
-    TW_TRY(check_placement(&ledger->card, &spec->memory, err));
+    TW_TRY(check_placement(&ledger->card, spec, err));
     tw_banks *banks = &ledger->banks[spec->memory.buffer];
     if (!tw_banks_prepare(banks))
         return tw_fail_no_memory(err);

@@ -41,6 +41,8 @@ def test_core_sets():
     assert str(both) == "{[(x=0,y=0) - (x=1,y=2)], [(x=4,y=0) - (x=5,y=2)]}"
     assert both.bounding_box().grid_size() == ttnn.CoreCoord(6, 3)
     assert corners(both.subtract(cores((1, 0, 4, 2)))) == [(0, 0, 0, 2), (5, 0, 5, 2)]
+    ring = cores((0, 0, 2, 2)).subtract(cores((1, 1, 1, 1)))
+    assert corners(ring) == [(0, 0, 0, 2), (2, 0, 2, 2), (1, 0, 1, 0), (1, 2, 1, 2)]
     with pytest.raises(RuntimeError, match="overlap"):
         cores((0, 0, 1, 1), (1, 1, 2, 2))
     with pytest.raises(RuntimeError, match="Invalid core range"):
@@ -140,6 +142,14 @@ def test_the_fullest_core_sets_the_cost_of_nd_shards(device):
     assert first.buffer_address() - second.buffer_address() == 3 * 2 * 4096
     with pytest.raises(RuntimeError, match="can't be less than shard shape rank"):
         tiled(torch.zeros(32, 96), device, memory_config=config)
+
+
+def test_only_dram_banks_that_hold_a_shard_must_exist(device):
+    shards = ttnn.ShardSpec(cores((0, 0, 12, 0)), [32, 32], ROWS)
+    config = ttnn.MemoryConfig(ttnn.TensorMemoryLayout.WIDTH_SHARDED, ttnn.BufferType.DRAM, shards)
+    assert tiled(torch.zeros(32, 12 * 32), device, memory_config=config).memory_config() == config
+    with pytest.raises(RuntimeError, match="DRAM grid of the n150 is 12 by 1"):
+        tiled(torch.zeros(32, 13 * 32), device, memory_config=config)
 
 
 def test_accessor_args(device):

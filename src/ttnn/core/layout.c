@@ -1,5 +1,4 @@
 /* Ops between rows and tiles. */
-#include <inttypes.h>
 
 #include "base/numbers.h"
 #include "ttnn/core/core.h"
