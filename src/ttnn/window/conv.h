@@ -114,7 +114,7 @@ TW_MUST_USE tw_status tw_conv_prepare_weights(tw_call *call, const tw_conv *conv
 TW_MUST_USE tw_status tw_conv_prepare_bias(tw_call *call, const tw_conv *conv, tw_matrix size,
                                            tw_tensor *bias, tw_tensor **out_prepared);
 
-/* Prepared tensors as the primitives take them: [O, C / groups, height, width], and [O]. */
+/* Prepared tensors as [height, width, C / groups, O], which is the order in memory, and as [O]. */
 TW_MUST_USE tw_status tw_conv_weights_view(tw_call *call, const tw_conv *conv, tw_tensor *prepared,
                                            tw_view *out_view);
 TW_MUST_USE tw_status tw_conv_bias_view(tw_call *call, const tw_conv *conv, tw_tensor *bias,

@@ -226,6 +226,7 @@ static tw_status convolve(tw_call *call)
         return tw_refuse(call, "deallocate_activation would free the weights or the bias too");
     const void *stored = image->data;
     TW_TRY(tw_call_apply_fidelity(call, conv.compute.fidelity, image, kernels));
+    *kernels = tw_view_permute(kernels, (int64_t[]){3, 2, 0, 1});
     if (frees_input && image->data == stored)
         TW_TRY(tw_detach_view(call, image));
 

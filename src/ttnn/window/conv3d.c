@@ -162,7 +162,7 @@ static tw_status pad_frames(tw_call *call, const conv3d *conv, tw_view *frames)
     return TW_OK;
 }
 
-/* As [kernel frames, O, C, height, width]. */
+/* As [kernel frames, height, width, C, O]. */
 static tw_status view_weights(tw_call *call, const conv3d *conv, tw_view *out_view)
 {
     const int64_t *kernel = conv->kernel;
@@ -172,11 +172,9 @@ static tw_status view_weights(tw_call *call, const conv3d *conv, tw_view *out_vi
                              &TW_SHAPE(conv->channels / conv->channel_block, kernel[0], kernel[1],
                                        kernel[2], conv->channel_block, conv->out_channels)));
     *out_view = tw_view_permute(out_view, (int64_t[]){1, 2, 3, 0, 4, 5});
-    TW_TRY(tw_call_reshape_view(
+    return tw_call_reshape_view(
         call, out_view,
-        &TW_SHAPE(kernel[0], kernel[1], kernel[2], conv->channels, conv->out_channels)));
-    *out_view = tw_view_permute(out_view, (int64_t[]){0, 4, 3, 1, 2});
-    return TW_OK;
+        &TW_SHAPE(kernel[0], kernel[1], kernel[2], conv->channels, conv->out_channels));
 }
 
 static tw_status drop_first_axis(tw_call *call, tw_view *view)
@@ -196,6 +194,7 @@ static tw_status compute(tw_call *call, const conv3d *conv, tw_tensor *input, tw
     TW_TRY(drop_first_axis(call, &frames));
     TW_TRY(view_weights(call, conv, &weights));
     TW_TRY(tw_call_apply_fidelity(call, compute.fidelity, &frames, &weights));
+    weights = tw_view_permute(&weights, (int64_t[]){0, 4, 3, 1, 2});
     TW_TRY(pad_frames(call, conv, &frames));
     TW_TRY(tw_call_scratch(call, (tw_type){TW_FLOAT32, result->spec.shape}, &sums));
     TW_TRY(drop_first_axis(call, &sums));

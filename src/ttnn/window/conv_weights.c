@@ -151,11 +151,11 @@ tw_status tw_conv_weights_view(tw_call *call, const tw_conv *conv, tw_tensor *pr
     tw_shape form = form_of(conv);
     TW_TRY(tw_call_view(call, prepared, out_view));
     *out_view = diagonal_of(out_view, &form);
-    TW_TRY(tw_call_reshape_view(call, out_view,
-                                &TW_SHAPE(form.dims[1], form.dims[2], form.dims[3], form.dims[4])));
     if (conv->is_transposed)
         flip_kernel(out_view);
-    return TW_OK;
+    *out_view = tw_view_permute(out_view, (int64_t[]){3, 4, 2, 0, 1});
+    return tw_call_reshape_view(call, out_view,
+                                &TW_SHAPE(form.dims[3], form.dims[4], form.dims[2], form.dims[1]));
 }
 
 static tw_view first_row_of(const tw_view *matrix, int64_t length)
