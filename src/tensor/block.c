@@ -208,7 +208,11 @@ typedef struct point {
 static point point_of(const tw_view *view, int64_t at)
 {
     int64_t width = view->padded_width;
-    return at < width ? (point){0, at} : (point){at / width, at % width};
+    if (at >= 0 && at < width)
+        return (point){0, at};
+    /* A step backwards goes up whole rows, and then to the right. */
+    int64_t x = (at % width + width) % width;
+    return (point){(at - x) / width, x};
 }
 
 static point advance(const tw_view *view, point from, point step)
