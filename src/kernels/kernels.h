@@ -115,6 +115,8 @@ typedef struct tw_kernels {
     const tw_format_kernels *formats; /* by tw_group_format */
     void (*gemm)(const tw_gemm_panel *panel);
     void (*unpack_face)(const tw_face *face);
+    /* Repeats the first row, the first column or both over rows of 16 floats. */
+    void (*spread_face)(float *face, int64_t rows, bool first_row, bool first_column);
     /* Turns scores into e^(logit - largest), and returns the factor that updates earlier ones. */
     float (*softmax_step)(const tw_score_run *run, tw_running_softmax *row);
     void (*depthwise)(const tw_depthwise_row *row);

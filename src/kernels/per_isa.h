@@ -20,6 +20,7 @@ extern const tw_function PER_ISA(tw_functions)[TW_FN_COUNT];
 extern const tw_format_kernels PER_ISA(tw_formats)[TW_GROUP_FORMAT_COUNT];
 void PER_ISA(tw_gemm)(const tw_gemm_panel *panel);
 void PER_ISA(tw_unpack_face)(const tw_face *face);
+void PER_ISA(tw_spread_face)(float *face, int64_t rows, bool first_row, bool first_column);
 float PER_ISA(tw_softmax_step)(const tw_score_run *run, tw_running_softmax *row);
 void PER_ISA(tw_depthwise)(const tw_depthwise_row *row);
 void PER_ISA(tw_winograd_input)(const tw_winograd_patch *patch);

@@ -8,6 +8,7 @@ const tw_kernels PER_ISA(tw_table) = {
     .formats = PER_ISA(tw_formats),
     .gemm = PER_ISA(tw_gemm),
     .unpack_face = PER_ISA(tw_unpack_face),
+    .spread_face = PER_ISA(tw_spread_face),
     .softmax_step = PER_ISA(tw_softmax_step),
     .depthwise = PER_ISA(tw_depthwise),
     .winograd_input = PER_ISA(tw_winograd_input),

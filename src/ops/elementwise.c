@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "ops/elementwise_tiles.h"
 #include "ops/evaluator.h"
 #include "ops/staging.h"
 #include "ops/walk.h"
@@ -51,6 +52,8 @@ static void elementwise_plan(tw_schedule *schedule, const tw_op_args *args, cons
     for (int i = 0; i < args->input_count; i++)
         operands[i] = tw_view_broadcast(&args->inputs[i], &outputs[0].shape);
     operands[args->input_count] = outputs[0];
+    if (tw_schedule_on_tiles(schedule, expr, operands))
+        return;
     elementwise_state state = {*expr,
                                tw_walk_plan(operands, args->input_count + 1, TW_BLOCK_VALUES)};
     tw_task task = {

@@ -41,16 +41,10 @@ void tw_evaluator_init(tw_evaluator *evaluator, const tw_expr *expr, const tw_ke
     }
 }
 
-void tw_evaluator_run(const tw_evaluator *evaluator, const tw_view *views, const tw_block *blocks)
+void tw_evaluator_compute(const tw_evaluator *evaluator, const void *const *inputs, int64_t count,
+                          void *result)
 {
     const tw_expr *expr = evaluator->expr;
-    const void *inputs[TW_EXPR_MAX_INPUTS] = {0};
-    for (int i = 0; i < expr->input_count; i++)
-        inputs[i] = tw_block_read(&views[i], &blocks[i], evaluator->domain, evaluator->buffers[i]);
-
-    const tw_view *output = &views[expr->input_count];
-    const tw_block *block = &blocks[expr->input_count];
-    void *result = NULL;
     for (int i = 0; i < expr->step_count; i++) {
         const void *operands[TW_FN_MAX_ARITY];
         for (int k = 0; k < TW_FN_MAX_ARITY; k++) {
@@ -58,14 +52,24 @@ void tw_evaluator_run(const tw_evaluator *evaluator, const tw_view *views, const
             operands[k] =
                 operand < TW_EXPR_MAX_INPUTS ? inputs[operand] : evaluator->buffers[operand];
         }
-        result = evaluator->buffers[TW_EXPR_FIRST_STEP + i];
-        if (i + 1 == expr->step_count)
-            result = tw_block_target(output, block, evaluator->domain, result);
+        void *target =
+            i + 1 < expr->step_count ? evaluator->buffers[TW_EXPR_FIRST_STEP + i] : result;
         const tw_function *function = &evaluator->functions[expr->steps[i].fn];
-        (expr->on_ints ? function->ints : function->floats)(block->rows * block->columns, operands,
-                                                            result);
+        (expr->on_ints ? function->ints : function->floats)(count, operands, target);
     }
-    tw_block_write(output, block, evaluator->domain, result);
+}
+
+void tw_evaluator_run(const tw_evaluator *evaluator, const tw_view *views, const tw_block *blocks)
+{
+    int count = evaluator->expr->input_count;
+    const void *inputs[TW_EXPR_MAX_INPUTS] = {0};
+    for (int i = 0; i < count; i++)
+        inputs[i] = tw_block_read(&views[i], &blocks[i], evaluator->domain, evaluator->buffers[i]);
+    const tw_block *block = &blocks[count];
+    void *result = tw_block_target(&views[count], block, evaluator->domain,
+                                   tw_evaluator_result_buffer(evaluator));
+    tw_evaluator_compute(evaluator, inputs, block->rows * block->columns, result);
+    tw_block_write(&views[count], block, evaluator->domain, result);
 }
 
 void tw_evaluator_apply(const tw_evaluator *evaluator, const tw_view *view, tw_block block)

@@ -19,6 +19,15 @@ size_t tw_evaluator_scratch_bytes(const tw_expr *expr);
 void tw_evaluator_init(tw_evaluator *evaluator, const tw_expr *expr, const tw_kernels *kernels,
                        void *scratch, int64_t largest);
 
+/* Computes `count` values from plain arrays. `result` may be an input. */
+void tw_evaluator_compute(const tw_evaluator *evaluator, const void *const *inputs, int64_t count,
+                          void *result);
+
+static inline void *tw_evaluator_result_buffer(const tw_evaluator *evaluator)
+{
+    return evaluator->buffers[TW_EXPR_FIRST_STEP + evaluator->expr->step_count - 1];
+}
+
 /* blocks[i] belongs to views[i]: the expression's inputs, then its output. */
 void tw_evaluator_run(const tw_evaluator *evaluator, const tw_view *views, const tw_block *blocks);
 

@@ -12,10 +12,8 @@ enum {
     PIECE = 64,                     /* values that change domain at a time */
 };
 
-/* NULL for a format that has none. */
-static const tw_format_kernels *kernels_of(tw_dtype dtype)
+const tw_format_kernels *tw_format_kernels_of(tw_dtype dtype, const tw_format_kernels *formats)
 {
-    const tw_format_kernels *formats = tw_kernels_for(tw_settings_isa())->formats;
     switch (dtype) {
     case TW_FLOAT32:
         return &formats[TW_GROUPS_FLOAT32];
@@ -28,6 +26,11 @@ static const tw_format_kernels *kernels_of(tw_dtype dtype)
     default:
         return NULL;
     }
+}
+
+static const tw_format_kernels *kernels_of(tw_dtype dtype)
+{
+    return tw_format_kernels_of(dtype, tw_kernels_for(tw_settings_isa())->formats);
 }
 
 static void load(tw_dtype dtype, const void *source, int64_t step, int64_t count, tw_domain domain,

@@ -2,6 +2,7 @@
 #ifndef TW_TENSOR_BLOCK_H
 #define TW_TENSOR_BLOCK_H
 
+#include "kernels/formats.h"
 #include "tensor/view.h"
 
 /* A few arrays of this length fit the level 1 cache together. */
@@ -22,6 +23,9 @@ static inline int64_t tw_domain_size(tw_domain domain)
 {
     return domain == TW_INTS ? sizeof(int64_t) : sizeof(float);
 }
+
+/* A format's entry in one instruction set's `formats`; NULL if it has none. */
+const tw_format_kernels *tw_format_kernels_of(tw_dtype dtype, const tw_format_kernels *formats);
 
 /* Gives the block's values row after row: where they lie if they are kept so, else in `buffer`.
  * A float format cannot be read as TW_INTS. */

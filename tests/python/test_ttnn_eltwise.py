@@ -147,6 +147,9 @@ def test_integer_ops_are_exact(device):
         assert check(name, a, b).dtype == ttnn.int32
     check("lcm", integers(device, -999, 999), b)
     check("bitwise_not", a)
+    check("fill", a, -2.5)
+    with pytest.warns(tilework.PortabilityWarning, match="round the scalar"):
+        check("add", b, 2**24 + 1)
     check("div", a, b, round_mode="floor")
     check("where", between(device, -1, 1, shape=(35, 1)) > 0, a, b)
     check("clamp", a, -5, 2**30 + 1)
@@ -182,14 +185,14 @@ def test_ops_on_parts_of_their_operands(device):
     check("prelu", x, between(device, 0, 1, shape=(3,)))
     (u, left), (v, right) = random(device, 1, 1, 1, 40), random(device, 1, 33, 1, 1)
     assert_near(ttnn.outer(u, v), torch.outer(left.flatten(), right.flatten())[None, None])
-    for dim, shape, first in [
-        ("H", (32, 128), (1, 128)),
-        ("W", (5, 9), (5, 1)),
-        ("HW", (2, 2), (1, 1)),
-    ]:
-        b, values = random(device, *shape)
-        result = ttnn.bcast(x, b, ttnn.BcastOpMath.SUB, ttnn.BcastOpDim[dim])
-        assert_near(result, stored(x) - values[: first[0], : first[1]])
+    for dim, shape in {"H": (32, 128), "W": (5, 9), "HW": (2, 2)}.items():
+        check(
+            "bcast",
+            x,
+            between(device, 1, 2, shape=shape),
+            ttnn.BcastOpMath.SUB,
+            ttnn.BcastOpDim[dim],
+        )
 
 
 def test_examples_copy(device):

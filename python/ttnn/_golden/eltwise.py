@@ -54,6 +54,11 @@ def _rotate90(x: Tensor) -> Tensor:
     return torch.stack([-x[..., 1::2], x[..., 0::2]], -1).flatten(-2)
 
 
+def _bcast(a: Tensor, b: Tensor, math_op: Any, dim: Any) -> Any:
+    first = b[..., : 1 if "H" in dim.name else None, : 1 if "W" in dim.name else None]
+    return getattr(torch, math_op.name.lower())(a, first)
+
+
 def _logical_right_shift(a: Tensor, b: Tensor) -> Tensor:
     return ((a.long() % 2**32) >> b).to(torch.int32)
 
@@ -213,6 +218,7 @@ GOLDEN: dict[str, Golden] = (
         "addalpha": _taking(lambda a, b, alpha: torch.add(a, b, alpha=alpha), _B, alpha=1.0),
         "addcdiv": _taking(lambda a, b, c, v: torch.addcdiv(a, b, c, value=v), _B, _C, value=1),
         "addcmul": _taking(lambda a, b, c, v: torch.addcmul(a, b, c, value=v), _B, _C, value=1),
+        "bcast": _taking(_bcast, "input_b", "math_op", "dim"),
         "div": _taking(
             _in_float32(lambda a, b, mode: torch.div(a, b, rounding_mode=mode)), _B, round_mode=None
         ),

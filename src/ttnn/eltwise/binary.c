@@ -3,7 +3,6 @@
 #include <strings.h>
 
 #include "base/numbers.h"
-#include "tensor/float_bits.h"
 #include "ttnn/eltwise/rows.h"
 
 /* With a scalar operand, both are the one tensor's. */
@@ -101,6 +100,11 @@ static tw_status charge_tiled_copy(tw_call *call, const tw_spec *spec)
     tw_spec tiled = *spec;
     tw_tensor *copy;
     tiled.layout = TW_TILED;
+    if (tw_memory_is_sharded(&spec->memory) && spec->memory.layout != TW_HEIGHT_SHARDED)
+        return tw_refuse(call,
+                         "the op converts %s to tiles, which takes row-major shards only if they "
+                         "are HEIGHT_SHARDED; interleave it first",
+                         tw_spec_text(spec).text);
     if (spec->memory.shard_height % TW_TILE_SIZE || spec->memory.shard_width % TW_TILE_SIZE)
         return tw_refuse(call,
                          "Physical shard shape (%" PRId64 ", %" PRId64 ") must be tile {32, 32} "
@@ -130,13 +134,15 @@ static tw_status choose_layout(tw_call *call, const tw_formula_row *row, const t
     return TW_OK;
 }
 
-static tw_status bind(tw_call *call, const tw_formula_row *row, tw_eltwise *eltwise, size_t index,
-                      int *out_operand)
+static tw_status bind(tw_call *call, tw_eltwise *eltwise, size_t index, int *out_operand)
 {
-    tw_arg arg = *tw_fields_at(&call->args, index);
-    if (arg.kind != TW_ARG_TENSOR && row->compares && eltwise->dtype == TW_BFLOAT16)
-        arg = TW_FLOAT(tw_bfloat16_to_float(tw_bfloat16_from_float((float)tw_arg_number(&arg))));
-    TW_TRY(tw_eltwise_operand(call, eltwise, &arg, out_operand));
+    const tw_arg *arg = tw_fields_at(&call->args, index);
+    if (arg->kind == TW_ARG_INT && eltwise->expr.on_ints &&
+        (float)arg->integer != (double)arg->integer)
+        TW_TRY(tw_call_warn(
+            call, "a card would round the scalar %" PRId64 " to float32; pass it as a tensor",
+            arg->integer));
+    TW_TRY(tw_eltwise_operand(call, eltwise, arg, out_operand));
     return tw_eltwise_activate_all(
         call, eltwise, index ? "input_tensor_b_activations" : "input_tensor_a_activations",
         out_operand);
@@ -148,11 +154,13 @@ tw_status tw_run_binary(tw_call *call, const tw_formula_row *row, tw_dtype dtype
     bool mixes_kinds = !tw_dtype_is_float(dtype) && tw_dtype_is_float(in.b->dtype);
     tw_eltwise eltwise = tw_eltwise_begin(mixes_kinds ? in.b->dtype : dtype);
     eltwise.converts_ints = dtype != in.a->dtype;
+    eltwise.rounds_scalars = row->compares;
     int a, b = 0, last;
-    TW_TRY(bind(call, row, &eltwise, 0, &a));
+    TW_TRY(bind(call, &eltwise, 0, &a));
     if (call->args.schema->positional_count > 1)
-        TW_TRY(bind(call, row, &eltwise, 1, &b));
+        TW_TRY(bind(call, &eltwise, 1, &b));
     TW_TRY(tw_eltwise_formula(call, &eltwise, row->formula, TW_NAMES({"a", a}, {"b", b}), &last));
+    eltwise.rounds_scalars = false;
     int own_steps = eltwise.expr.step_count;
     TW_TRY(tw_eltwise_activate_all(call, &eltwise, "activations", &last));
 
@@ -357,7 +365,9 @@ const tw_ttnn_op tw_binary_ops[] = {
     BINARY("bitwise_xor", BITWISE, "bitwise_xor(a, b)", TW_ON_INTS),
     BINARY("bitwise_left_shift", BITWISE, "left_shift(a, b)", TW_ON_32_BITS),
     BINARY("logical_left_shift", BITWISE, "left_shift(a, b)", TW_ON_32_BITS),
-    BINARY("bitwise_right_shift", BITWISE, "right_shift(a, b)", TW_ON_32_BITS),
+    /* The top bit counts as a sign, in uint32 too. */
+    BINARY("bitwise_right_shift", BITWISE, "right_shift(right_shift(left_shift(a, 32), 32), b)",
+           TW_ON_32_BITS),
     BINARY("logical_right_shift",
            TENSORS "*, DataType? dtype=None, " TW_OUTPUT_OPTIONS ", bool? use_legacy=None",
            "right_shift(bitwise_and(a, 0xFFFFFFFF), b)", TW_ON_32_BITS),

@@ -1,5 +1,7 @@
 #include "ttnn/eltwise/eltwise.h"
 
+#include "tensor/float_bits.h"
+
 tw_eltwise tw_eltwise_begin(tw_dtype dtype)
 {
     return (tw_eltwise){.expr.on_ints = !tw_dtype_is_float(dtype), .dtype = dtype};
@@ -61,6 +63,8 @@ tw_status tw_eltwise_operand(tw_call *call, tw_eltwise *eltwise, const tw_arg *a
     tw_scalar value;
     tw_arg number = with_sign_of(eltwise->dtype, arg);
     TW_TRY(tw_call_scalar(call, &number, eltwise->dtype, &value));
+    if (eltwise->rounds_scalars && !expr->on_ints && eltwise->dtype != TW_FLOAT32)
+        value.real = tw_bfloat16_to_float(tw_bfloat16_from_float((float)value.real));
     if (expr->constant_count == TW_EXPR_MAX_CONSTANTS)
         return refuse_long_chain(call);
     *out_operand = tw_expr_constant(expr, value);

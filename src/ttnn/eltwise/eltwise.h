@@ -11,8 +11,9 @@
 typedef struct tw_eltwise {
     tw_expr expr;
     tw_tensor *inputs[TW_EXPR_MAX_INPUTS];
-    tw_dtype dtype;     /* of the result, unless the caller names another */
-    bool converts_ints; /* upstream casts them to floats, so they deserve no warning */
+    tw_dtype dtype;      /* of the result, unless the caller names another */
+    bool rounds_scalars; /* to bfloat16, unless the format is float32 or an integer one */
+    bool converts_ints;  /* upstream casts them to floats, so they deserve no warning */
 } tw_eltwise;
 
 /* The arithmetic, on floats or on integers, follows `dtype`. */

@@ -17,7 +17,7 @@ typedef struct tw_formula_row {
     unsigned int_formats; /* those that a card has a kernel for; the others get a warning */
     int temporaries;      /* of the result's size, that upstream's composite holds at its peak */
     bool in_place;        /* the result overwrites the first operand */
-    bool compares;        /* so a scalar is first rounded to the tensor's format */
+    bool compares;        /* so a scalar is first rounded like the tensor's values */
 
     /* Of binary ops. */
     bool takes_blocks;    /* the others convert block floats to bfloat16 first */

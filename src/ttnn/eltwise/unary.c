@@ -1,5 +1,6 @@
 /* Functions of one tensor. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "ttnn/eltwise/rows.h"
 
@@ -35,6 +36,7 @@ tw_status tw_run_unary(tw_call *call, const tw_formula_row *row, tw_dtype dtype)
     tw_eltwise eltwise = tw_eltwise_begin(dtype);
     int x = tw_eltwise_input(&eltwise, tw_fields_at(&call->args, 0)->tensor), result;
     TW_TRY(tw_eltwise_activate_all(call, &eltwise, "input_tensor_a_activations", &x));
+    eltwise.rounds_scalars = row->compares;
     TW_TRY(tw_eltwise_formula(call, &eltwise, row->formula, TW_NAMES({"x", x}, {"a", x}), &result));
     TW_TRY(tw_eltwise_activate_all(call, &eltwise, "activations", &result));
     return finish(call, row, &eltwise);
@@ -74,6 +76,19 @@ static tw_status rdiv(tw_call *call)
     return tw_run_unary(call, &row, input_of(call)->dtype);
 }
 
+/* An integer format takes the whole part of the value. */
+static tw_status fill(tw_call *call)
+{
+    tw_eltwise eltwise = tw_eltwise_begin(input_of(call)->dtype);
+    tw_arg value = *tw_fields_at(&call->args, 1);
+    if (eltwise.expr.on_ints && value.kind == TW_ARG_FLOAT)
+        value.real = trunc(value.real);
+    int operand;
+    TW_TRY(tw_eltwise_operand(call, &eltwise, &value, &operand));
+    tw_expr_apply(&eltwise.expr, TW_FN_IDENTITY, operand, 0, 0);
+    return finish(call, call->op->variant, &eltwise);
+}
+
 static tw_status chain(tw_call *call)
 {
     if (tw_fields_items(&call->args, "ops_chain").count == 0)
@@ -101,7 +116,7 @@ const tw_ttnn_op tw_unary_ops[] = {
     UNARY("abs", PLAIN, "abs(x)", TW_ON_INT32),
     UNARY("neg", PLAIN, "-x", TW_ON_INT32),
     UNARY("identity", PLAIN, "x", TW_ON_INTS),
-    UNARY("fill", WITH("float fill_value, *"), "fill_value", TW_ON_32_BITS),
+    TW_FORMULA_ROW("fill", WITH("float fill_value, *"), fill, "fill_value", TW_ON_32_BITS),
     FUNCTION("sign", PLAIN),
     UNARY("signbit", PLAIN, "signbit(x)", TW_ON_INT32),
     FUNCTION("ceil", PLAIN),
@@ -198,16 +213,18 @@ const tw_ttnn_op tw_unary_ops[] = {
            "softplus(x, beta, threshold)"),
     FLOATS("softsign", PLAIN, "x / (1 + abs(x))"),
     FLOATS("tanhshrink", APPROXIMATE, "x - tanh(x)"),
-    FLOATS("softshrink", WITH_NO_OUTPUT("*, float lambd=0.5"), "x - clamp(x, -lambd, lambd)"),
-    FLOATS("hardshrink", WITH_NO_OUTPUT("*, float lambd=0.5"), "where(abs(x) <= lambd, 0, x)"),
+    UNARY("softshrink", WITH_NO_OUTPUT("*, float lambd=0.5"), "x - clamp(x, -lambd, lambd)",
+          .compares = true),
+    UNARY("hardshrink", WITH_NO_OUTPUT("*, float lambd=0.5"), "where(abs(x) <= lambd, 0, x)",
+          .compares = true),
     FUNCTION("hardsigmoid", PLAIN),
     FUNCTION("hardswish", PLAIN),
     FLOATS("hardmish", PLAIN, "x * clamp(x + 2.8, 0, 5) / 5"),
     FLOATS("hardtanh", WITH("*, float min_val=-1.0, float max_val=1.0"),
            "clamp(x, min_val, max_val)"),
     FLOATS("heaviside", WITH("float value, *"), "where(x == 0, value, x > 0)"),
-    FLOATS("threshold", WITH_NO_OUTPUT("float threshold, float value, *"),
-           "where(x <= threshold, value, x)"),
+    UNARY("threshold", WITH_NO_OUTPUT("float threshold, float value, *"),
+          "where(x <= threshold, value, x)", .compares = true),
 
     {"unary_chain", WITH("Activation[] ops_chain, *"), chain,
      &(const tw_formula_row){NULL, TW_ON_INTS},
