@@ -99,6 +99,48 @@ TW_INLINE void map_floats(vector_formula *formula, int64_t count, const void *co
                          rest);
 }
 
+TW_INLINE tw_vu load_pairs(tw_codes operand, int64_t at)
+{
+    tw_vu pairs;
+    memcpy(&pairs, operand.codes + (at & operand.mask), sizeof pairs);
+    return pairs;
+}
+
+/* The upper halves become the nearest bfloat16. */
+TW_INLINE tw_vu round_upper(tw_vf x)
+{
+    tw_vu bits = (tw_vu)x;
+    return (tw_vu)tw_vf_select(tw_vf_is_nan(x), (tw_vf)((tw_vu){0} + 0x7FC00000),
+                               (tw_vf)(bits + 0x7FFF + (bits >> 16 & 1)));
+}
+
+/* A lane holds two values, which are computed apart, so that nothing moves between lanes. */
+TW_INLINE void map_codes(vector_formula *formula, int64_t count, tw_codes a, tw_codes b,
+                         uint16_t *y)
+{
+    enum {
+        AHEAD = 2048
+    };
+    tw_vf a_low = tw_vf_splat(a.value), a_high = a_low, b_low = tw_vf_splat(b.value),
+          b_high = b_low;
+    for (int64_t i = 0; i < count; i += 2 * TW_LANES) {
+        if (a.codes) {
+            __builtin_prefetch(a.codes + i + AHEAD);
+            a_low = (tw_vf)(load_pairs(a, i) << 16);
+            a_high = (tw_vf)(load_pairs(a, i) & 0xFFFF0000);
+        }
+        if (b.codes) {
+            __builtin_prefetch(b.codes + i + AHEAD);
+            b_low = (tw_vf)(load_pairs(b, i) << 16);
+            b_high = (tw_vf)(load_pairs(b, i) & 0xFFFF0000);
+        }
+        __builtin_prefetch(y + i + AHEAD, 1);
+        tw_vu pairs = round_upper(formula(a_low, b_low, a_low)) >> 16 |
+                      (round_upper(formula(a_high, b_high, a_high)) & 0xFFFF0000);
+        memcpy(y + i, &pairs, sizeof pairs);
+    }
+}
+
 #define MAYBE_UNUSED __attribute__((unused))
 
 /* Each defines the tw_map `name` from a formula in a, b and c. */
@@ -110,6 +152,13 @@ TW_INLINE void map_floats(vector_formula *formula, int64_t count, const void *co
     static void name(int64_t count, const void *const *operands, void *result)                     \
     {                                                                                              \
         map_floats(name##_formula, count, operands, result);                                       \
+    }
+
+/* Defines the tw_code_map `name` from the formula of the tw_map `floats`. */
+#define ON_CODES(name, floats)                                                                     \
+    static void name(int64_t count, tw_codes a, tw_codes b, uint16_t *result)                      \
+    {                                                                                              \
+        map_codes(floats##_formula, count, a, b, result);                                          \
     }
 
 #define ON_INTS(name, formula)                                                                     \
@@ -209,6 +258,25 @@ ON_FLOATS(clamp_floats, tw_vf_min(tw_vf_max(a, b), c))
 ON_FLOATS(where_floats, tw_vf_select(a != 0.0f, b, c))
 ON_FLOATS(softplus_floats, softplus(a, b, c))
 
+ON_CODES(identity_codes, identity_floats)
+ON_CODES(neg_codes, neg_floats)
+ON_CODES(abs_codes, abs_floats)
+ON_CODES(square_codes, square_floats)
+ON_CODES(relu_codes, relu_floats)
+ON_CODES(add_codes, add_floats)
+ON_CODES(sub_codes, sub_floats)
+ON_CODES(mul_codes, mul_floats)
+ON_CODES(div_codes, div_floats)
+ON_CODES(maximum_codes, maximum_floats)
+ON_CODES(minimum_codes, minimum_floats)
+ON_CODES(leaky_relu_codes, leaky_relu_floats)
+ON_CODES(eq_codes, eq_floats)
+ON_CODES(ne_codes, ne_floats)
+ON_CODES(lt_codes, lt_floats)
+ON_CODES(le_codes, le_floats)
+ON_CODES(gt_codes, gt_floats)
+ON_CODES(ge_codes, ge_floats)
+
 ON_INTS(identity_ints, a)
 ON_INTS(neg_ints, WRAP(0, -, a))
 ON_INTS(abs_ints, int_abs(a))
@@ -250,11 +318,11 @@ ON_INTS(clamp_ints, int_min(int_max(a, b), c))
 ON_INTS(where_ints, a ? b : c)
 
 const tw_function PER_ISA(tw_functions)[TW_FN_COUNT] = {
-    [TW_FN_IDENTITY] = {"identity", 1, identity_floats, identity_ints},
-    [TW_FN_NEG] = {"neg", 1, neg_floats, neg_ints},
-    [TW_FN_ABS] = {"abs", 1, abs_floats, abs_ints},
+    [TW_FN_IDENTITY] = {"identity", 1, identity_floats, identity_ints, identity_codes},
+    [TW_FN_NEG] = {"neg", 1, neg_floats, neg_ints, neg_codes},
+    [TW_FN_ABS] = {"abs", 1, abs_floats, abs_ints, abs_codes},
     [TW_FN_SIGN] = {"sign", 1, sign_floats, sign_ints},
-    [TW_FN_SQUARE] = {"square", 1, square_floats, square_ints},
+    [TW_FN_SQUARE] = {"square", 1, square_floats, square_ints, square_codes},
     [TW_FN_SQRT] = {"sqrt", 1, sqrt_floats, NULL},
     [TW_FN_RSQRT] = {"rsqrt", 1, rsqrt_floats, NULL},
     [TW_FN_RECIPROCAL] = {"reciprocal", 1, reciprocal_floats, NULL},
@@ -266,7 +334,7 @@ const tw_function PER_ISA(tw_functions)[TW_FN_COUNT] = {
     [TW_FN_ERF] = {"erf", 1, erf_floats, NULL},
     [TW_FN_FLOOR] = {"floor", 1, floor_floats, identity_ints},
     [TW_FN_CEIL] = {"ceil", 1, ceil_floats, identity_ints},
-    [TW_FN_RELU] = {"relu", 1, relu_floats, relu_ints},
+    [TW_FN_RELU] = {"relu", 1, relu_floats, relu_ints, relu_codes},
     [TW_FN_SIGMOID] = {"sigmoid", 1, sigmoid_floats, NULL},
     [TW_FN_SILU] = {"silu", 1, silu_floats, NULL},
     [TW_FN_MISH] = {"mish", 1, mish_floats, NULL},
@@ -303,22 +371,22 @@ const tw_function PER_ISA(tw_functions)[TW_FN_COUNT] = {
     [TW_FN_ISINF] = {"isinf", 1, isinf_floats, isnan_ints},
     [TW_FN_ISFINITE] = {"isfinite", 1, isfinite_floats, isfinite_ints},
     [TW_FN_BITWISE_NOT] = {"bitwise_not", 1, NULL, bitwise_not_ints},
-    [TW_FN_ADD] = {"add", 2, add_floats, add_ints},
-    [TW_FN_SUB] = {"sub", 2, sub_floats, sub_ints},
-    [TW_FN_MUL] = {"mul", 2, mul_floats, mul_ints},
-    [TW_FN_DIV] = {"div", 2, div_floats, NULL},
+    [TW_FN_ADD] = {"add", 2, add_floats, add_ints, add_codes},
+    [TW_FN_SUB] = {"sub", 2, sub_floats, sub_ints, sub_codes},
+    [TW_FN_MUL] = {"mul", 2, mul_floats, mul_ints, mul_codes},
+    [TW_FN_DIV] = {"div", 2, div_floats, NULL, div_codes},
     [TW_FN_POW] = {"pow", 2, pow_floats, pow_ints},
-    [TW_FN_MAXIMUM] = {"maximum", 2, maximum_floats, maximum_ints},
-    [TW_FN_MINIMUM] = {"minimum", 2, minimum_floats, minimum_ints},
-    [TW_FN_LEAKY_RELU] = {"leaky_relu", 2, leaky_relu_floats, NULL},
+    [TW_FN_MAXIMUM] = {"maximum", 2, maximum_floats, maximum_ints, maximum_codes},
+    [TW_FN_MINIMUM] = {"minimum", 2, minimum_floats, minimum_ints, minimum_codes},
+    [TW_FN_LEAKY_RELU] = {"leaky_relu", 2, leaky_relu_floats, NULL, leaky_relu_codes},
     [TW_FN_ELU] = {"elu", 2, elu_floats, NULL},
     [TW_FN_KEEP_FRACTION] = {"keep_fraction", 2, keep_fraction_floats, NULL},
-    [TW_FN_EQ] = {"eq", 2, eq_floats, eq_ints},
-    [TW_FN_NE] = {"ne", 2, ne_floats, ne_ints},
-    [TW_FN_LT] = {"lt", 2, lt_floats, lt_ints},
-    [TW_FN_LE] = {"le", 2, le_floats, le_ints},
-    [TW_FN_GT] = {"gt", 2, gt_floats, gt_ints},
-    [TW_FN_GE] = {"ge", 2, ge_floats, ge_ints},
+    [TW_FN_EQ] = {"eq", 2, eq_floats, eq_ints, eq_codes},
+    [TW_FN_NE] = {"ne", 2, ne_floats, ne_ints, ne_codes},
+    [TW_FN_LT] = {"lt", 2, lt_floats, lt_ints, lt_codes},
+    [TW_FN_LE] = {"le", 2, le_floats, le_ints, le_codes},
+    [TW_FN_GT] = {"gt", 2, gt_floats, gt_ints, gt_codes},
+    [TW_FN_GE] = {"ge", 2, ge_floats, ge_ints, ge_codes},
     [TW_FN_LOGICAL_AND] = {"logical_and", 2, and_floats, and_ints},
     [TW_FN_LOGICAL_OR] = {"logical_or", 2, or_floats, or_ints},
     [TW_FN_ATAN2] = {"atan2", 2, atan2_floats, NULL},

@@ -110,10 +110,21 @@ typedef enum tw_fn {
  * the function does not use. `result` may be an operand. */
 typedef void tw_map(int64_t count, const void *const *operands, void *result);
 
+/* An operand that is an array of bfloat16, or else one value. */
+typedef struct tw_codes {
+    const uint16_t *codes;
+    int64_t mask; /* of an index, so that runs of 32 can repeat */
+    float value;
+} tw_codes;
+
+/* The same function straight from and to bfloat16. `count` is a multiple of 32. */
+typedef void tw_code_map(int64_t count, tw_codes a, tw_codes b, uint16_t *result);
+
 typedef struct tw_function {
     const char *name;
     int arity;
     tw_map *floats, *ints; /* NULL where the function is not defined */
+    tw_code_map *codes;    /* only for functions that cost less than unpacking and packing do */
 } tw_function;
 
 #endif

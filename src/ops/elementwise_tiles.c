@@ -7,10 +7,12 @@
 
 enum {
     SIDE = 32,
-    FACE = TW_FACE_COLUMNS,
+    FACE = TW_BLOCK_GROUP,
     FACES = 4,
     TILE_ROW_BITS = 6,
     TILE_ROWS = 1 << TILE_ROW_BITS, /* of faces */
+    CODE_COUNT = 1 << 16,           /* of bfloat16 */
+    WORTH_A_TABLE = 8 * CODE_COUNT,
     MOST_OPERANDS = TW_EXPR_MAX_INPUTS + 1,
 };
 
@@ -21,8 +23,16 @@ enum {
     FIRST_COLUMN = 4, /* likewise */
 };
 
+/* For whole tiles, if every operand is bfloat16. Neither changes a value. */
+typedef enum shortcut {
+    NO_SHORTCUT,
+    ON_CODES, /* the one step has a tw_code_map */
+    BY_TABLE, /* of the result for each code of the one input; it is the task's last input */
+} shortcut;
+
 typedef struct tiles_state {
     tw_expr expr;
+    int64_t shortcut;
     int64_t ways[MOST_OPERANDS];
 } tiles_state;
 
@@ -109,6 +119,11 @@ static void gather(const cursor *input, struct face face, tw_domain domain, char
     }
 }
 
+static int64_t source_face(const cursor *input, int64_t face)
+{
+    return (input->way & FIRST_ROW ? 0 : face & 2) + (input->way & FIRST_COLUMN ? 0 : face & 1);
+}
+
 static const void *read_tile(const tw_kernels *kernels, cursor *input, const faces *part,
                              tw_domain domain, void *buffer)
 {
@@ -125,9 +140,9 @@ static const void *read_tile(const tw_kernels *kernels, cursor *input, const fac
     for (int64_t i = 0; i < part->count; i++) {
         struct face face = part->items[i];
         void *target = (char *)buffer + face.first_row * FACE * tw_domain_size(domain);
-        int64_t source = (first_row ? 0 : face.index & 2) + (first_column ? 0 : face.index & 1);
         if (input->way)
-            unpack(input, source * FACE, first_row ? 1 : face.rows, domain, target);
+            unpack(input, source_face(input, face.index) * FACE, first_row ? 1 : face.rows, domain,
+                   target);
         else
             gather(input, face, domain, target);
         if (first_row || first_column)
@@ -176,6 +191,79 @@ static void evaluate_tile(const tw_evaluator *evaluator, const tw_kernels *kerne
                    result + part->items[i].first_row * FACE * tw_domain_size(domain));
 }
 
+/* An index into a tile has bits for the column, the row, and the face's column and row. Those that
+ * a broadcast ignores are masked off, except that the kernel reads two rows at a time. */
+static tw_codes read_codes(cursor *input, uint16_t *buffer)
+{
+    const uint16_t *tile = (const uint16_t *)input->tile;
+    if (input->way == ONE_TILE)
+        return (tw_codes){tile, -1};
+    bool first_row = input->way & FIRST_ROW, first_column = input->way & FIRST_COLUMN;
+    for (int64_t face = 0; face < FACES && input->unpacked != input->tile; face++) {
+        int64_t rows = source_face(input, face) != face ? 0 : first_row ? 2 : FACE;
+        for (int64_t row = 0; row < rows; row++) {
+            const uint16_t *from = tile + (face * FACE + (first_row ? 0 : row)) * FACE;
+            uint16_t *to = buffer + (face * FACE + row) * FACE, first = *from;
+            if (first_column)
+                for (int i = 0; i < FACE; i++)
+                    to[i] = first;
+            else
+                memcpy(to, from, FACE * sizeof *to);
+        }
+    }
+    input->unpacked = input->tile;
+    return (tw_codes){buffer, 0x1F | (first_row ? 0 : 0x2E0) | (first_column ? 0 : 0x100)};
+}
+
+static void evaluate_codes(const tw_evaluator *evaluator, cursor *cursors)
+{
+    const tw_expr *expr = evaluator->expr;
+    const tw_function *function = &evaluator->functions[expr->steps[0].fn];
+    tw_codes operands[2] = {0};
+    for (int i = 0; i < function->arity; i++) {
+        int operand = expr->steps[0].operands[i];
+        if (operand < TW_EXPR_MAX_INPUTS)
+            operands[i] = read_codes(&cursors[operand], evaluator->buffers[operand]);
+        else
+            operands[i].value = (float)expr->constants[operand - TW_EXPR_FIRST_CONSTANT].real;
+    }
+    function->codes(TW_BLOCK_VALUES, operands[0], operands[1],
+                    (uint16_t *)cursors[expr->input_count].tile);
+}
+
+static void look_up(const uint16_t *table, const uint16_t *codes, uint16_t *results)
+{
+    enum {
+        LINE = 32,
+        AHEAD = 2 * TW_BLOCK_VALUES
+    };
+    for (int64_t line = 0; line < TW_BLOCK_VALUES; line += LINE) {
+        __builtin_prefetch(codes + line + AHEAD);
+        __builtin_prefetch(results + line + AHEAD, 1);
+#pragma GCC unroll 16
+        for (int64_t i = line; i < line + LINE; i += 2) {
+            uint32_t pair;
+            memcpy(&pair, codes + i, sizeof pair);
+            pair = table[pair & 0xFFFF] | (uint32_t)table[pair >> 16] << 16;
+            memcpy(results + i, &pair, sizeof pair);
+        }
+    }
+}
+
+static void fill_table(const tw_task_call *call, int64_t begin, int64_t end)
+{
+    tw_evaluator evaluator;
+    tw_evaluator_init(&evaluator, call->state, call->kernels, call->scratch, TW_BLOCK_VALUES);
+    uint16_t *table = call->outputs->data;
+    const tw_view views[] = {*call->outputs, *call->outputs};
+    for (int64_t at = begin * TW_BLOCK_VALUES; at < end * TW_BLOCK_VALUES; at += TW_BLOCK_VALUES) {
+        for (int64_t code = at; code < at + TW_BLOCK_VALUES; code++)
+            table[code] = (uint16_t)code;
+        tw_block block = {at, 1, 0, TW_BLOCK_VALUES, 1};
+        tw_evaluator_run(&evaluator, views, (tw_block[]){block, block});
+    }
+}
+
 static void seek(cursor *operand, int64_t matrix, int64_t row, int64_t column)
 {
     const tw_view *view = operand->view;
@@ -202,10 +290,12 @@ static void evaluate_tiles(const tw_task_call *call, int64_t begin, int64_t end)
     tw_evaluator evaluator;
     tw_evaluator_init(&evaluator, &state->expr, call->kernels, call->scratch, TW_BLOCK_VALUES);
     cursor cursors[MOST_OPERANDS];
-    for (int i = 0; i < count; i++)
-        cursors[i] = (cursor){
-            &call->inputs[i], tw_format_kernels_of(call->inputs[i].dtype, call->kernels->formats),
-            state->ways[i], .tile_bytes = tw_tile_bytes(call->inputs[i].dtype, TW_FULL_TILE)};
+    for (int i = 0; i < count; i++) {
+        const tw_view *view = i + 1 < count ? &call->inputs[i] : call->outputs;
+        cursors[i] =
+            (cursor){view, tw_format_kernels_of(view->dtype, call->kernels->formats),
+                     state->ways[i], .tile_bytes = tw_tile_bytes(view->dtype, TW_FULL_TILE)};
+    }
 
     int64_t height = tw_shape_back(&call->outputs->shape, -2), down = tw_div_up(height, SIDE);
     int64_t width = tw_shape_back(&call->outputs->shape, -1), across = tw_div_up(width, SIDE);
@@ -217,7 +307,13 @@ static void evaluate_tiles(const tw_task_call *call, int64_t begin, int64_t end)
         for (; item < end && column < width; item++, column += SIDE) {
             if (width - column < SIDE)
                 part = faces_of(tw_min(height - row, SIDE), width - column);
-            evaluate_tile(&evaluator, call->kernels, cursors, &part);
+            if (!part.is_whole || state->shortcut == NO_SHORTCUT)
+                evaluate_tile(&evaluator, call->kernels, cursors, &part);
+            else if (state->shortcut == ON_CODES)
+                evaluate_codes(&evaluator, cursors);
+            else
+                look_up(call->inputs[1].data, (const uint16_t *)cursors[0].tile,
+                        (uint16_t *)cursors[1].tile);
             for (int i = 0; i < count; i++)
                 advance(&cursors[i]);
         }
@@ -225,6 +321,7 @@ static void evaluate_tiles(const tw_task_call *call, int64_t begin, int64_t end)
 }
 
 static const tw_task_def tiles_task = {"elementwise", evaluate_tiles};
+static const tw_task_def table_task = {"tabulate", fill_table};
 
 static int64_t way_of(const tw_view *view)
 {
@@ -246,6 +343,38 @@ static int64_t way_of(const tw_view *view)
     return way;
 }
 
+static shortcut choose_shortcut(const tiles_state *state, const tw_view *operands)
+{
+    const tw_expr *expr = &state->expr;
+    for (int i = 0; i <= expr->input_count; i++)
+        if (operands[i].dtype != TW_BFLOAT16 || !state->ways[i] || expr->on_ints)
+            return NO_SHORTCUT;
+    if (expr->step_count == 1 && tw_function_of(expr->steps[0].fn)->codes)
+        return ON_CODES;
+    const tw_shape *shape = &operands[0].shape;
+    bool has_whole_tiles = tw_shape_back(shape, -1) >= SIDE && tw_shape_back(shape, -2) >= SIDE;
+    bool has_one_input = expr->input_count == 1 && state->ways[0] == ONE_TILE;
+    return has_one_input && has_whole_tiles && tw_shape_count(shape) >= WORTH_A_TABLE ? BY_TABLE
+                                                                                      : NO_SHORTCUT;
+}
+
+static tw_view schedule_table(tw_schedule *schedule, const tw_expr *expr)
+{
+    tw_view table = tw_schedule_buffer(schedule, TW_BUFFER_TEMPORARY,
+                                       (tw_type){TW_BFLOAT16, TW_SHAPE(CODE_COUNT)});
+    tw_task task = {
+        .def = &table_task,
+        .items = CODE_COUNT / TW_BLOCK_VALUES,
+        .state = expr,
+        .state_size = sizeof *expr,
+        .scratch_bytes = tw_evaluator_scratch_bytes(expr),
+        .operands = &table,
+        .output_count = 1,
+    };
+    tw_schedule_add(schedule, &task);
+    return table;
+}
+
 bool tw_schedule_on_tiles(tw_schedule *schedule, const tw_expr *expr, tw_view *operands)
 {
     const tw_view *output = &operands[expr->input_count];
@@ -258,6 +387,7 @@ bool tw_schedule_on_tiles(tw_schedule *schedule, const tw_expr *expr, tw_view *o
         int64_t way = way_of(&operands[i]);
         state.ways[i] = expr->on_ints && way != ONE_TILE ? 0 : way; /* only floats are spread */
     }
+    state.shortcut = choose_shortcut(&state, operands);
     int64_t height = tw_shape_back(&output->shape, -2), width = tw_shape_back(&output->shape, -1);
     tw_task task = {
         .def = &tiles_task,
@@ -270,6 +400,15 @@ bool tw_schedule_on_tiles(tw_schedule *schedule, const tw_expr *expr, tw_view *o
         .output_count = 1,
         .overwritable = UINT32_MAX,
     };
+    tw_view with_table[3];
+    if (state.shortcut == BY_TABLE) {
+        with_table[0] = operands[0];
+        with_table[1] = schedule_table(schedule, expr);
+        with_table[2] = *output;
+        task.operands = with_table;
+        task.input_count = 2;
+        task.overwritable = 1;
+    }
     tw_schedule_add(schedule, &task);
     return true;
 }

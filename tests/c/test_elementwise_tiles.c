@@ -1,4 +1,5 @@
 /* Evaluating tile by tile must store the very bytes that evaluating by rows and copying does. */
+#include <math.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -114,4 +115,28 @@ static void every_kind_of_float_is_packed_alike(void)
     }
 }
 
-RUN_TESTS(every_format_broadcast_and_edge, every_kind_of_float_is_packed_alike)
+static void shortcuts_for_bfloat16_change_no_value(void)
+{
+    for (tw_fn fn = TW_FN_IDENTITY; fn < TW_FN_COUNT; fn++) {
+        for (int round = 0; round < 10 && tw_function_of(fn)->codes; round++) {
+            int count = round % 5 && tw_function_of(fn)->arity == 2 ? 2 : 1;
+            tw_shape shape = TW_SHAPE(pick(64, 70), pick(64, 70));
+            tw_view inputs[] = {
+                random_operand(TW_BFLOAT16, shape),
+                random_operand(TW_BFLOAT16, TW_SHAPE(round & 1 ? 1 : shape.dims[0],
+                                                     round & 2 ? 1 : shape.dims[1]))};
+            set(&inputs[0], 0, NAN);
+            set(&inputs[0], 1, -INFINITY);
+            tw_expr expr = tw_expr_of(fn, count, (double[]){0.3});
+            expect_same_bytes(&expr, inputs, (tw_type){TW_BFLOAT16, shape});
+        }
+    }
+    tw_view every_code = poisoned_tiles((tw_type){TW_BFLOAT16, TW_SHAPE(730, 730)});
+    for (int64_t i = 0; i < bytes_of(tw_view_type(&every_code)) / 2; i++)
+        ((uint16_t *)every_code.data)[i] = (uint16_t)i;
+    tw_expr expr = tw_expr_of(TW_FN_SQRT, 1, NULL);
+    expect_same_bytes(&expr, &every_code, tw_view_type(&every_code));
+}
+
+RUN_TESTS(shortcuts_for_bfloat16_change_no_value, every_format_broadcast_and_edge,
+          every_kind_of_float_is_packed_alike)
