@@ -4,10 +4,19 @@
 
 #include "tensor/block.h"
 
+static inline bool tw_walks_tiles_backwards(const tw_view *view)
+{
+    for (int64_t axis = 0; tw_view_is_tiled(view) && axis < view->shape.rank; axis++)
+        if (view->strides[axis] < 0)
+            return true;
+    return false;
+}
+
 /* Whether values can go from one to the other as they are stored. */
 static inline bool tw_can_move(const tw_view *from, const tw_view *to)
 {
-    return from->dtype == to->dtype && !tw_dtype_is_block(from->dtype);
+    return from->dtype == to->dtype && !tw_dtype_is_block(from->dtype) &&
+           !tw_walks_tiles_backwards(from) && !tw_walks_tiles_backwards(to);
 }
 
 /* Moves the bits of a block of any size between any two layouts. Needs tw_can_move. */

@@ -265,6 +265,12 @@ def test_conv_transpose2d_and_its_prepared_weights(
     assert torch.equal(stored(again), stored(result))
 
 
+@each_float
+def test_conv_transpose2d_reads_its_kernel_backwards_in_any_format(device, dtype):
+    call = transposed(device, (3, 4), stride=2, conv_config=ttnn.Conv2dConfig(weights_dtype=dtype))
+    assert_golden(ttnn.conv_transpose2d, **call)
+
+
 @pytest.mark.parametrize(
     "options", [{"groups": 2}, {"stride": 4, "output_padding": 3}, {"stride": 3, "padding": 3}]
 )
