@@ -15,7 +15,8 @@ def _activated(values: torch.Tensor, activation: Any) -> torch.Tensor:
     function = find({"recip": "reciprocal"}.get(name, name))
     if function is None:
         raise RuntimeError(f"the activation {name} has no golden function")
-    return function(values)
+    activated: torch.Tensor = function(values)
+    return activated
 
 
 def _linear(

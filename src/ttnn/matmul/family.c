@@ -1,8 +1,10 @@
 #include "ttnn/registry.h"
 
-extern const tw_ttnn_op tw_matmul_ops[], tw_special_matmul_ops[];
+extern const tw_ttnn_op tw_matmul_ops[], tw_sparse_matmul_ops[], tw_per_user_matmul_ops[],
+    tw_minimal_matmul_ops[];
 
-static const tw_ttnn_op *const tables[] = {tw_matmul_ops, tw_special_matmul_ops, NULL};
+static const tw_ttnn_op *const tables[] = {tw_matmul_ops, tw_sparse_matmul_ops,
+                                           tw_per_user_matmul_ops, tw_minimal_matmul_ops, NULL};
 
 #define MATMUL_BLOCKS                                                                              \
     "*, Grid compute_with_storage_grid_size, size in0_block_w, size out_subblock_h, "              \

@@ -228,3 +228,14 @@ tw_view tw_view_transposed(const tw_view *view)
         order[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
     return tw_view_permute(view, order);
 }
+
+tw_view tw_view_matrix(const tw_view *view, int64_t index)
+{
+    int64_t rows = view->shape.rank - 2;
+    tw_view matrix = *view;
+    matrix.offset = tw_view_locate(view, rows, index);
+    matrix.shape = TW_SHAPE(view->shape.dims[rows], view->shape.dims[rows + 1]);
+    matrix.strides[0] = view->strides[rows];
+    matrix.strides[1] = view->strides[rows + 1];
+    return matrix;
+}

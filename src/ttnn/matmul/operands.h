@@ -102,4 +102,7 @@ TW_MUST_USE tw_status tw_multiply_views(tw_call *call, tw_fidelity fidelity, con
 /* With its last two axes exchanged. */
 tw_view tw_view_transposed(const tw_view *view);
 
+/* Matrix number `index` of the batch. */
+tw_view tw_view_matrix(const tw_view *view, int64_t index);
+
 #endif
