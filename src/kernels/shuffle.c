@@ -6,6 +6,34 @@
 #include <arm_neon.h>
 #endif
 
+#if defined(__AVX512BW__)
+
+/* A vector holds whole rows. Each lane first fetches the lane that its pattern names. */
+void PER_ISA(tw_shuffle_rows)(int64_t rows, int64_t row_bytes, const uint8_t *restrict pattern,
+                              const uint8_t *restrict from, uint8_t *restrict to)
+{
+    __m512i order =
+        row_bytes == 32   ? _mm512_broadcast_i64x4(_mm256_loadu_si256((const void *)pattern))
+        : row_bytes == 64 ? _mm512_loadu_si512(pattern)
+                          : _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)pattern));
+    __m512i lane_bits = _mm512_set1_epi64(row_bytes / 8 - 2);
+    __m512i words =
+        _mm512_or_si512(_mm512_and_si512(lane_bits, _mm512_srli_epi64(order, 3)),
+                        _mm512_andnot_si512(lane_bits, _mm512_setr_epi64(0, 1, 2, 3, 4, 5, 6, 7)));
+    int64_t at = 0, end = rows * row_bytes;
+    for (; at + 64 <= end; at += 64) {
+        __m512i lanes = _mm512_permutexvar_epi64(words, _mm512_loadu_si512(from + at));
+        _mm512_storeu_si512(to + at, _mm512_shuffle_epi8(lanes, order));
+    }
+    if (at < end) {
+        __mmask64 rest = ((__mmask64)1 << (end - at)) - 1;
+        __m512i lanes = _mm512_permutexvar_epi64(words, _mm512_maskz_loadu_epi8(rest, from + at));
+        _mm512_mask_storeu_epi8(to + at, rest, _mm512_shuffle_epi8(lanes, order));
+    }
+}
+
+#else
+
 /* Sixteen bytes of one row. */
 static inline void shuffle_lane(const uint8_t *pattern, const uint8_t *row, uint8_t *to)
 {
@@ -41,3 +69,5 @@ void PER_ISA(tw_shuffle_rows)(int64_t rows, int64_t row_bytes, const uint8_t *re
         for (int64_t at = 0; at < end; at += row_bytes)
             shuffle_lane(pattern + done, from + at, to + at + done);
 }
+
+#endif

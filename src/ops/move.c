@@ -53,6 +53,15 @@ ALWAYS_INLINE void move_rows(int64_t bytes, plane from, plane to, int64_t rows)
         memcpy(to.at + row * to.row_step, from.at + row * from.row_step, (size_t)bytes);
 }
 
+/* Two pieces of a constant size, which may overlap, cost less than a call of memcpy. */
+ALWAYS_INLINE void move_both_ends(int64_t piece, int64_t bytes, plane from, plane to, int64_t rows)
+{
+    move_rows(piece, from, to, rows);
+    from.at += bytes - piece;
+    to.at += bytes - piece;
+    move_rows(piece, from, to, rows);
+}
+
 /* Each row is one value over and over, and at least a vector long. */
 ALWAYS_INLINE void fill_rows(int64_t size, plane from, plane to, int64_t rows, int64_t columns)
 {
@@ -121,6 +130,10 @@ ALWAYS_INLINE void move_sized(int64_t size, plane from, plane to, int64_t rows, 
     bool runs_match = to.step == size && from.step == size;
     if (runs_match && columns == FACE)
         move_rows(FACE * size, from, to, rows);
+    else if (runs_match && columns * size >= VECTOR_BYTES && columns * size <= 2L * VECTOR_BYTES)
+        move_both_ends(VECTOR_BYTES, columns * size, from, to, rows);
+    else if (runs_match && columns * size >= 8 && columns * size < VECTOR_BYTES)
+        move_both_ends(8, columns * size, from, to, rows);
     else if (runs_match && columns * size >= VECTOR_BYTES)
         move_rows(columns * size, from, to, rows);
     else if (to.step == size && from.step == 0 && columns * size >= VECTOR_BYTES)
@@ -143,46 +156,58 @@ static void move_rectangle(int64_t size, plane from, plane to, int64_t rows, int
         move_sized(1, from, to, rows, columns);
 }
 
-/* A place in, or a step through, the matrix that tiles stand for. Row-major memory has only x. */
+/* A place in, or a step through, the matrix that tiles stand for. */
 typedef struct point {
     int64_t y, x;
 } point;
 
+/* Row-major memory counts as one endless row of tiles of 1 by 1. */
 typedef struct side {
-    const tw_view *view;
-    int64_t size;
+    int64_t width, tile_height, tile_width, face_height;
     point origin, down, across;
     plane steps; /* that hold within a face */
 } side;
 
-ALWAYS_INLINE point point_of(const tw_view *view, int64_t at)
+ALWAYS_INLINE point point_of(const side *s, int64_t at)
 {
-    int64_t width = view->padded_width;
-    return tw_view_is_tiled(view) && at >= width ? (point){at / width, at % width} : (point){0, at};
+    return at >= s->width ? (point){at / s->width, at % s->width} : (point){0, at};
 }
 
 ALWAYS_INLINE point advance(const side *s, point p, point step, int64_t count)
 {
-    point carry = point_of(s->view, p.x + step.x * count);
+    point carry = point_of(s, p.x + step.x * count);
     return (point){p.y + step.y * count + carry.y, carry.x};
 }
 
-/* In elements from the start of the memory. */
-ALWAYS_INLINE int64_t stored_at(const tw_view *view, point p)
+/* Where an element is kept, counted in elements, is the sum of these two. */
+
+ALWAYS_INLINE int64_t row_part(const side *s, int64_t row)
 {
-    if (!tw_view_is_tiled(view))
-        return p.x;
-    int64_t y = p.y & (view->tile.height - 1), x = p.x & (view->tile.width - 1);
-    return (p.y - y) * view->padded_width + (p.x - x) * view->tile.height +
-           (y & -FACE) * view->tile.width + (x & -FACE) * tw_min(view->tile.height, FACE) +
-           (y & (FACE - 1)) * FACE + (x & (FACE - 1));
+    int64_t y = row & (s->tile_height - 1);
+    return (row - y) * s->width + (y & -FACE) * s->tile_width + (y & (FACE - 1)) * FACE;
+}
+
+ALWAYS_INLINE int64_t column_part(const side *s, int64_t column)
+{
+    int64_t x = column & (s->tile_width - 1);
+    return (column - x) * s->tile_height + (x & -FACE) * s->face_height + (x & (FACE - 1));
+}
+
+ALWAYS_INLINE int64_t stored_at(const side *s, point p)
+{
+    return row_part(s, p.y) + column_part(s, p.x);
 }
 
 ALWAYS_INLINE side side_of(const tw_view *view, const tw_block *block, int64_t size)
 {
-    side s = {view, size, point_of(view, block->at), point_of(view, block->row_step),
-              point_of(view, block->step)};
-    s.steps = (plane){view->data, stored_at(view, s.down) * size, stored_at(view, s.across) * size};
+    side s = {INT64_MAX, 1, 1, 1};
+    if (tw_view_is_tiled(view))
+        s = (side){view->padded_width, view->tile.height, view->tile.width,
+                   tw_min(view->tile.height, FACE)};
+    s.origin = point_of(&s, block->at);
+    s.down = point_of(&s, block->row_step);
+    s.across = point_of(&s, block->step);
+    s.steps = (plane){view->data, stored_at(&s, s.down) * size, stored_at(&s, s.across) * size};
     return s;
 }
 
@@ -194,15 +219,10 @@ ALWAYS_INLINE int64_t steps_within(int64_t room, int64_t step, int64_t count)
 /* How many of `count` elements, from `p` on, are evenly spaced in memory. */
 ALWAYS_INLINE int64_t even_run(const side *s, point p, point step, int64_t count)
 {
-    const tw_view *view = s->view;
-    if (!tw_view_is_tiled(view))
-        return count;
-    int64_t face_height = tw_min(view->tile.height, FACE);
-    if (step.y & (view->tile.height - 1))
-        count = steps_within(face_height - (p.y & (face_height - 1)), step.y, count);
-    bool by_tiles = (step.x & (view->tile.width - 1)) == 0;
-    return steps_within(by_tiles ? view->padded_width - p.x : FACE - (p.x & (FACE - 1)), step.x,
-                        count);
+    if (step.y & (s->tile_height - 1))
+        count = steps_within(s->face_height - (p.y & (s->face_height - 1)), step.y, count);
+    bool by_tiles = (step.x & (s->tile_width - 1)) == 0;
+    return steps_within(by_tiles ? s->width - p.x : FACE - (p.x & (FACE - 1)), step.x, count);
 }
 
 ALWAYS_INLINE bool keeps_rows(const side *s, point p, int64_t rows, int64_t columns)
@@ -210,14 +230,14 @@ ALWAYS_INLINE bool keeps_rows(const side *s, point p, int64_t rows, int64_t colu
     return even_run(s, advance(s, p, s->across, columns - 1), s->down, rows) == rows;
 }
 
-ALWAYS_INLINE plane plane_at(const side *s, point p)
+ALWAYS_INLINE plane plane_at(const side *s, int64_t offset)
 {
-    return (plane){s->steps.at + stored_at(s->view, p) * s->size, s->steps.row_step, s->steps.step};
+    return (plane){s->steps.at + offset, s->steps.row_step, s->steps.step};
 }
 
 /* Moves `rows` rows from column `done` on, while they stay together. Gives the column reached. */
-static int64_t move_band(const side *from, const side *to, int64_t row, int64_t rows, int64_t done,
-                         int64_t columns)
+static int64_t move_band(int64_t size, const side *from, const side *to, int64_t row, int64_t rows,
+                         int64_t done, int64_t columns)
 {
     point a = advance(from, advance(from, from->origin, from->down, row), from->across, done);
     point b = advance(to, advance(to, to->origin, to->down, row), to->across, done);
@@ -225,12 +245,66 @@ static int64_t move_band(const side *from, const side *to, int64_t row, int64_t 
         int64_t run = even_run(to, b, to->across, even_run(from, a, from->across, columns - done));
         if (!keeps_rows(from, a, rows, run) || !keeps_rows(to, b, rows, run))
             break;
-        move_rectangle(from->size, plane_at(from, a), plane_at(to, b), rows, run);
+        move_rectangle(size, plane_at(from, stored_at(from, a) * size),
+                       plane_at(to, stored_at(to, b) * size), rows, run);
         a = advance(from, a, from->across, run);
         b = advance(to, b, to->across, run);
         done += run;
     }
     return done;
+}
+
+/* Whether the block's rows run along the matrix's, and all meet the edges of faces together. */
+ALWAYS_INLINE bool is_upright(const side *s, int64_t rows)
+{
+    return s->across.y == 0 && s->across.x == 1 &&
+           (rows == 1 || (s->down.x & (s->tile_width - 1)) == 0);
+}
+
+/* The columns that `rows` rows from `p` have before the matrix ends. */
+ALWAYS_INLINE int64_t left_in_matrix(const side *s, point p, int64_t rows)
+{
+    return s->width - p.x - (rows - 1) * s->down.x;
+}
+
+ALWAYS_INLINE int64_t left_in_face(const side *s, int64_t x, int64_t count)
+{
+    return s->tile_width == 1 ? count : tw_min(count, FACE - (x & (FACE - 1)));
+}
+
+/* The commonest band, with far less to work out for each face. */
+ALWAYS_INLINE void move_upright_sized(int64_t size, side from, point a, side to, point b,
+                                      int64_t rows, int64_t columns)
+{
+    from.steps.at += row_part(&from, a.y) * size;
+    to.steps.at += row_part(&to, b.y) * size;
+    for (int64_t run; columns > 0; columns -= run, a.x += run, b.x += run) {
+        run = left_in_face(&to, b.x, left_in_face(&from, a.x, columns));
+        plane source = plane_at(&from, column_part(&from, a.x) * size);
+        plane target = plane_at(&to, column_part(&to, b.x) * size);
+        if (run == FACE)
+            move_rows(FACE * size, source, target, rows);
+        else
+            move_rectangle(size, source, target, rows, run);
+    }
+}
+
+static void move_upright(int64_t size, const side *from, const side *to, int64_t row, int64_t rows,
+                         int64_t columns)
+{
+    point a = advance(from, from->origin, from->down, row);
+    point b = advance(to, to->origin, to->down, row);
+    for (int64_t run; columns > 0; columns -= run) {
+        run = tw_min(columns, tw_min(left_in_matrix(from, a, 1), left_in_matrix(to, b, 1)));
+        if (size == 2)
+            move_upright_sized(2, *from, a, *to, b, rows, run);
+        else if (size == 4)
+            move_upright_sized(4, *from, a, *to, b, rows, run);
+        else
+            move_upright_sized(size, *from, a, *to, b, rows, run);
+        a = advance(from, a, from->across, run);
+        b = advance(to, b, to->across, run);
+    }
 }
 
 void tw_move_block(const tw_view *from, const tw_block *source, const tw_view *to,
@@ -239,16 +313,37 @@ void tw_move_block(const tw_view *from, const tw_block *source, const tw_view *t
     int64_t size = tw_dtype_size(from->dtype), columns = source->columns;
     side a = side_of(from, source, size), b = side_of(to, target, size);
     if (!tw_view_is_tiled(from) && !tw_view_is_tiled(to)) {
-        move_rectangle(size, plane_at(&a, a.origin), plane_at(&b, b.origin), source->rows, columns);
+        move_rectangle(size, plane_at(&a, source->at * size), plane_at(&b, target->at * size),
+                       source->rows, columns);
         return;
     }
+    bool both_upright = is_upright(&a, source->rows) && is_upright(&b, source->rows);
     for (int64_t row = 0, rows; row < source->rows; row += rows) {
-        rows = even_run(&a, advance(&a, a.origin, a.down, row), a.down, source->rows - row);
-        rows = even_run(&b, advance(&b, b.origin, b.down, row), b.down, rows);
-        int64_t done = move_band(&a, &b, row, rows, 0, columns);
+        point p = advance(&a, a.origin, a.down, row), q = advance(&b, b.origin, b.down, row);
+        rows = even_run(&b, q, b.down, even_run(&a, p, a.down, source->rows - row));
+        if (both_upright) {
+            /* Rows that run on into the next row of the matrix go one at a time. */
+            if (tw_min(left_in_matrix(&a, p, rows), left_in_matrix(&b, q, rows)) < columns)
+                rows = 1;
+            move_upright(size, &a, &b, row, rows, columns);
+            continue;
+        }
+        int64_t done = move_band(size, &a, &b, row, rows, 0, columns);
         for (int64_t i = 0; i < rows && done < columns; i++)
-            move_band(&a, &b, row + i, 1, done, columns);
+            move_band(size, &a, &b, row + i, 1, done, columns);
     }
+}
+
+/* Tiles unpack quickly only along their rows, so a block across them is turned afterwards. */
+static const void *read_across(const tw_view *from, const tw_block *block, float *buffer)
+{
+    tw_block along = {block->at, block->columns, block->step, block->rows, 1};
+    const void *values = tw_block_read(from, &along, TW_FLOATS, buffer + TW_BLOCK_VALUES);
+    int64_t size = sizeof(float);
+    move_rectangle(size, (plane){(char *)values, size, block->rows * size},
+                   (plane){(char *)buffer, block->columns * size, size}, block->rows,
+                   block->columns);
+    return buffer;
 }
 
 bool tw_copy_block(const tw_view *from, const tw_block *source, const tw_view *to,
@@ -259,6 +354,8 @@ bool tw_copy_block(const tw_view *from, const tw_block *source, const tw_view *t
         return true;
     }
     tw_domain domain = tw_dtype_is_float(from->dtype) ? TW_FLOATS : TW_INTS;
+    if (domain == TW_FLOATS && tw_view_is_tiled(from) && source->row_step == 1 && source->step > 1)
+        return tw_block_write(to, target, domain, read_across(from, source, scratch));
     void *buffer = tw_block_target(to, target, domain, scratch);
     return tw_block_write(to, target, domain, tw_block_read(from, source, domain, buffer));
 }

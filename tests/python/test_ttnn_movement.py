@@ -143,6 +143,7 @@ def test_padding_can_be_set_and_reached(device):
     tensor, values = random(device, 5, 7)
     turned = ttnn.transpose(tensor, 0, 1, pad_value=2)
     assert_same(turned[:32, :9], F.pad(values.T, (0, 4, 0, 25), value=2))
+    assert_same(ttnn.reshape(turned, turned.padded_shape), F.pad(values.T, (0, 27, 0, 25), value=2))
     assert ttnn.pad(tensor, [(0, 1)], 1).buffer_address() == tensor.buffer_address()
     tensor, values = random(device, 1, 2, 3, 4, layout=ROWS)
     padded = ttnn.pad(tensor, [2, 2, 5, 8], [1, 0, 1, 3], 7)
@@ -223,7 +224,7 @@ def test_padded_slices_write_back(device):
     tensor, values = random(device, 2, 6, 5, 12, layout=ROWS)
     box = [0, 1, 0, 0], [2, 5, 4, 12], [1, 1, 1, 1]
     memory = sharded("HEIGHT_SHARDED", 2, 1, [16, 16])
-    piece = ttnn.experimental.padded_slice(tensor, *box, memory_config=memory)
+    piece = ttnn.padded_slice(tensor, *box, memory_config=memory)
     assert_same(piece, F.pad(values[:, 1:5, :4].reshape(1, 1, 32, 12), (0, 4)))
     target, expected = random(device, 2, 6, 5, 12, layout=ROWS)
     expected[:, 1:5, :4] = values[:, 1:5, :4]

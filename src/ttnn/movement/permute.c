@@ -181,9 +181,9 @@ static tw_status return_turned_image(tw_call *call, tw_tensor *input, int64_t wi
     values = tw_view_permute(&values, (int64_t[]){0, 1, 3, 2});
     tw_pad_params params = {.after[3] = width - values.shape.dims[3]};
     tw_route route = tw_route_from(call, input);
-    route.spec = (tw_spec){tw_fields_dtype(&call->args, "dtype", input->spec.dtype)};
-    tw_route_move(&route, tw_digest_of_text(call->op->name),
-                  &TW_SHAPE(1, 1, values.shape.dims[2], width), memory);
+    tw_type type = {tw_fields_dtype(&call->args, "dtype", input->spec.dtype),
+                    TW_SHAPE(1, 1, values.shape.dims[2], width)};
+    tw_route_move_to_rows(&route, tw_digest_of_text(call->op->name), type, memory);
     return tw_route_return_result(&route, &tw_op_pad, &(tw_op_args){&params, &values, 1});
 }
 

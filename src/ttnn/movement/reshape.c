@@ -126,13 +126,6 @@ static tw_status reshape_to(tw_call *call, const tw_shape *shape)
     return is_view ? return_view(call, shape) : return_copy(call, shape);
 }
 
-static tw_status reshape(tw_call *call)
-{
-    tw_shape shape;
-    TW_TRY(read_shape(call, &shape));
-    return reshape_to(call, &shape);
-}
-
 static bool lies_within(const tw_shape *shape, const tw_shape *padded)
 {
     for (int64_t back = -padded->rank; back < 0; back++)
@@ -158,6 +151,25 @@ static tw_status view_padded(tw_call *call, const tw_shape *shape, const tw_shap
     TW_TRY(tw_call_create_view(call, whole, &spec, &result));
     tw_tensor_narrow(result, shape);
     return tw_call_return(call, result);
+}
+
+/* Whether `shape` is that of the input's values and padding together. */
+static bool takes_in_padding(const tw_tensor *input, const tw_shape *shape)
+{
+    tw_spec stored = tw_tensor_stored_spec(input);
+    int64_t count = tw_shape_check(shape, NULL) == TW_OK ? tw_shape_count(shape) : 0;
+    return count > tw_shape_count(&input->spec.shape) && count == tw_shape_count(&stored.shape) &&
+           keeps_width(&stored, shape) && keeps_bytes(&stored, shape);
+}
+
+static tw_status reshape(tw_call *call)
+{
+    tw_shape shape;
+    TW_TRY(tw_fields_ints(&call->args, "shape", &shape, call->err));
+    if (takes_in_padding(input_of(call), &shape))
+        return view_padded(call, &shape, &shape);
+    TW_TRY(read_shape(call, &shape));
+    return reshape_to(call, &shape);
 }
 
 /* With another volume, this moves the line between values and padding in the same tiles. */

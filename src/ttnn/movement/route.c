@@ -79,6 +79,14 @@ void tw_route_move(tw_route *route, tw_digest program, const tw_shape *shape,
         route->status = move(route, program, spec);
 }
 
+void tw_route_move_to_rows(tw_route *route, tw_digest program, tw_type type,
+                           const tw_memory_config *memory)
+{
+    program = tw_digest_add_spec(program, &route->spec);
+    route->spec = (tw_spec){type.dtype};
+    tw_route_move_into(route, program, &type.shape, memory, "output_tensor");
+}
+
 static tw_status move_into(tw_route *route, tw_digest program, const tw_shape *shape,
                            const char *name)
 {

@@ -31,6 +31,11 @@ void tw_route_move(tw_route *route, tw_digest program, const tw_shape *shape,
 void tw_route_move_into(tw_route *route, tw_digest program, const tw_shape *shape,
                         const tw_memory_config *memory, const char *name);
 
+/* The same for a program that writes row-major `type` whatever it reads, into any `output_tensor`.
+ */
+void tw_route_move_to_rows(tw_route *route, tw_digest program, tw_type type,
+                           const tw_memory_config *memory);
+
 /* Each adds no link if there is nothing to change. Untilizing a block format gives bfloat16. */
 void tw_route_convert(tw_route *route, tw_dtype dtype, tw_layout layout);
 void tw_route_untilize(tw_route *route);

@@ -196,14 +196,20 @@ static tw_status slice_by_tensors(tw_call *call)
     return tw_route_return(&route, &values);
 }
 
-/* The first values of a sharded [1, 1, rows, channels], as the box `shape`. */
+/* The first values of a sharded [1, 1, rows, channels], as the box `shape`. If it has the rows for
+ * that, tiles hold each line of the box padded to their height. */
 static tw_status unflatten(tw_call *call, tw_view *values, const tw_shape *shape)
 {
-    int64_t width = shape->dims[3], rows = tw_shape_count(shape) / width;
-    if (values->shape.dims[2] < rows || values->shape.dims[3] < width)
+    tw_shape held = *shape;
+    int64_t lines = held.dims[0] * held.dims[1], padded = tw_round_up(held.dims[2], TW_TILE_SIZE);
+    if (tw_view_is_tiled(values) && values->shape.dims[2] >= lines * padded)
+        held.dims[2] = padded;
+    if (values->shape.dims[2] < lines * held.dims[2] || values->shape.dims[3] < held.dims[3])
         return TW_OK;
-    values->shape = TW_SHAPE(1, 1, rows, width);
-    return tw_call_reshape_view(call, values, shape);
+    values->shape = TW_SHAPE(1, 1, lines * held.dims[2], held.dims[3]);
+    TW_TRY(tw_call_reshape_view(call, values, &held));
+    values->shape = *shape;
+    return TW_OK;
 }
 
 static tw_status write_box(tw_call *call, const tw_view *values, tw_tensor *output, const box *b)
@@ -296,9 +302,8 @@ static tw_status padded_slice(tw_call *call)
     TW_TRY(tw_call_reshape_view(call, &values, &flat));
 
     tw_route route = tw_route_from(call, input);
-    route.spec = (tw_spec){tw_dtype_is_block(route.spec.dtype) ? TW_BFLOAT16 : route.spec.dtype};
-    tw_route_move_into(&route, tw_program_key("padded_slice", &b, sizeof b), &shape, &memory,
-                       "output_tensor");
+    tw_type type = {tw_dtype_is_block(input->spec.dtype) ? TW_BFLOAT16 : input->spec.dtype, shape};
+    tw_route_move_to_rows(&route, tw_program_key("padded_slice", &b, sizeof b), type, &memory);
     return tw_route_return_result(&route, &tw_op_pad, &(tw_op_args){&params, &values, 1});
 }
 
@@ -319,7 +324,7 @@ const tw_ttnn_op tw_slice_ops[] = {
      "Tensor input_tensor, Tensor output_tensor, size[] slice_start|start, size[] slice_end|end, "
      "size[] slice_step|step",
      slice_write, .doc = "Writes the input into start:end:step of output_tensor, in place."},
-    {"experimental.padded_slice",
+    {"padded_slice",
      "Tensor input_tensor, int[] slice_start|padded_slice_start, int[] slice_end|padded_slice_end, "
      "int[]? slice_step|padded_slice_step=None, *, MemoryConfig memory_config, "
      "Tensor? output_tensor=None, float? pad_value=None",
