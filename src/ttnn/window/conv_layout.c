@@ -5,6 +5,9 @@
 /* Row-major shards start their pixels on 16 bytes. */
 #define ROW_CHANNEL_UNIT ((int64_t)8)
 
+/* In tiles. No card has room for it; it bounds the search for a block that divides the rows. */
+#define TALLEST_BLOCK ((int64_t)4096)
+
 bool tw_conv_is_pointwise(const tw_conv *conv)
 {
     const tw_window *window = &conv->sliding.window;
@@ -206,7 +209,7 @@ static tw_conv_layout lay_out_around(const tw_conv *conv, const tw_spec *shards,
                         .multicasts = in.channel_cores > 1 || out.channel_cores > 1};
     b.act_height = options->block_rows ? tw_min(options->block_rows, b.out_height) : b.out_height;
     while (b.out_height % b.act_height)
-        b.act_height--;
+        b.act_height = tw_min(b.act_height - 1, TALLEST_BLOCK);
 
     /* A block holds one row of the kernel, or all of it, for one core's channels. */
     bool whole_kernel =

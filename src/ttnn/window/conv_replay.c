@@ -231,7 +231,7 @@ static tw_status replay_in_slices(tw_call *call, const tw_conv_plan *plan, tw_te
 
 static tw_status replay_fold(tw_call *call, const tw_conv *conv, tw_tensor **activation)
 {
-    tw_tensor *input = *activation;
+    tw_tensor *given = *activation, *input = given;
     const int64_t *dims = input->spec.shape.dims;
     tw_sliding images = conv->sliding;
     images.channels = tw_shape_back(&input->spec.shape, -1);
@@ -242,8 +242,7 @@ static tw_status replay_fold(tw_call *call, const tw_conv *conv, tw_tensor **act
     TW_TRY(upload(call, &input));
     TW_TRY(tw_replay_fold(call, &images, input, activation));
     if (conv->options.frees_input)
-        tw_tensor_deallocate(input, true);
-    tw_call_free(call, input);
+        tw_tensor_deallocate(given, true);
     return TW_OK;
 }
 

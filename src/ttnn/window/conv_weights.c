@@ -119,7 +119,7 @@ tw_status tw_conv_prepare_weights(tw_call *call, const tw_conv *conv, tw_matrix 
 {
     tw_shape shape = weights->spec.shape, form = form_of(conv);
     TW_TRY(tw_call_need_floats(call, weights, "weight_tensor"));
-    if (!is_plain(conv, &shape)) {
+    if (is_matrix(weights, rows_of(&form), conv->out_channels) || !is_plain(conv, &shape)) {
         *out_prepared = weights;
         return check_prepared(call, conv, weights);
     }

@@ -85,12 +85,12 @@ tw_status tw_replay_fold(tw_call *call, const tw_sliding *images, tw_tensor *inp
         tw_shape_count(&rows->spec.shape) < tw_shape_count(&padded.shape)) {
         tw_tensor *former = rows;
         TW_TRY(tw_replay_copy(call, former, &padded, &rows));
-        tw_call_free(call, former == input ? NULL : former);
+        tw_call_free(call, former);
     }
     TW_TRY(tw_replay_copy(call, rows, &folded, out_result));
     if (!tw_has_image_shards(&folded))
         TW_TRY(tw_call_stream(call, 1, padded.dtype, *out_result));
-    tw_call_free(call, rows == input ? NULL : rows);
+    tw_call_free(call, rows);
     return TW_OK;
 }
 

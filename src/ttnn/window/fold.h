@@ -7,7 +7,8 @@
 
 tw_spec tw_folded_spec(const tw_sliding *images, const tw_spec *input, tw_grid grid);
 
-/* Charges the programs and their temporaries. The result has no values yet. */
+/* Charges the programs and their temporaries. The result has no values yet. If
+ * `input` is a temporary, it is freed. */
 TW_MUST_USE tw_status tw_replay_fold(tw_call *call, const tw_sliding *images, tw_tensor *input,
                                      tw_tensor **out_result);
 
