@@ -127,12 +127,16 @@ static void stretch_faces(const tw_task_call *call, int64_t begin, int64_t end)
         const uint8_t *from =
             tile_row_of(&call->inputs[0], plane, tile_row) + upper_face(column) * face_bytes;
         uint8_t *to = tile_row_of(&call->outputs[0], plane, tile_row);
-        for (int64_t i = 0; i < count; i++) {
-            uint8_t *face = to + upper_face(column * state->times + first + i) * face_bytes;
-            for (int64_t half = 0; half * FACE < rows; half++)
-                call->kernels->shuffle_rows(tw_min(FACE, rows - half * FACE), row_bytes,
-                                            patterns + i * row_bytes, from + 2 * half * face_bytes,
-                                            face + 2 * half * face_bytes);
+        /* Tile by tile, in the order of memory, which the CPU then fetches ahead. */
+        int64_t start = column * state->times + first;
+        for (int64_t left = start & -2; left < start + count; left += 2) {
+            for (int64_t face = 0; face / 2 * FACE < rows && face < 4; face++) {
+                int64_t i = left + face % 2 - start, half = face / 2;
+                if (i >= 0 && i < count)
+                    call->kernels->shuffle_rows(
+                        tw_min(FACE, rows - half * FACE), row_bytes, patterns + i * row_bytes,
+                        from + 2 * half * face_bytes, to + (2 * left + face) * face_bytes);
+            }
         }
     }
 }

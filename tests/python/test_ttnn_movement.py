@@ -341,6 +341,9 @@ def test_a_cards_faults_are_warned_of_and_not_copied(device):
     assert_same(result, values.repeat_interleave(2, 1))
     with pytest.warns(tilework.PortabilityWarning, match="would refuse 0:99"):
         assert_same(tiled(values, device)[:, :99], values)
+    tensor, wide = random(device, 1, 1, 64, 96)
+    with pytest.warns(tilework.PortabilityWarning, match="halves"):
+        assert_same(ttnn.split(tensor, [32, 64], 3)[1], wide[..., 32:])
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         ttnn.repeat_interleave(tiled(values.bfloat16(), device), 2, 1)

@@ -1,6 +1,7 @@
 /* Joining tensors, and the ops that upstream composes of slices and joins. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/numbers.h"
 #include "ttnn/movement/route.h"
@@ -28,14 +29,6 @@ static tw_status check_alike(tw_call *call, tw_items tensors, int64_t axis)
     return TW_OK;
 }
 
-static bool same_cores(const tw_memory_config *a, const tw_memory_config *b)
-{
-    for (int y = 0; y < TW_MAX_GRID; y++)
-        if (a->cores.rows[y] != b->cores.rows[y])
-            return false;
-    return true;
-}
-
 static tw_status check_sharding(tw_call *call, tw_items tensors, int64_t axis,
                                 const tw_memory_config *memory)
 {
@@ -55,7 +48,8 @@ static tw_status check_sharding(tw_call *call, tw_items tensors, int64_t axis,
         return tw_refuse(call, "Sharded output and inputs must have the same memory layout; pass "
                                "a sharded memory_config");
     for (size_t i = 0; i < tensors.count; i++)
-        if (!same_cores(&tensors.items[i].tensor->spec.memory, memory))
+        if (memcmp(&tensors.items[i].tensor->spec.memory.cores, &memory->cores,
+                   sizeof memory->cores) != 0)
             return tw_call_warn(call, "on a card, sharded output and inputs must have the same "
                                       "grid; reshard them");
     return TW_OK;
@@ -239,13 +233,28 @@ static tw_status return_pieces(tw_call *call, tw_tensor *input, int64_t axis, tw
     return TW_OK;
 }
 
+/* Upstream sends two pieces of the last dimension to a kernel that can only halve. */
+static bool card_would_halve(const tw_call *call, const tw_spec *spec)
+{
+    const tw_shape *shape = &spec->shape;
+    return spec->layout == TW_TILED && tw_fields_int(&call->args, "dim") == shape->rank - 1 &&
+           tw_min(tw_shape_back(shape, -2), tw_shape_back(shape, -1)) >= 2 * TW_TILE_SIZE &&
+           shape->dims[0] * shape->dims[1] <= call->device->ledger.card.grid.x;
+}
+
 static tw_status split(tw_call *call)
 {
     tw_tensor *input = tw_fields_tensor(&call->args, "input_tensor");
+    tw_items sizes = tw_fields_items(&call->args, "split_size");
     int64_t axis;
     TW_TRY(tw_read_axis(call, "dim", input, &axis));
-    return return_pieces(call, input, axis, tw_fields_items(&call->args, "split_size"),
-                         tw_fields_get(&call->args, "split_size")->kind != TW_ARG_LIST);
+    TW_TRY(return_pieces(call, input, axis, sizes,
+                         tw_fields_get(&call->args, "split_size")->kind != TW_ARG_LIST));
+    int64_t length = input->spec.shape.dims[axis];
+    if (call->results->count == 2 && 2 * tw_min(sizes.items[0].integer, length) != length &&
+        card_would_halve(call, &input->spec))
+        return tw_call_warn(call, "a card would give equal halves; pass dim=-1 instead");
+    return TW_OK;
 }
 
 static tw_status chunk(tw_call *call)

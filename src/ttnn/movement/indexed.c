@@ -386,7 +386,10 @@ static tw_status embedding_bw(tw_call *call)
 
     tw_memory_config memory = tw_wanted_memory(call, gradient);
     tw_route route = tw_route_from(call, gradient);
-    tw_route_move(&route, tw_digest_of_text("embedding_bw"), &shape, &memory);
+    tw_route_move(&route,
+                  tw_digest_add_spec(tw_digest_of_text("embedding_bw"),
+                                     &tensor_of(call, "input_tensor")->spec),
+                  &shape, &memory);
     tw_scatter_params params = {.index.axis = 2, .adds = true};
     return tw_route_return_result(&route, &tw_op_scatter, &(tw_op_args){&params, views, 3});
 }

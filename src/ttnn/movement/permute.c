@@ -92,6 +92,11 @@ static tw_status return_permuted(tw_call *call, tw_tensor *input, const tw_shape
         return tw_refuse(call, "Interleaved input tensors cannot output sharded outputs; shard "
                                "the result with ttnn.to_memory_config");
 
+    if (swaps && strcmp(swaps, "c") == 0 && input->spec.layout == TW_TILED)
+        TW_TRY(tw_warn_of_dtype(call, input->spec.dtype,
+                                (TW_WORD_DTYPES & ~TW_DTYPE_BIT(TW_UINT32)) |
+                                    TW_DTYPE_BIT(TW_BFLOAT8_B)));
+
     int64_t rank = order->rank;
     bool keeps_tiles = tw_min(order->dims[rank - 1], order->dims[rank - 2]) == rank - 2;
     if (input->spec.dtype == TW_BFLOAT8_B && !keeps_tiles && !is_sharded && rank <= 4) {
