@@ -211,6 +211,23 @@ def test_shards_grow_with_a_broadcast(device):
     assert result.memory_config() == sharded("HEIGHT_SHARDED", 4, 1, (32, 96))
 
 
+def test_legacy_kernels_need_equal_shards(device):
+    a, b = (
+        between(
+            device,
+            1,
+            2,
+            ttnn.bfloat8_b,
+            (128, 32),
+            memory_config=sharded("HEIGHT_SHARDED", cores, 1, (128 // cores, 32)),
+        )
+        for cores in (2, 4)
+    )
+    check("add", a, b, use_legacy=False)
+    with pytest.raises(RuntimeError, match="same shard spec"):
+        ttnn.add(a, b)
+
+
 def test_a_binary_program_serves_every_shape_and_scalar(device):
     before = device.num_program_cache_entries()
     tensors = [tiled(torch.ones(size, size), device) for size in (32, 64)]
@@ -301,6 +318,7 @@ def test_no_number_of_a_fused_activation_is_ignored(device):
     def fused(name, *numbers):
         return ttnn.add(x, 0, activations=[ttnn.UnaryWithParam(ttnn.UnaryOpType[name], *numbers)])
 
+    assert_near(fused("RELU", True), values.relu())
     assert_near(fused("GELU", True), F.gelu(values))
     assert_near(fused("SIGMOID", 4, False), values.sigmoid())
     with pytest.raises(RuntimeError, match="relu6 takes at most 0 numbers"):

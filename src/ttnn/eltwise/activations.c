@@ -124,9 +124,14 @@ tw_status tw_eltwise_activate(tw_call *call, tw_eltwise *eltwise, const tw_arg *
         return tw_fail(call->err, TW_ERR_UNSUPPORTED,
                        "the activation '%.100s' is not implemented in Tilework", name);
 
+    const tw_schema *schema = tw_registry_find(op->name)->schema;
+    /* A lone flag asks for an approximation, which some ops offer only when they are fused. */
+    if (given.count == 1 && given.items[0].kind == TW_ARG_BOOL &&
+        !takes_a_number(&schema->params[1]))
+        given.count = 0;
     tw_arg numbers[MOST_NUMBERS];
-    tw_fields args = {tw_registry_find(op->name)->schema, numbers, given.count};
-    TW_TRY(name_numbers(call, args.schema, given, numbers));
+    tw_fields args = {schema, numbers, given.count};
+    TW_TRY(name_numbers(call, schema, given, numbers));
     TW_TRY(tw_check_vector_mode(call, &args, TW_TILE_SIZE));
     const tw_formula_row *row = op->variant;
     return tw_eltwise_formula_of(call, eltwise, &args, row->formula,

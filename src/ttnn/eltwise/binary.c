@@ -86,7 +86,11 @@ static tw_status place(tw_call *call, operands in, tw_spec *spec)
     *memory = source->memory;
     memory->layout = asked.layout;
     memory->buffer = asked.buffer;
-    if (source->layout == spec->layout) {
+    if (source->layout == spec->layout && (from.height != to.height || from.width != to.width)) {
+        if (memory->is_nd_only)
+            return TW_OK; /* more of the same shards */
+        memory->nd_shard = (tw_shape){0};
+        memory->nd_on_grid = false;
         memory->shard_height = scale_shard(memory->shard_height, from.height, to.height);
         memory->shard_width = scale_shard(memory->shard_width, from.width, to.width);
     }
@@ -134,6 +138,18 @@ static tw_status choose_layout(tw_call *call, const tw_formula_row *row, const t
     return TW_OK;
 }
 
+static tw_status check_legacy_shards(tw_call *call, operands in)
+{
+    if (!tw_memory_is_sharded(&in.a->memory) || !tw_memory_is_sharded(&in.b->memory) ||
+        !tw_shape_equal(&in.a->shape, &in.b->shape) || !is_legacy(call, in) ||
+        has_same_shards(&in.a->memory, &in.b->memory))
+        return TW_OK;
+    return tw_refuse(
+        call,
+        "Input tensor A and input tensor B must have the same shard spec for block floats and "
+        "use_legacy=True; move one with ttnn.to_memory_config");
+}
+
 static tw_status bind(tw_call *call, tw_eltwise *eltwise, size_t index, int *out_operand)
 {
     const tw_arg *arg = tw_fields_at(&call->args, index);
@@ -166,7 +182,14 @@ tw_status tw_run_binary(tw_call *call, const tw_formula_row *row, tw_dtype dtype
 
     tw_spec spec = {result_dtype(call, row, in, dtype), in.a->shape};
     const tw_tensor *given = tw_row_given_output(call, row);
-    TW_TRY(tw_eltwise_broadcast(call, &eltwise, &spec.shape));
+    tw_status status = tw_eltwise_broadcast(call, &eltwise, &spec.shape);
+    if (status != TW_OK && given)
+        tw_error_prepend(call->err,
+                         "Shape of Output tensor %s provided does not match the broadcasted output "
+                         "shape because there is none: ",
+                         tw_shape_text(&given->spec.shape).text);
+    TW_TRY(status);
+    TW_TRY(check_legacy_shards(call, in));
     TW_TRY(choose_layout(call, row, &eltwise, &spec.layout));
     if (given)
         spec.memory = given->spec.memory;

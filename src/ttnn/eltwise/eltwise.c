@@ -122,6 +122,23 @@ tw_status tw_eltwise_formula(tw_call *call, tw_eltwise *eltwise, const char *for
     return tw_eltwise_formula_of(call, eltwise, &call->args, formula, names, out_operand);
 }
 
+tw_status tw_eltwise_broadcast(tw_call *call, const tw_eltwise *eltwise, tw_shape *shape)
+{
+    for (int i = 0; i < eltwise->expr.input_count; i++) {
+        const tw_shape *input = &eltwise->inputs[i]->spec.shape;
+        for (int64_t back = -6; back >= -TW_MAX_RANK; back--)
+            if (tw_shape_back(shape, back) != tw_shape_back(input, back))
+                return tw_refuse(call,
+                                 "Broadcasting rule violation for rank >= 6: shapes %s and %s "
+                                 "may differ only in their last five dimensions",
+                                 tw_shape_text(shape).text, tw_shape_text(input).text);
+        if (!tw_shape_broadcast(shape, input, shape))
+            return tw_refuse(call, "Broadcasting rule violation: shapes %s and %s do not match",
+                             tw_shape_text(shape).text, tw_shape_text(input).text);
+    }
+    return TW_OK;
+}
+
 tw_status tw_eltwise_compute(tw_call *call, const tw_eltwise *eltwise, const char *output_name,
                              tw_tensor **out_tensor)
 {
@@ -131,12 +148,9 @@ tw_status tw_eltwise_compute(tw_call *call, const tw_eltwise *eltwise, const cha
                     .layout = first->layout};
     int count = eltwise->expr.input_count;
     tw_view views[TW_EXPR_MAX_INPUTS];
+    TW_TRY(tw_eltwise_broadcast(call, eltwise, &spec.shape));
     for (int i = 0; i < count; i++) {
-        const tw_spec *input = &eltwise->inputs[i]->spec;
-        if (!tw_shape_broadcast(&spec.shape, &input->shape, &spec.shape))
-            return tw_refuse(call, "Broadcasting rule violation: shapes %s and %s do not match",
-                             tw_shape_text(&spec.shape).text, tw_shape_text(&input->shape).text);
-        if (input->layout == TW_TILED)
+        if (eltwise->inputs[i]->spec.layout == TW_TILED)
             spec.layout = TW_TILED;
         TW_TRY(tw_call_view(call, eltwise->inputs[i], &views[i]));
     }
@@ -147,11 +161,4 @@ tw_status tw_eltwise_compute(tw_call *call, const tw_eltwise *eltwise, const cha
     tw_elementwise_params params = {eltwise->expr, (*out_tensor)->spec.dtype};
     return tw_call_compute(call, &tw_op_elementwise, &(tw_op_args){&params, views, count},
                            *out_tensor);
-}
-
-tw_status tw_eltwise_finish(tw_call *call, const tw_eltwise *eltwise)
-{
-    tw_tensor *result;
-    TW_TRY(tw_eltwise_compute(call, eltwise, "output_tensor", &result));
-    return tw_call_return(call, result);
 }

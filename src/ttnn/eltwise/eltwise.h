@@ -39,13 +39,14 @@ TW_MUST_USE tw_status tw_eltwise_formula_of(tw_call *call, tw_eltwise *eltwise,
                                             const tw_fields *args, const char *formula,
                                             const tw_formula_name *names, int *out_operand);
 
+/* Widens `shape` to cover every input. */
+TW_MUST_USE tw_status tw_eltwise_broadcast(tw_call *call, const tw_eltwise *eltwise,
+                                           tw_shape *shape);
+
 /* Broadcasts the inputs and computes into the tensor given as the parameter `output_name`, or else
  * into a new one. */
 TW_MUST_USE tw_status tw_eltwise_compute(tw_call *call, const tw_eltwise *eltwise,
                                          const char *output_name, tw_tensor **out_tensor);
-
-/* Computes into `output_tensor` or a new tensor, and returns it. */
-TW_MUST_USE tw_status tw_eltwise_finish(tw_call *call, const tw_eltwise *eltwise);
 
 /* Applies an Activation argument to *operand, in place. None adds nothing. */
 TW_MUST_USE tw_status tw_eltwise_activate(tw_call *call, tw_eltwise *eltwise,

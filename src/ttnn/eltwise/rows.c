@@ -16,23 +16,6 @@ tw_status tw_choose_rounding(tw_call *call, const char *const formulas[3], tw_fo
     return TW_OK;
 }
 
-tw_status tw_eltwise_broadcast(tw_call *call, const tw_eltwise *eltwise, tw_shape *shape)
-{
-    for (int i = 0; i < eltwise->expr.input_count; i++) {
-        const tw_shape *input = &eltwise->inputs[i]->spec.shape;
-        for (int64_t back = -6; back >= -TW_MAX_RANK; back--)
-            if (tw_shape_back(shape, back) != tw_shape_back(input, back))
-                return tw_refuse(call,
-                                 "Broadcasting rule violation for rank >= 6: shapes %s and %s "
-                                 "may differ only in their last five dimensions",
-                                 tw_shape_text(shape).text, tw_shape_text(input).text);
-        if (!tw_shape_broadcast(shape, input, shape))
-            return tw_refuse(call, "Broadcasting rule violation: shapes %s and %s do not match",
-                             tw_shape_text(shape).text, tw_shape_text(input).text);
-    }
-    return TW_OK;
-}
-
 tw_tensor *tw_row_given_output(const tw_call *call, const tw_formula_row *row)
 {
     return row->in_place ? tw_fields_at(&call->args, 0)->tensor
@@ -61,22 +44,21 @@ tw_status tw_row_cache_program(tw_call *call, const tw_eltwise *eltwise, const t
     return tw_call_cache_program(call, add_form(key, result));
 }
 
-static tw_status check_output(tw_call *call, const tw_formula_row *row, const tw_spec *given,
-                              const tw_spec *spec)
+static tw_status check_output(tw_call *call, const tw_spec *given, const tw_spec *spec)
 {
-    const char *name = row->in_place ? "the operand to overwrite" : "output_tensor";
     tw_shape shape = tw_shape_with_rank(&given->shape, TW_MAX_RANK);
     tw_shape wanted = tw_shape_with_rank(&spec->shape, TW_MAX_RANK);
     if (!tw_shape_equal(&shape, &wanted) || given->layout != spec->layout)
-        return tw_refuse(call,
-                         "Shape of Output tensor does not match: %s is %s, but the result is %s",
-                         name, tw_spec_text(given).text, tw_spec_text(spec).text);
+        return tw_refuse(
+            call,
+            "Shape of Output tensor %s provided does not match the broadcasted output shape %s",
+            tw_spec_text(given).text, tw_spec_text(spec).text);
     tw_dtype dtype = tw_fields_dtype(&call->args, "dtype", given->dtype);
     if (dtype != given->dtype)
         return tw_refuse(call,
                          "If both output dtype and output tensor are provided, their dtypes should "
-                         "match, but dtype is %s and %s is %s",
-                         tw_dtype_name(dtype), name, tw_spec_text(given).text);
+                         "match, but dtype is %s and output_tensor is %s",
+                         tw_dtype_name(dtype), tw_spec_text(given).text);
     return TW_OK;
 }
 
@@ -101,7 +83,7 @@ tw_status tw_row_compute(tw_call *call, const tw_formula_row *row, const tw_eltw
 {
     tw_tensor *result = tw_row_given_output(call, row);
     if (result) {
-        TW_TRY(check_output(call, row, &result->spec, spec));
+        TW_TRY(check_output(call, &result->spec, spec));
         result->buffer->is_dry |= call->is_dry;
     } else {
         TW_TRY(tw_call_create(call, spec, &result));

@@ -53,10 +53,6 @@ TW_MUST_USE tw_status tw_check_vector_mode(tw_call *call, const tw_fields *args,
 TW_MUST_USE tw_status tw_eltwise_activate_all(tw_call *call, tw_eltwise *eltwise, const char *name,
                                               int *operand);
 
-/* Widens `shape` to cover every input. */
-TW_MUST_USE tw_status tw_eltwise_broadcast(tw_call *call, const tw_eltwise *eltwise,
-                                           tw_shape *shape);
-
 /* The tensor that the caller gave for the result, or NULL. */
 tw_tensor *tw_row_given_output(const tw_call *call, const tw_formula_row *row);
 
