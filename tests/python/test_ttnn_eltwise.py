@@ -126,6 +126,14 @@ def test_binary_broadcasts_and_takes_scalars(device, dtype):
     assert_near(ttnn.prim.binary(a, b, ttnn.BinaryOpType.DIV), stored(a) / stored(b))
 
 
+def test_options_that_a_card_ignores_are_honoured_with_a_warning(device):
+    x = between(device, -2, 2)
+    with pytest.warns(tilework.PortabilityWarning, match="ignores"):
+        check("maximum", x, -1.0, activations=[Kind.ABS])
+    with pytest.warns(tilework.PortabilityWarning, match="ignores dtype"):
+        assert check("minimum", x, x, dtype=ttnn.bfloat16).dtype == ttnn.bfloat16
+
+
 def test_in_place_forms_overwrite_their_first_operand(device):
     for name in BINARY.split():
         a, b = between(device, 1, 3), between(device, 1, 3, shape=(20,))
@@ -212,17 +220,8 @@ def test_shards_grow_with_a_broadcast(device):
 
 
 def test_legacy_kernels_need_equal_shards(device):
-    a, b = (
-        between(
-            device,
-            1,
-            2,
-            ttnn.bfloat8_b,
-            (128, 32),
-            memory_config=sharded("HEIGHT_SHARDED", cores, 1, (128 // cores, 32)),
-        )
-        for cores in (2, 4)
-    )
+    configs = [sharded("HEIGHT_SHARDED", cores, 1, (128 // cores, 32)) for cores in (2, 4)]
+    a, b = (between(device, 1, 2, ttnn.bfloat8_b, (128, 32), memory_config=c) for c in configs)
     check("add", a, b, use_legacy=False)
     with pytest.raises(RuntimeError, match="same shard spec"):
         ttnn.add(a, b)

@@ -218,9 +218,16 @@ static tw_status run(tw_call *call)
 {
     const tw_formula_row *row = call->op->variant;
     tw_dtype dtype = operands_of(call).a->dtype;
-    bool is_unary = row->scalar_is_unary && has_scalar(call) &&
-                    tw_fields_items(&call->args, "input_tensor_b_activations").count == 0;
-    return is_unary ? tw_run_unary(call, row, dtype) : tw_run_binary(call, row, dtype);
+    if (!row->scalar_is_unary || !has_scalar(call))
+        return tw_run_binary(call, row, dtype);
+    size_t activations = tw_fields_items(&call->args, "activations").count +
+                         tw_fields_items(&call->args, "input_tensor_a_activations").count +
+                         tw_fields_items(&call->args, "input_tensor_b_activations").count;
+    if (activations == 0 && tw_fields_dtype(&call->args, "dtype", dtype) == dtype)
+        return tw_run_unary(call, row, dtype);
+    TW_TRY(tw_call_warn(call, "with a scalar operand a card ignores activations and dtype; call "
+                              "them as ops of their own"));
+    return tw_run_binary(call, row, dtype);
 }
 
 static tw_status power(tw_call *call)
@@ -327,9 +334,9 @@ const tw_ttnn_op tw_binary_ops[] = {
            .card_ignores_dtype = true),
     BINARY("minimum", OR_INPUT_B, "minimum(a, b)", TW_ON_32_BITS, .scalar_is_unary = true,
            .card_ignores_dtype = true),
-    BINARY("deg2rad", "Tensor input_tensor, *, " TW_OUTPUT_OPTIONS, "a * (pi / 180)",
+    BINARY("deg2rad", "Tensor input_tensor, *, " TW_OUTPUT_OPTIONS, "a * 0.0174532925",
            .takes_blocks = true),
-    BINARY("rad2deg", "Tensor input_tensor, *, " TW_OUTPUT_OPTIONS, "a * (180 / pi)",
+    BINARY("rad2deg", "Tensor input_tensor, *, " TW_OUTPUT_OPTIONS, "a * 57.2957795",
            .takes_blocks = true),
 
     /* Division */

@@ -34,11 +34,9 @@ static tw_status finish(tw_call *call, const tw_formula_row *row, const tw_eltwi
 tw_status tw_run_unary(tw_call *call, const tw_formula_row *row, tw_dtype dtype)
 {
     tw_eltwise eltwise = tw_eltwise_begin(dtype);
-    int x = tw_eltwise_input(&eltwise, tw_fields_at(&call->args, 0)->tensor), result;
-    TW_TRY(tw_eltwise_activate_all(call, &eltwise, "input_tensor_a_activations", &x));
+    int x = tw_eltwise_input(&eltwise, tw_fields_at(&call->args, 0)->tensor);
     eltwise.rounds_scalars = row->compares;
-    TW_TRY(tw_eltwise_formula(call, &eltwise, row->formula, TW_NAMES({"x", x}, {"a", x}), &result));
-    TW_TRY(tw_eltwise_activate_all(call, &eltwise, "activations", &result));
+    TW_TRY(tw_eltwise_formula(call, &eltwise, row->formula, TW_NAMES({"x", x}, {"a", x}), NULL));
     return finish(call, row, &eltwise);
 }
 
