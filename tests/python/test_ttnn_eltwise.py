@@ -154,6 +154,8 @@ def test_integer_ops_are_exact(device):
     for name in names.split():
         assert check(name, a, b).dtype == ttnn.int32
     check("lcm", integers(device, -999, 999), b)
+    with pytest.warns(tilework.PortabilityWarning, match="divides integers only"):
+        check("divide", a, b)
     check("bitwise_not", a)
     check("fill", a, -2.5)
     with pytest.warns(tilework.PortabilityWarning, match="round the scalar"):

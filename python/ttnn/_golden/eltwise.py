@@ -154,7 +154,7 @@ _ACTIVATIONS = {
 def _activate(x: Any, activations: Iterable[Any] | None) -> Any:
     for activation in activations or ():
         kind, *numbers = activation if isinstance(activation, tuple) else (activation,)
-        name = getattr(kind, "op_type", kind).name.lower()
+        name = (kind.op_type if hasattr(kind, "op_type") else kind).name.lower()
         golden = GOLDEN[_ACTIVATIONS.get(name, name.removeprefix("unary_"))]
         x = golden(x, *getattr(kind, "params", numbers)).to(x.dtype)
     return x

@@ -252,6 +252,10 @@ static tw_status divide(tw_call *call)
                                    "use_legacy=False; leave it out");
         row.temporaries = dtype == TW_FLOAT32 || has_scalar(call) ? 1 : 8;
     }
+    if (!tw_dtype_is_float(dtype) && (has_scalar(call) || !(row.int_formats >> dtype & 1)))
+        TW_TRY(tw_call_warn(call, "a card divides integers only in ttnn.div of two int32 tensors, "
+                                  "and would give wrong values here"));
+    row.int_formats = TW_ON_INTS;
     return tw_run_binary(call, &row, tw_dtype_is_float(dtype) || rounds ? dtype : TW_FLOAT32);
 }
 
@@ -314,8 +318,7 @@ static tw_status run_typed(tw_call *call)
 /* Also the op whose name ends with an underscore, which overwrites its first operand. */
 #define AND_IN_PLACE(name, schema, ...)                                                            \
     BINARY(name, schema, __VA_ARGS__), BINARY(name "_", IN_PLACE(""), __VA_ARGS__, .in_place = true)
-#define QUOTIENT(name, schema, ...)                                                                \
-    TW_FORMULA_ROW(name, schema, divide, "a / b", TW_ON_INT32, __VA_ARGS__)
+#define QUOTIENT(name, schema, ...) TW_FORMULA_ROW(name, schema, divide, "a / b", __VA_ARGS__)
 
 const tw_ttnn_op tw_binary_ops[] = {
     /* Arithmetic */
@@ -345,7 +348,7 @@ const tw_ttnn_op tw_binary_ops[] = {
     QUOTIENT("div",
              OPERANDS("|value") APPROXIMATE
              "bool accurate_mode=False, str? round_mode=None, " OPTIONS,
-             0),
+             TW_ON_INT32),
     QUOTIENT("div_", IN_PLACE(APPROXIMATE), .in_place = true),
     BINARY("div_no_nan", OPERANDS("|value") TW_MEMORY_OPTION, "where(b == 0, 0, a / b)",
            .temporaries = 2, .has_unary_steps = true),
