@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "ops/scan.h"
 #include "program/card/builder.h"
 
 static const struct {
@@ -16,6 +17,7 @@ static const struct {
     {&tw_op_pad, tw_lower_pad},
     {&tw_op_elementwise, tw_lower_elementwise},
     {&tw_op_reduce, tw_lower_reduce},
+    {&tw_op_scan, tw_lower_scan},
     {&tw_op_softmax, tw_lower_softmax},
     {&tw_op_matmul, tw_lower_matmul},
     {&tw_op_conv2d, tw_lower_conv2d},

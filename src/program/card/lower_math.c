@@ -1,4 +1,5 @@
 /* Lowerings of element-wise functions, reductions and matrix products. All work on tiles. */
+#include "ops/scan.h"
 #include "program/card/builder.h"
 
 typedef struct function_row {
@@ -197,15 +198,34 @@ tw_slot tw_lower_reduce(tw_card_builder *builder, const tw_node *node)
     return slot;
 }
 
+/* Merges the axes of `shape` on either side of `axis`, and gives its new place. */
+static int64_t fold_around(tw_shape *shape, int64_t axis)
+{
+    int64_t kinds[TW_MAX_RANK] = {0};
+    kinds[axis] = TW_AXIS_ALONE;
+    tw_folding folding = tw_fold_axes(shape, kinds);
+    *shape = tw_fold_shape(&folding, shape);
+    return folding.place[axis];
+}
+
+tw_slot tw_lower_scan(tw_card_builder *builder, const tw_node *node)
+{
+    const tw_scan_params *params = node->params;
+    if (params->kind == TW_SCAN_AVERAGE || params->reverse)
+        return tw_card_give_up(builder, "the card plan takes only forward sums and products");
+    tw_shape shape = tw_card_type(builder, node->inputs[0]).shape;
+    int64_t axis = fold_around(&shape, params->axis);
+    tw_slot x =
+        tw_card_get(builder, node->inputs[0], tw_card_dtype(params->dtype), &shape, TW_TILED);
+    return tw_card_call(builder, params->kind == TW_SCAN_SUM ? "ttnn.cumsum" : "ttnn.cumprod",
+                        TW_ARGS(TW_SLOT(x), TW_INT(axis)));
+}
+
 tw_slot tw_lower_softmax(tw_card_builder *builder, const tw_node *node)
 {
     const tw_softmax_params *params = node->params;
     tw_shape shape = tw_card_type(builder, node->inputs[0]).shape;
-    int64_t kinds[TW_MAX_RANK] = {0};
-    kinds[params->axis] = TW_AXIS_ALONE;
-    tw_folding folding = tw_fold_axes(&shape, kinds);
-    shape = tw_fold_shape(&folding, &shape);
-    tw_shape axis = TW_SHAPE(folding.place[params->axis]);
+    tw_shape axis = TW_SHAPE(fold_around(&shape, params->axis));
     /* At rank 4 a card keeps whole rows in L1, and from rank 5 on it streams long ones. */
     if (!params->log && shape.rank == 4 && axis.dims[0] == 3 && shape.dims[3] > 2048) {
         shape = tw_shape_with_rank(&shape, 5);
