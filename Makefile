@@ -29,7 +29,7 @@ define compile
 @$(IN_VENV) cmake -B $(1) -G Ninja -DTILEWORK_TESTS=ON $(2) $(CMAKE_FLAGS) >/dev/null
 @$(IN_VENV) cmake --build $(1) $(3)
 endef
-CTEST = $(IN_VENV) ctest --output-on-failure --no-tests=error --test-dir
+CTEST = $(IN_VENV) ctest --parallel 2 --output-on-failure --no-tests=error --test-dir
 WITH_PYTHON := -DTILEWORK_PYTHON=ON -DPython_EXECUTABLE="$(BIN)/python"
 
 build: $(VENV)/build.installed
