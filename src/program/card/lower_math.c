@@ -82,6 +82,15 @@ static tw_dtype arithmetic_dtype(const tw_card_builder *builder, const tw_node *
     return tw_dtype_is_float(dtype) ? tw_card_dtype(dtype) : TW_FLOAT32;
 }
 
+/* A card broadcasts only the last five axes. */
+static tw_slot repeat_outer_axes(tw_card_builder *builder, tw_slot slot, const tw_shape *result)
+{
+    tw_shape own = tw_card_spec(builder, slot).shape, wide = own;
+    for (int64_t axis = 0; axis < own.rank - 5; axis++)
+        wide.dims[axis] = result->dims[axis];
+    return tw_shape_equal(&own, &wide) ? slot : tw_card_broadcast(builder, slot, &wide);
+}
+
 static void get_elementwise_inputs(tw_card_builder *builder, const tw_node *node, tw_dtype dtype,
                                    tw_arg *registers)
 {
@@ -100,12 +109,13 @@ static void get_elementwise_inputs(tw_card_builder *builder, const tw_node *node
             leader = node->inputs[i];
     }
     tw_folding folding = tw_fold_axes(&result, kinds);
-    tw_shape whole = tw_card_free_shape(builder, leader);
+    tw_shape whole = tw_card_free_shape(builder, leader), folded = tw_fold_shape(&folding, &result);
     for (int i = 0; i < node->input_count; i++) {
         tw_shape shape = tw_fold_shape(&folding, &shapes[i]);
         if (is_uniform && tw_shape_count(&shape) > 1)
             shape = whole;
-        registers[i] = TW_SLOT(tw_card_get(builder, node->inputs[i], dtype, &shape, TW_TILED));
+        tw_slot slot = tw_card_get(builder, node->inputs[i], dtype, &shape, TW_TILED);
+        registers[i] = TW_SLOT(is_uniform ? slot : repeat_outer_axes(builder, slot, &folded));
     }
 }
 
