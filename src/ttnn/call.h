@@ -86,6 +86,12 @@ TW_MUST_USE tw_status tw_call_run_program(tw_call *call, const tw_circular_buffe
 TW_MUST_USE tw_status tw_call_stream(tw_call *call, int operand_count, tw_dtype operand_dtype,
                                      const tw_tensor *result);
 
+/* Charges a tiled temporary of one of upstream's composites, with the dtype and the memory of
+ * `like`, and then frees the one in *held, which may be NULL. For sharded memory it is an estimate.
+ */
+TW_MUST_USE tw_status tw_call_hold_next(tw_call *call, const tw_spec *like, tw_shape shape,
+                                        tw_tensor **held);
+
 /* The program cache (program_cache.c). Each charge of circular buffers counts as a program, whose
  * key is the op with its arguments. A row that knows upstream's keys names its programs first. */
 
@@ -106,10 +112,6 @@ TW_MUST_USE tw_status tw_call_reshape_view(tw_call *call, tw_view *view, const t
 /* Changes `view` in place to one of `expr`, a function of one float, applied to it. */
 TW_MUST_USE tw_status tw_call_map_view(tw_call *call, tw_view *view, const tw_expr *expr);
 
-/* Changes the two operands of a product in place to the bits that a fidelity multiplies. */
-TW_MUST_USE tw_status tw_call_apply_fidelity(tw_call *call, tw_fidelity fidelity, tw_view *input,
-                                             tw_view *weight);
-
 TW_MUST_USE tw_status tw_call_run(tw_call *call, const tw_op_def *op, const tw_op_args *args,
                                   const tw_view *output);
 
@@ -117,6 +119,10 @@ TW_MUST_USE tw_status tw_call_run(tw_call *call, const tw_op_def *op, const tw_o
 TW_MUST_USE tw_status tw_call_compute(tw_call *call, const tw_op_def *op, const tw_op_args *args,
                                       tw_tensor *output);
 TW_MUST_USE tw_status tw_call_copy(tw_call *call, const tw_view *source, tw_tensor *output);
+
+/* Unlike tw_call_copy, into part of a tensor. In a block format that part is whole groups. */
+TW_MUST_USE tw_status tw_call_copy_view(tw_call *call, const tw_view *source,
+                                        const tw_view *target);
 
 /* A number as a constant for a tensor of `dtype`. Refuses what an integer format cannot hold. */
 TW_MUST_USE tw_status tw_call_scalar(tw_call *call, const tw_arg *number, tw_dtype dtype,

@@ -35,7 +35,7 @@ tw_status tw_call_run(tw_call *call, const tw_op_def *op, const tw_op_args *args
     return tw_op_infer(op, args, results, call->err);
 }
 
-static tw_status copy_view(tw_call *call, const tw_view *source, const tw_view *target)
+tw_status tw_call_copy_view(tw_call *call, const tw_view *source, const tw_view *target)
 {
     tw_copy_params params = {.dtype = target->dtype};
     return tw_call_run(call, &tw_op_copy, &(tw_op_args){&params, source, 1}, target);
@@ -49,7 +49,7 @@ tw_status tw_call_reshape_view(tw_call *call, tw_view *view, const tw_shape *sha
     tw_view dense;
     TW_TRY(tw_call_scratch(call, tw_view_type(&source), &dense));
     *view = tw_view_dense(dense.data, (tw_type){dense.dtype, *shape});
-    return copy_view(call, &source, &dense);
+    return tw_call_copy_view(call, &source, &dense);
 }
 
 tw_status tw_call_map_view(tw_call *call, tw_view *view, const tw_expr *expr)
@@ -58,26 +58,6 @@ tw_status tw_call_map_view(tw_call *call, tw_view *view, const tw_expr *expr)
     TW_TRY(tw_call_scratch(call, (tw_type){TW_FLOAT32, source.shape}, view));
     tw_elementwise_params params = {*expr, TW_FLOAT32};
     return tw_call_run(call, &tw_op_elementwise, &(tw_op_args){&params, &source, 1}, view);
-}
-
-static tw_status keep_fraction_bits(tw_call *call, tw_view *view, int bits)
-{
-    static const int stored_bits[TW_DTYPE_COUNT] = {
-        [TW_FLOAT32] = 23, [TW_BFLOAT16] = 7, [TW_BFLOAT8_B] = 6, [TW_BFLOAT4_B] = 2};
-    if (stored_bits[view->dtype] <= bits)
-        return TW_OK;
-    tw_expr mask = tw_expr_of(TW_FN_KEEP_FRACTION, 1, (double[]){bits});
-    return tw_call_map_view(call, view, &mask);
-}
-
-tw_status tw_call_apply_fidelity(tw_call *call, tw_fidelity fidelity, tw_view *input,
-                                 tw_view *weight)
-{
-    /* HiFi3 leaves out one cross term of the low bits, which no mask can express. */
-    if (fidelity >= TW_HIFI3)
-        return TW_OK;
-    TW_TRY(keep_fraction_bits(call, input, 6));
-    return keep_fraction_bits(call, weight, fidelity == TW_LOFI ? 4 : 9);
 }
 
 tw_status tw_call_compute(tw_call *call, const tw_op_def *op, const tw_op_args *args,
@@ -100,7 +80,7 @@ tw_status tw_call_compute(tw_call *call, const tw_op_def *op, const tw_op_args *
     TW_TRY(tw_call_scratch(call, (tw_type){target.dtype, *shape}, &staged));
     TW_TRY(tw_call_run(call, op, args, &staged));
     reshaped = tw_view_dense(staged.data, (tw_type){staged.dtype, target.shape});
-    return copy_view(call, &reshaped, &target);
+    return tw_call_copy_view(call, &reshaped, &target);
 }
 
 /* Between integers of one size, the bits stay. */

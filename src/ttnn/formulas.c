@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "ops/formula.h"
+#include "tensor/axes.h"
 
 typedef struct compiled {
     tw_call *call;
@@ -81,6 +82,15 @@ tw_status tw_formula_fill(tw_call *call, tw_formula formula, tw_tensor *output)
     return tw_formula_fill_view(call, formula, &target);
 }
 
+tw_status tw_formula_store(tw_call *call, tw_formula formula, tw_tensor *output)
+{
+    compiled steps;
+    TW_TRY(compile(call, formula, (tw_shape){0}, &steps));
+    steps.params.dtype = TW_FLOAT32;
+    tw_op_args args = {&steps.params, steps.inputs, steps.params.expr.input_count};
+    return tw_call_compute(call, &tw_op_elementwise, &args, output);
+}
+
 tw_status tw_formula_result(tw_call *call, tw_formula formula, const tw_spec *like,
                             const char *output_name, tw_tensor **out_tensor)
 {
@@ -121,6 +131,19 @@ tw_status tw_formula_reduce(tw_call *call, tw_formula formula, tw_fn fn, int32_t
     TW_TRY(tw_op_infer(&tw_op_reduce, &args, types, call->err));
     TW_TRY(tw_call_scratch(call, types[0], out_view));
     return tw_call_run(call, &tw_op_reduce, &args, out_view);
+}
+
+tw_status tw_mean_over(tw_call *call, const tw_view *input, const tw_view *centres, int32_t axes,
+                       tw_view *out_mean)
+{
+    tw_view inputs[] = {*input, centres ? *centres : (tw_view){0}};
+    tw_type type = {TW_FLOAT32, tw_shape_reduced(&input->shape, axes, true)};
+    if (centres)
+        inputs[1] = tw_view_broadcast(centres, &type.shape);
+    TW_TRY(tw_call_scratch(call, type, out_mean));
+    tw_reduce_params params = {TW_FN_ADD, true, axes, TW_FLOAT32};
+    tw_op_args args = {&params, inputs, centres ? 2 : 1};
+    return tw_call_run(call, &tw_op_reduce, &args, out_mean);
 }
 
 tw_status tw_formula_holds_somewhere(tw_call *call, tw_formula condition, bool *out_holds)

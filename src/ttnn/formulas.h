@@ -28,6 +28,9 @@ TW_MUST_USE tw_status tw_formula_fill(tw_call *call, tw_formula formula, tw_tens
 TW_MUST_USE tw_status tw_formula_fill_view(tw_call *call, tw_formula formula,
                                            const tw_view *output);
 
+/* The same for an `output` that has as many values as the operands broadcast to, in any shape. */
+TW_MUST_USE tw_status tw_formula_store(tw_call *call, tw_formula formula, tw_tensor *output);
+
 /* Computes into the tensor given as the parameter `output_name`, or else into a new one that is
  * placed after `like` and has at least its shape. Charges the circular buffers. */
 TW_MUST_USE tw_status tw_formula_result(tw_call *call, tw_formula formula, const tw_spec *like,
@@ -38,6 +41,10 @@ TW_MUST_USE tw_status tw_formula_result(tw_call *call, tw_formula formula, const
 TW_MUST_USE tw_status tw_formula_view(tw_call *call, tw_formula formula, tw_view *out_view);
 TW_MUST_USE tw_status tw_formula_reduce(tw_call *call, tw_formula formula, tw_fn fn, int32_t axes,
                                         tw_view *out_view);
+
+/* The float32 mean over `axes` of the values, or of their squared distances from `centres`. */
+TW_MUST_USE tw_status tw_mean_over(tw_call *call, const tw_view *input, const tw_view *centres,
+                                   int32_t axes, tw_view *out_mean);
 
 /* Whether a condition holds for some element. Never in a dry run. */
 TW_MUST_USE tw_status tw_formula_holds_somewhere(tw_call *call, tw_formula condition,

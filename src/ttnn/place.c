@@ -171,3 +171,18 @@ tw_status tw_call_stream(tw_call *call, int operand_count, tw_dtype operand_dtyp
         bytes += tw_full_tile_bytes(result->spec.dtype);
     return tw_call_estimate(call, TW_EVENT_CIRCULAR_BUFFERS, TW_L1, 2 * bytes);
 }
+
+tw_status tw_call_hold_next(tw_call *call, const tw_spec *like, tw_shape shape, tw_tensor **held)
+{
+    tw_spec spec = {like->dtype, shape, TW_TILED, .memory.buffer = like->memory.buffer};
+    tw_tensor *next = NULL;
+    TW_TRY(tw_spec_check(&spec, call->err));
+    if (tw_memory_is_sharded(&like->memory))
+        TW_TRY(tw_call_estimate(call, TW_EVENT_TEMPORARY, spec.memory.buffer,
+                                tw_ledger_bank_bytes(&call->device->ledger, &spec)));
+    else
+        TW_TRY(tw_call_create(call, &spec, &next));
+    tw_call_free(call, *held);
+    *held = next;
+    return TW_OK;
+}

@@ -5,7 +5,7 @@
 #include "ops/rotate_pairs.h"
 #include "ttnn/eltwise/eltwise.h"
 #include "ttnn/formulas.h"
-#include "ttnn/reduction/support.h"
+#include "ttnn/operands.h"
 
 enum {
     MOST_OPERANDS = 3,

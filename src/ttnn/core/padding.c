@@ -50,8 +50,7 @@ tw_status tw_core_copy(tw_call *call, tw_tensor *from, tw_tensor *to)
         source = as_words(&source, from);
         target = as_words(&target, from);
     }
-    tw_copy_params params = {.dtype = target.dtype};
-    return tw_call_run(call, &tw_op_copy, &(tw_op_args){&params, &source, 1}, &target);
+    return tw_call_copy_view(call, &source, &target);
 }
 
 /* Shards in L1 are their own circular buffers, unless they have to be converted on the way. */
@@ -127,8 +126,7 @@ tw_status tw_core_pad(tw_call *call, const tw_view *source, const tw_shape *star
     tw_view whole;
     TW_TRY(tw_call_scratch(call, tw_view_type(&target), &whole));
     TW_TRY(tw_call_run(call, &tw_op_pad, &args, &whole));
-    tw_copy_params copy = {.dtype = target.dtype};
-    return tw_call_run(call, &tw_op_copy, &(tw_op_args){&copy, &whole, 1}, &target);
+    return tw_call_copy_view(call, &whole, &target);
 }
 
 tw_status tw_core_window(tw_call *call, tw_tensor *tensor, const tw_shape *start,

@@ -281,8 +281,7 @@ static tw_status sharded_to_interleaved_partial(tw_call *call)
     TW_TRY(tw_call_view(call, tensor, &source));
     source = tw_view_tiled(source.data, (tw_type){source.dtype, target.shape}, TW_FULL_TILE);
     cache->buffer->is_dry |= call->is_dry;
-    tw_copy_params params = {.dtype = target.dtype};
-    TW_TRY(tw_call_run(call, &tw_op_copy, &(tw_op_args){&params, &source, 1}, &target));
+    TW_TRY(tw_call_copy_view(call, &source, &target));
     return tw_call_return(call, cache);
 }
 

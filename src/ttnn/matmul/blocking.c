@@ -1,7 +1,7 @@
 #include "ttnn/matmul/blocking.h"
 
 #include "base/numbers.h"
-#include "ttnn/matmul/operands.h"
+#include "ttnn/products.h"
 
 tw_grid tw_blocking_blocks(const tw_blocking *blocking, const tw_product *product)
 {

@@ -3,7 +3,7 @@
 #define TW_TTNN_MATMUL_H
 
 #include "ttnn/matmul/blocking.h"
-#include "ttnn/matmul/operands.h"
+#include "ttnn/products.h"
 
 #define TW_MATMUL_OPTIONS                                                                          \
     "MemoryConfig? memory_config=None, DataType? dtype=None, "                                     \

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
-#include "ttnn/matmul/operands.h"
+#include "ttnn/products.h"
 
 #define A "input_tensor_a"
 #define B "input_tensor_b"
@@ -24,7 +24,7 @@ static tw_status check_one_each(tw_call *call, const tw_operand *operand, int64_
                                 bool column_major)
 {
     const tw_memory_config *memory = &operand->spec->memory;
-    TW_TRY(tw_need_layout(call, operand->name, memory, TW_BY_PAGE | TW_BY_HEIGHT));
+    TW_TRY(tw_need_memory_layout(call, operand->name, memory, TW_BY_PAGE | TW_BY_HEIGHT));
     TW_NEED(call,
             !tw_memory_is_sharded(memory) ||
                 (memory->column_major == column_major && tw_cores_count(&memory->cores) == cores &&
@@ -51,7 +51,7 @@ static tw_status shard_by_heads(tw_call *call, const tw_operand *a, const tw_ope
         column_major = leader->column_major;
     TW_TRY(check_one_each(call, a, dims[1], column_major));
     TW_TRY(check_one_each(call, b, dims[2], column_major));
-    TW_TRY(tw_need_layout(call, "memory_config", memory, TW_BY_PAGE | TW_BY_HEIGHT));
+    TW_TRY(tw_need_memory_layout(call, "memory_config", memory, TW_BY_PAGE | TW_BY_HEIGHT));
     if (!tw_memory_is_sharded(memory))
         return TW_OK;
     tw_memory_config shards = {TW_HEIGHT_SHARDED, memory->buffer, .shard_height = dims[2],

@@ -3,7 +3,7 @@
 
 #include "base/numbers.h"
 #include "ttnn/matmul/blocking.h"
-#include "ttnn/matmul/operands.h"
+#include "ttnn/products.h"
 
 #define A "input_tensor_a"
 #define B "input_tensor_b"
@@ -152,7 +152,7 @@ tw_status tw_blocking_read(tw_call *call, const tw_fields *config, const tw_prod
     TW_TRY(check_ring_options(call, config, &blocking));
     TW_TRY(check_blocks(call, config, &blocking, product));
     if (blocking.scheme == TW_BLOCKS_RING)
-        TW_TRY(tw_need_layout(call, A, &product->a->memory, TW_BY_WIDTH));
+        TW_TRY(tw_need_memory_layout(call, A, &product->a->memory, TW_BY_WIDTH));
     return check_cores(call, &blocking, product);
 }
 
@@ -235,7 +235,7 @@ static tw_status check_2d(tw_call *call, const sharding *s)
             "the shards of " B " must lie in one row of cores");
     if (s->b->buffer == TW_DRAM)
         return TW_OK;
-    TW_TRY(tw_need_layout(call, A, s->a, TW_BY_PAGE | TW_BY_HEIGHT));
+    TW_TRY(tw_need_memory_layout(call, A, s->a, TW_BY_PAGE | TW_BY_HEIGHT));
     return need_columns_of_b(call, s);
 }
 
@@ -245,7 +245,7 @@ static tw_status check_shared_a(tw_call *call, const sharding *s)
         TW_TRY(need_all_rows(call, s));
     if (!tw_memory_is_sharded(s->b) || s->b->buffer != TW_L1)
         return TW_OK;
-    TW_TRY(tw_need_layout(call, B, s->b, TW_BY_PAGE | TW_BY_WIDTH));
+    TW_TRY(tw_need_memory_layout(call, B, s->b, TW_BY_PAGE | TW_BY_WIDTH));
     return need_columns_of_b(call, s);
 }
 
@@ -323,7 +323,7 @@ static tw_status check_sharded_a(tw_call *call, const sharding *s)
         TW_TRY(tw_need_row_order(call, A, s->a));
     if (tw_memory_is_sharded(s->result) &&
         !(scheme == TW_BLOCKS_2D && s->a->layout == TW_HEIGHT_SHARDED)) {
-        TW_TRY(tw_need_layout(call, RESULT, s->result, TW_BY_PAGE | 1 << s->a->layout));
+        TW_TRY(tw_need_memory_layout(call, RESULT, s->result, TW_BY_PAGE | 1 << s->a->layout));
         TW_NEED(call, s->a->buffer == s->result->buffer,
                 "Input A and output buffer types must match");
     }
@@ -343,9 +343,9 @@ tw_status tw_blocking_check_shards(tw_call *call, const tw_blocking *blocking,
     sharding s = {blocking, product, &product->a->memory, &product->b->memory, result};
     s.a_shard_k = s.a->shard_width / TW_TILE_SIZE;
     s.b_shard_n = s.b->shard_width / tw_product_tile(product).width;
-    TW_TRY(tw_need_layout(call, A, s.a, schemes[scheme].a));
-    TW_TRY(tw_need_layout(call, B, s.b, schemes[scheme].b));
-    TW_TRY(tw_need_layout(call, RESULT, result, schemes[scheme].result));
+    TW_TRY(tw_need_memory_layout(call, A, s.a, schemes[scheme].a));
+    TW_TRY(tw_need_memory_layout(call, B, s.b, schemes[scheme].b));
+    TW_TRY(tw_need_memory_layout(call, RESULT, result, schemes[scheme].result));
     if (scheme == TW_BLOCKS_2D || scheme == TW_BLOCKS_1D_SHARED_A ||
         scheme == TW_BLOCKS_1D_SHARED_B) {
         TW_TRY(check_within_grid(call, A, s.a, blocking->grid));

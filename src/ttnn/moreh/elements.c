@@ -7,7 +7,7 @@
 
 static tw_status abs_pow(tw_call *call)
 {
-    TW_TRY(tw_moreh_check(call, NULL));
+    TW_TRY(tw_moreh_check(call, 0));
     return tw_moreh_return(call, (tw_moreh_result){"output", tw_first_operand(call)->spec.shape},
                            (tw_formula){"pow(abs(input), p)"});
 }
@@ -17,14 +17,14 @@ static tw_status arange(tw_call *call)
     double start = tw_fields_number(&call->args, "start", 0),
            end = tw_fields_number(&call->args, "end", 0),
            step = tw_fields_number(&call->args, "step", 1), count = ceil((end - start) / step);
-    TW_DEMAND(call, step != 0 && count >= 0 && count <= INT32_MAX,
-              "steps of %g do not lead from %g to %g, or take more than 2^31", step, start, end);
+    TW_NEED(call, step != 0 && count >= 0 && count <= INT32_MAX,
+            "steps of %g do not lead from %g to %g, or take more than 2^31", step, start, end);
     tw_dtype dtype =
         tw_fields_dtype(&call->args, "dtype", tw_fields_tensor(&call->args, "any")->spec.dtype);
-    TW_DEMAND(call, dtype == TW_BFLOAT16 || dtype == TW_FLOAT32 || dtype == TW_INT32,
-              "dtype must be bfloat16, float32 or int32, not %s", tw_dtype_name(dtype));
-    TW_DEMAND(call, dtype != TW_INT32 || fmax(fabs(start), fabs(end)) <= INT32_MAX,
-              "the range from %g to %g does not fit int32", start, end);
+    TW_NEED(call, dtype == TW_BFLOAT16 || dtype == TW_FLOAT32 || dtype == TW_INT32,
+            "dtype must be bfloat16, float32 or int32, not %s", tw_dtype_name(dtype));
+    TW_NEED(call, dtype != TW_INT32 || fmax(fabs(start), fabs(end)) <= INT32_MAX,
+            "the range from %g to %g does not fit int32", start, end);
     bool is_row_major = tw_fields_flag(&call->args, "untilize_out");
     tw_shape shape = is_row_major ? TW_SHAPE((int64_t)count) : TW_SHAPE(1, (int64_t)count);
     tw_view ramp, output;
@@ -33,19 +33,18 @@ static tw_status arange(tw_call *call)
         &output));
     TW_TRY(tw_moreh_ramp(call, (tw_type){dtype == TW_INT32 ? dtype : TW_FLOAT32, shape}, start,
                          step, &ramp));
-    tw_copy_params params = {.dtype = output.dtype};
-    return tw_call_run(call, &tw_op_copy, &(tw_op_args){&params, &ramp, 1}, &output);
+    return tw_call_copy_view(call, &ramp, &output);
 }
 
 /* Makes `flat`, an index of the earlier axes, one of those and a further axis of `size`. An index
  * out of range makes it negative for good. */
 static tw_status join_index(tw_call *call, tw_tensor *index, int64_t size, tw_view *flat)
 {
-    TW_DEMAND(call,
-              index->spec.dtype == TW_INT32 &&
-                  tw_shape_count(&index->spec.shape) == flat->shape.dims[0],
-              "the index tensors must be int32 rows of one length, but one is %s",
-              tw_spec_text(&index->spec).text);
+    TW_NEED(call,
+            index->spec.dtype == TW_INT32 &&
+                tw_shape_count(&index->spec.shape) == flat->shape.dims[0],
+            "the index tensors must be int32 rows of one length, but one is %s",
+            tw_spec_text(&index->spec).text);
     tw_view inputs[2] = {*flat};
     TW_TRY(tw_call_view(call, index, &inputs[1]));
     TW_TRY(tw_call_reshape_view(call, &inputs[1], &flat->shape));
@@ -65,22 +64,22 @@ static tw_status getitem(tw_call *call)
     const tw_spec *input = &tw_first_operand(call)->spec;
     tw_items indexes = tw_fields_items(&call->args, "index_tensors"),
              dims = tw_fields_items(&call->args, "index_dims");
-    TW_TRY(tw_demand_dtype(call, "input", TW_ONE_OF(TW_BFLOAT16, TW_INT32)));
-    TW_DEMAND(call, dims.count > 0 && dims.count == indexes.count,
-              "there must be a dim for each index tensor, and at least one");
+    TW_TRY(tw_need_operand_dtype(call, "input", TW_TAKES_BFLOAT16 | TW_TAKES_INT32));
+    TW_NEED(call, dims.count > 0 && dims.count == indexes.count,
+            "there must be a dim for each index tensor, and at least one");
     int64_t first = dims.items[0].integer, last = first + (int64_t)dims.count - 1;
     int64_t count = tw_shape_back(&indexes.items[0].tensor->spec.shape, -1);
     bool is_tiled = input->layout == TW_TILED;
-    TW_DEMAND(call, last < input->shape.rank - !is_tiled,
-              "index_dims must be dimensions of %s, and not the last in ROW_MAJOR layout",
-              tw_spec_text(input).text);
+    TW_NEED(call, last < input->shape.rank - !is_tiled,
+            "index_dims must be dimensions of %s, and not the last in ROW_MAJOR layout",
+            tw_spec_text(input).text);
 
     tw_view operands[2], output;
     TW_TRY(tw_moreh_ramp(call, (tw_type){TW_INT32, TW_SHAPE(count)}, 0, 0, &operands[1]));
     tw_shape merged = input->shape, picked = input->shape;
     int64_t merged_size = 1;
     for (int64_t axis = first; axis <= last; axis++) {
-        TW_DEMAND(call, dims.items[axis - first].integer == axis, "index_dims must be consecutive");
+        TW_NEED(call, dims.items[axis - first].integer == axis, "index_dims must be consecutive");
         TW_TRY(join_index(call, indexes.items[axis - first].tensor, input->shape.dims[axis],
                           &operands[1]));
         merged.dims[axis] = picked.dims[axis] = 1;
@@ -112,11 +111,10 @@ static tw_status read_fold_axis(tw_call *call, size_t index, fold_axis *axis)
             values[i] = tw_fields_get(&call->args, names[i])->list.items[index].integer;
     *axis = (fold_axis){values[0], values[1], values[2], values[3], values[4]};
     int64_t room = axis->size + 2 * axis->padding - 1;
-    TW_DEMAND(
-        call,
-        axis->window > 0 && axis->dilation > 0 && axis->stride > 0 && room >= 0 &&
-            axis->window - 1 <= room / axis->dilation,
-        "kernel_size, dilation and stride must be positive, and a window must fit the output");
+    TW_NEED(call,
+            axis->window > 0 && axis->dilation > 0 && axis->stride > 0 && room >= 0 &&
+                axis->window - 1 <= room / axis->dilation,
+            "kernel_size, dilation and stride must be positive, and a window must fit the output");
     axis->places = (room - axis->dilation * (axis->window - 1)) / axis->stride + 1;
     return TW_OK;
 }
@@ -126,19 +124,19 @@ static tw_status fold(tw_call *call)
 {
     const tw_shape *input = &tw_first_operand(call)->spec.shape;
     fold_axis h, w;
-    TW_TRY(tw_demand_layout(call, "input", TW_ROW_MAJOR));
+    TW_TRY(tw_need_operand_layout(call, "input", TW_ROW_MAJOR));
     TW_TRY(tw_call_need_floats(call, tw_first_operand(call), "input"));
     TW_TRY(read_fold_axis(call, 0, &h));
     TW_TRY(read_fold_axis(call, 1, &w));
     int64_t batch = tw_shape_back(input, -3), rows = tw_shape_back(input, -2),
             columns = tw_shape_back(input, -1), channels = rows / h.window / w.window;
-    TW_DEMAND(call,
-              (input->rank == 2 || input->rank == 3) && channels > 0 &&
-                  channels * h.window * w.window == rows && columns % h.places == 0 &&
-                  columns / h.places == w.places,
-              "input is %s, but must be [N, C * %" PRId64 " * %" PRId64 ", %" PRId64 " * %" PRId64
-              "]",
-              tw_shape_text(input).text, h.window, w.window, h.places, w.places);
+    TW_NEED(call,
+            (input->rank == 2 || input->rank == 3) && channels > 0 &&
+                channels * h.window * w.window == rows && columns % h.places == 0 &&
+                columns / h.places == w.places,
+            "input is %s, but must be [N, C * %" PRId64 " * %" PRId64 ", %" PRId64 " * %" PRId64
+            "]",
+            tw_shape_text(input).text, h.window, w.window, h.places, w.places);
 
     tw_shape images = TW_SHAPE(batch, channels, h.size, w.size);
     tw_view patches, sums, output;

@@ -2,15 +2,16 @@
 #ifndef TW_TTNN_MOREH_H
 #define TW_TTNN_MOREH_H
 
+#include "base/numbers.h"
+#include "tensor/axes.h"
 #include "ttnn/formulas.h"
-#include "ttnn/reduction/support.h"
+#include "ttnn/operands.h"
 
 #define TW_MOREH_KERNEL "ComputeKernelConfig? compute_kernel_config=None"
 #define TW_MOREH_OPTIONS "MemoryConfig? memory_config=None, " TW_MOREH_KERNEL
 
-/* Every tensor must be tiled, and bfloat16 or one of `also`, which may be NULL. Targets are int32.
- */
-TW_MUST_USE tw_status tw_moreh_check(tw_call *call, const tw_dtype *also);
+/* Every tensor must be tiled, and bfloat16 or one of the dtypes in `also`. Targets are int32. */
+TW_MUST_USE tw_status tw_moreh_check(tw_call *call, int also);
 
 /* A result: the tensor given as the parameter `name`, or else a new one. */
 typedef struct tw_moreh_result {

@@ -21,9 +21,9 @@ typedef struct label_views {
 
 static tw_status read_labels(tw_call *call, const tw_shape *input, label_views *out)
 {
-    TW_TRY(tw_moreh_check(call, NULL));
-    TW_DEMAND(call, input->rank >= 2, "the input must be [N, C, ...], not %s",
-              tw_shape_text(input).text);
+    TW_TRY(tw_moreh_check(call, 0));
+    TW_NEED(call, input->rank >= 2, "the input must be [N, C, ...], not %s",
+            tw_shape_text(input).text);
     tw_shape samples = tw_shape_reduced(input, CLASS_AXIS, true),
              classes = tw_shape_reduced(input, ~CLASS_AXIS, true);
     TW_TRY(tw_operand_view(call, "target_tensor", &samples, &out->target));
@@ -35,9 +35,8 @@ static tw_status read_labels(tw_call *call, const tw_shape *input, label_views *
         TW_FORMULA("target != ignore_index && (target < 0 || target >= count)", LABELS(*out),
                    {"count", TW_INT(input->dims[1])}),
         &is_outside));
-    TW_DEMAND(call, !is_outside,
-              "a target is neither ignore_index nor one of the %" PRId64 " classes",
-              input->dims[1]);
+    TW_NEED(call, !is_outside,
+            "a target is neither ignore_index nor one of the %" PRId64 " classes", input->dims[1]);
     return TW_OK;
 }
 
@@ -46,8 +45,8 @@ static tw_status nll_loss(tw_call *call)
     const tw_shape *input = &tw_first_operand(call)->spec.shape;
     const char *reduction = tw_fields_get(&call->args, "reduction")->string;
     bool is_mean = strcmp(reduction, "mean") == 0, is_none = strcmp(reduction, "none") == 0;
-    TW_DEMAND(call, is_mean || is_none || strcmp(reduction, "sum") == 0,
-              "reduction must be 'none', 'mean' or 'sum', not '%.100s'", reduction);
+    TW_NEED(call, is_mean || is_none || strcmp(reduction, "sum") == 0,
+            "reduction must be 'none', 'mean' or 'sum', not '%.100s'", reduction);
     label_views labels;
     tw_view loss, total = {0}, divisor;
     TW_TRY(read_labels(call, input, &labels));
@@ -57,7 +56,7 @@ static tw_status nll_loss(tw_call *call)
                              TW_FN_ADD, is_none ? CLASS_AXIS : -1, &loss));
     if (is_mean) {
         tw_tensor *given = tw_fields_tensor(&call->args, "divisor_tensor");
-        TW_DEMAND(call, given, "Divisor tensor must not be empty: a mean stores its divisor there");
+        TW_NEED(call, given, "Divisor tensor must not be empty: a mean stores its divisor there");
         given->buffer->is_dry |= call->is_dry;
         TW_TRY(tw_operand_view(call, "divisor_tensor", &loss.shape, &divisor));
         TW_TRY(tw_formula_reduce(call, (tw_formula){IF_TARGET("weight"), names}, TW_FN_ADD, -1,
@@ -72,10 +71,10 @@ static tw_status nll_loss(tw_call *call)
 static tw_status nll_loss_backward(tw_call *call)
 {
     const tw_tensor *given = tw_fields_tensor(&call->args, "input_grad_tensor");
-    TW_DEMAND(call, given, "input_grad_tensor must be given, as nothing else has its shape");
+    TW_NEED(call, given, "input_grad_tensor must be given, as nothing else has its shape");
     bool is_mean = tw_fields_flag(&call->args, "reduction_mean");
-    TW_DEMAND(call, !is_mean || tw_fields_has(&call->args, "divisor_tensor"),
-              "a mean needs the divisor_tensor that moreh_nll_loss filled");
+    TW_NEED(call, !is_mean || tw_fields_has(&call->args, "divisor_tensor"),
+            "a mean needs the divisor_tensor that moreh_nll_loss filled");
     label_views labels;
     tw_view grad, divisor = {0};
     TW_TRY(read_labels(call, &given->spec.shape, &labels));

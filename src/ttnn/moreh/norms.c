@@ -11,15 +11,15 @@ typedef struct norm_form {
 
 static tw_status read_form(tw_call *call, norm_form *form)
 {
-    TW_TRY(tw_moreh_check(call, NULL));
+    TW_TRY(tw_moreh_check(call, 0));
     const tw_shape *input = &tw_fields_tensor(&call->args, "input")->spec.shape;
     *form = (norm_form){*input, .is_grouped = tw_fields_has(&call->args, "num_groups")};
     if (form->is_grouped) {
         const int64_t *dims = input->dims, groups = tw_fields_int(&call->args, "num_groups");
-        TW_DEMAND(call, input->rank == 4 && groups > 0 && dims[1] % groups == 0,
-                  "input must be [N, C, H, W] with C divisible by num_groups, but it is %s and "
-                  "num_groups is %" PRId64,
-                  tw_shape_text(input).text, groups);
+        TW_NEED(call, input->rank == 4 && groups > 0 && dims[1] % groups == 0,
+                "input must be [N, C, H, W] with C divisible by num_groups, but it is %s and "
+                "num_groups is %" PRId64,
+                tw_shape_text(input).text, groups);
         form->shape = TW_SHAPE(dims[0], groups, dims[1] / groups, dims[2], dims[3]);
         form->axes = 1 << 2 | 1 << 3 | 1 << 4;
         form->axes_outside_affine = 1 << 0 | 1 << 3 | 1 << 4;
@@ -27,9 +27,9 @@ static tw_status read_form(tw_call *call, norm_form *form)
         form->stored_affine = TW_SHAPE(1, 1, 1, dims[1]);
     } else {
         int64_t count = tw_fields_int(&call->args, "normalized_dims");
-        TW_DEMAND(call, count > 0 && count <= input->rank,
-                  "normalized_dims should be from 1 to the rank of %s, not %" PRId64,
-                  tw_shape_text(input).text, count);
+        TW_NEED(call, count > 0 && count <= input->rank,
+                "normalized_dims should be from 1 to the rank of %s, not %" PRId64,
+                tw_shape_text(input).text, count);
         form->axes_outside_affine = (1 << (input->rank - count)) - 1;
         form->axes = (1 << input->rank) - 1 - form->axes_outside_affine;
         form->stored_statistics = tw_shape_reduced(input, form->axes, false);

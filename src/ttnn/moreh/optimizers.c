@@ -3,16 +3,15 @@
 
 #include "ttnn/moreh/moreh.h"
 
-static tw_status check_state(tw_call *call, const tw_dtype *also)
+static tw_status check_state(tw_call *call, int also)
 {
     TW_TRY(tw_moreh_check(call, also));
     const tw_shape *shape = &tw_first_operand(call)->spec.shape;
     for (size_t i = 0; i < call->args.schema->count; i++) {
         const tw_arg *arg = tw_fields_at(&call->args, i);
-        TW_DEMAND(call,
-                  arg->kind != TW_ARG_TENSOR || tw_shape_equal(&arg->tensor->spec.shape, shape),
-                  "%s must have the shape of param_in, %s", call->args.schema->params[i].name,
-                  tw_shape_text(shape).text);
+        TW_NEED(call, arg->kind != TW_ARG_TENSOR || tw_shape_equal(&arg->tensor->spec.shape, shape),
+                "%s must have the shape of param_in, %s", call->args.schema->params[i].name,
+                tw_shape_text(shape).text);
     }
     return TW_OK;
 }
@@ -31,9 +30,9 @@ static tw_status adam(tw_call *call)
 {
     bool decays_weights = *(const bool *)call->op->variant;
     bool is_amsgrad = tw_fields_flag(&call->args, "amsgrad");
-    TW_TRY(check_state(call, decays_weights ? TW_ONE_OF(TW_BFLOAT8_B) : NULL));
-    TW_DEMAND(call, !is_amsgrad || tw_fields_has(&call->args, "max_exp_avg_sq_in"),
-              "amsgrad needs max_exp_avg_sq_in");
+    TW_TRY(check_state(call, decays_weights ? TW_TAKES_BFLOAT8 : 0));
+    TW_NEED(call, !is_amsgrad || tw_fields_has(&call->args, "max_exp_avg_sq_in"),
+            "amsgrad needs max_exp_avg_sq_in");
     double decay = tw_fields_number(&call->args, "weight_decay", 0),
            beta1 = tw_fields_number(&call->args, "beta1", 0),
            beta2 = tw_fields_number(&call->args, "beta2", 0),
@@ -67,11 +66,11 @@ static tw_status adam(tw_call *call)
 
 static tw_status sgd(tw_call *call)
 {
-    TW_TRY(check_state(call, NULL));
+    TW_TRY(check_state(call, 0));
     bool has_momentum = tw_fields_number(&call->args, "momentum", 0) != 0;
     bool goes_on = has_momentum && tw_fields_flag(&call->args, "momentum_initialized");
-    TW_DEMAND(call, !goes_on || tw_fields_has(&call->args, "momentum_buffer_in"),
-              "momentum_initialized needs momentum_buffer_in");
+    TW_NEED(call, !goes_on || tw_fields_has(&call->args, "momentum_buffer_in"),
+            "momentum_initialized needs momentum_buffer_in");
     tw_view buffer = {0};
     const char *next_buffer =
         goes_on ? DECAYED "momentum * momentum_buffer_in + (1 - dampening) * g" : DECAYED "g";
@@ -95,9 +94,9 @@ static tw_status find_total_norm(tw_call *call, tw_items inputs, double p, tw_vi
     TW_TRY(tw_call_scratch(call, (tw_type){TW_FLOAT32, TW_SHAPE((int64_t)inputs.count)}, &norms));
     for (size_t i = 0; i < inputs.count; i++) {
         const tw_spec *spec = &inputs.items[i].tensor->spec;
-        TW_DEMAND(call, spec->dtype == TW_BFLOAT16 && spec->layout == TW_TILED,
-                  "inputs must be bfloat16 in tiles, but number %zu is %s", i,
-                  tw_spec_text(spec).text);
+        TW_NEED(call, spec->dtype == TW_BFLOAT16 && spec->layout == TW_TILED,
+                "inputs must be bfloat16 in tiles, but number %zu is %s", i,
+                tw_spec_text(spec).text);
         tw_view values, norm, place = tw_view_slice(&norms, 0, (int64_t)i, 1, 1);
         TW_TRY(tw_call_view(call, inputs.items[i].tensor, &values));
         TW_TRY(tw_moreh_norm(call, &values, p, -1, &norm));
@@ -112,16 +111,16 @@ static tw_status clip_grad_norm(tw_call *call)
 {
     tw_items inputs = tw_fields_items(&call->args, "inputs");
     double p = tw_fields_number(&call->args, "norm_type", 2);
-    TW_DEMAND(call, inputs.count > 0, "inputs is empty");
-    TW_TRY(tw_moreh_check(call, NULL));
+    TW_NEED(call, inputs.count > 0, "inputs is empty");
+    TW_TRY(tw_moreh_check(call, 0));
     tw_view total;
     TW_TRY(find_total_norm(call, inputs, p, &total));
-    TW_DEMAND(call,
-              call->is_dry || !tw_fields_flag(&call->args, "error_if_nonfinite") ||
-                  isfinite(*tw_view_floats(&total)),
-              "The total norm of order %g for gradients from `parameters` is non-finite, so it "
-              "cannot be clipped. Pass error_if_nonfinite=False to scale by it all the same",
-              p);
+    TW_NEED(call,
+            call->is_dry || !tw_fields_flag(&call->args, "error_if_nonfinite") ||
+                isfinite(*tw_view_floats(&total)),
+            "The total norm of order %g for gradients from `parameters` is non-finite, so it "
+            "cannot be clipped. Pass error_if_nonfinite=False to scale by it all the same",
+            p);
     tw_binding norm = {"norm", .view = &total};
     TW_TRY(tw_moreh_return(call, (tw_moreh_result){"total_norm", TW_SHAPE(1, 1)},
                            TW_FORMULA("norm", norm)));

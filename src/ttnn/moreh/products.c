@@ -1,4 +1,5 @@
 /* Matrix products, whose leading dimensions broadcast, with their gradients. */
+#include "ttnn/products.h"
 #include "ttnn/moreh/moreh.h"
 
 typedef enum product_form {
@@ -30,15 +31,15 @@ static bool is_dot(const tw_shape *a, const tw_shape *b)
 static tw_status read_matrices(tw_call *call, size_t first, tw_view *out_views, bool *out_turned)
 {
     product_form form = ((const product *)call->op->variant)->form;
-    TW_TRY(tw_moreh_check(call, form == DOT ? TW_ONE_OF(TW_BFLOAT8_B, TW_INT32) : NULL));
+    TW_TRY(tw_moreh_check(call, form == DOT ? TW_TAKES_BFLOAT8 | TW_TAKES_INT32 : 0));
     for (size_t i = 0; i < 2; i++) {
         const char *name = call->args.schema->params[first + i].name;
         TW_TRY(tw_operand_view(call, name, NULL, &out_views[i]));
-        TW_DEMAND(call, out_views[i].shape.rank >= 2, "%s must have a rank of 2 or more", name);
+        TW_NEED(call, out_views[i].shape.rank >= 2, "%s must have a rank of 2 or more", name);
     }
     bool are_rows = is_dot(&out_views[0].shape, &out_views[1].shape);
-    TW_DEMAND(call, form != DOT || are_rows, "both operands must be [1, 1, 1, K], not %s and %s",
-              tw_shape_text(&out_views[0].shape).text, tw_shape_text(&out_views[1].shape).text);
+    TW_NEED(call, form != DOT || are_rows, "both operands must be [1, 1, 1, K], not %s and %s",
+            tw_shape_text(&out_views[0].shape).text, tw_shape_text(&out_views[1].shape).text);
     bool turns_first = tw_fields_flag(&call->args, "transpose_input");
     *out_turned = form != MATMUL || tw_fields_flag(&call->args, "transpose_other") ||
                   (are_rows && !turns_first);
@@ -75,8 +76,8 @@ static tw_status forward(tw_call *call)
     bool is_turned;
     TW_TRY(read_matrices(call, 0, matrices, &is_turned));
     TW_TRY(tw_operand_view(call, "bias", NULL, &bias));
-    TW_DEMAND(call, !tw_view_is_present(&bias) || (bias.shape.rank == 2 && bias.shape.dims[0] == 1),
-              "bias must be [1, N] or [1, 1], not %s", tw_shape_text(&bias.shape).text);
+    TW_NEED(call, !tw_view_is_present(&bias) || (bias.shape.rank == 2 && bias.shape.dims[0] == 1),
+            "bias must be [1, N] or [1, 1], not %s", tw_shape_text(&bias.shape).text);
     TW_TRY(multiply(call, matrices[0], matrices[1], &sums));
     tw_moreh_result result = {"output", sums.shape,
                               .dtype = tw_fields_dtype(&call->args, "dtype", TW_DTYPE_NONE)};
@@ -119,8 +120,7 @@ static tw_status backward(tw_call *call)
             TW_TRY(tw_call_return_in(call, NULL, TW_NONE));
             continue;
         }
-        TW_DEMAND(call, given, "%s is required, so a tensor must be given for it",
-                  row->gradients[i]);
+        TW_NEED(call, given, "%s is required, so a tensor must be given for it", row->gradients[i]);
         tw_view terms = grad;
         if (i == 0)
             TW_TRY(multiply(call, grad, transposed(&matrices[1]), &terms));

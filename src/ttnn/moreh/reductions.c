@@ -9,27 +9,13 @@ typedef enum reduction {
     NORM
 } reduction;
 
-/* No dim, or an empty list, means all of them. */
-static tw_status read_axes(tw_call *call, const tw_shape *shape, int32_t *out_axes)
-{
-    tw_items dims = tw_fields_items(&call->args, "dim");
-    int32_t all = (1 << shape->rank) - 1;
-    *out_axes = dims.count ? 0 : all;
-    for (size_t i = 0; i < dims.count; i++) {
-        int64_t axis;
-        TW_TRY(tw_axis_of(dims.items[i].integer, shape->rank, &axis, call->err));
-        *out_axes |= 1 << axis & all;
-    }
-    return TW_OK;
-}
-
 static tw_status reduce(tw_call *call)
 {
     reduction kind = *(const reduction *)call->op->variant;
-    TW_TRY(tw_moreh_check(call, kind == SUM ? TW_ONE_OF(TW_INT32) : NULL));
+    TW_TRY(tw_moreh_check(call, kind == SUM ? TW_TAKES_INT32 : 0));
     const tw_spec *spec = &tw_first_operand(call)->spec;
     int32_t axes;
-    TW_TRY(read_axes(call, &spec->shape, &axes));
+    TW_TRY(tw_read_axes(call, "dim", spec->shape.rank, &axes));
 
     /* The two dimensions of a tile stay, whatever keepdim says. */
     tw_shape kept = tw_shape_reduced(&spec->shape, axes, true);
@@ -41,7 +27,8 @@ static tw_status reduce(tw_call *call)
     tw_tensor *temporary = NULL;
     if (axes & (axes - 1)) {
         int32_t last = 1 << (31 - __builtin_clz((unsigned)axes));
-        TW_TRY(tw_hold_next(call, spec, tw_shape_reduced(&spec->shape, last, true), &temporary));
+        TW_TRY(
+            tw_call_hold_next(call, spec, tw_shape_reduced(&spec->shape, last, true), &temporary));
     }
     tw_view input, output;
     TW_TRY(tw_operand_view(call, "input", NULL, &input));
@@ -63,8 +50,8 @@ static tw_status read_input_shape(tw_call *call, tw_shape *out_shape)
         *out_shape = like->spec.shape;
         return TW_OK;
     }
-    TW_DEMAND(call, tw_fields_has(&call->args, "input_grad_shape"),
-              "nothing gives the shape of the input; pass input_grad");
+    TW_NEED(call, tw_fields_has(&call->args, "input_grad_shape"),
+            "nothing gives the shape of the input; pass input_grad");
     return tw_fields_shape(&call->args, "input_grad_shape", out_shape, call->err);
 }
 
@@ -91,9 +78,9 @@ static tw_status reduce_backward(tw_call *call)
     reduction kind = *(const reduction *)call->op->variant;
     tw_moreh_result result = {"input_grad"};
     int32_t axes;
-    TW_TRY(tw_moreh_check(call, NULL));
+    TW_TRY(tw_moreh_check(call, 0));
     TW_TRY(read_input_shape(call, &result.shape));
-    TW_TRY(read_axes(call, &result.shape, &axes));
+    TW_TRY(tw_read_axes(call, "dim", result.shape.rank, &axes));
     tw_shape kept = tw_shape_reduced(&result.shape, axes, true);
     tw_view grad;
     TW_TRY(tw_operand_view(call, "output_grad", &kept, &grad));
@@ -123,18 +110,17 @@ enum {
 static tw_status read_softmax_axis(tw_call *call, int32_t *out_axis)
 {
     int64_t dim = tw_fields_int(&call->args, "dim"), rank = tw_first_operand(call)->spec.shape.rank;
-    TW_DEMAND(call, dim >= 0 && dim < rank,
-              "dim %" PRId64 " should be less than output tensor rank %" PRId64
-              ", and not negative",
-              dim, rank);
+    TW_NEED(call, dim >= 0 && dim < rank,
+            "dim %" PRId64 " should be less than output tensor rank %" PRId64 ", and not negative",
+            dim, rank);
     int strategy = tw_fields_enum(&call->args, "strategy", ANY_STRATEGY);
     bool suits = dim == rank - 1   ? strategy == SMALL_W || strategy == LARGE_W
                  : dim == rank - 2 ? strategy == SMALL_H || strategy == LARGE_H
                                    : strategy == LARGE_C;
-    TW_DEMAND(call, suits || strategy == ANY_STRATEGY,
-              "Invalid parallelization strategy for dim %" PRId64
-              ": W is for the last dimension, H for the one before, and C for the rest",
-              dim);
+    TW_NEED(call, suits || strategy == ANY_STRATEGY,
+            "Invalid parallelization strategy for dim %" PRId64
+            ": W is for the last dimension, H for the one before, and C for the rest",
+            dim);
     *out_axis = (int32_t)dim;
     return TW_OK;
 }
@@ -143,7 +129,7 @@ static tw_status softmax(tw_call *call)
 {
     int op = tw_fields_enum(&call->args, "op", SOFTMAX);
     tw_softmax_params params = {.log = op == LOGSOFTMAX};
-    TW_TRY(tw_moreh_check(call, TW_ONE_OF(TW_BFLOAT8_B, TW_FLOAT32)));
+    TW_TRY(tw_moreh_check(call, TW_TAKES_BFLOAT8 | TW_TAKES_FLOAT32));
     TW_TRY(read_softmax_axis(call, &params.axis));
     tw_view input, output;
     TW_TRY(op == SOFTMIN ? tw_formula_view(call, (tw_formula){"-input_tensor"}, &input)
@@ -162,7 +148,7 @@ static tw_status softmax_backward(tw_call *call)
     };
     const char *const *texts = formulas[tw_fields_enum(&call->args, "op", SOFTMAX)];
     int32_t axis;
-    TW_TRY(tw_moreh_check(call, TW_ONE_OF(TW_BFLOAT8_B)));
+    TW_TRY(tw_moreh_check(call, TW_TAKES_BFLOAT8));
     TW_TRY(read_softmax_axis(call, &axis));
     tw_view y, grad, sum;
     TW_TRY(tw_operand_view(call, "output_tensor", NULL, &y));

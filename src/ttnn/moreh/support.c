@@ -3,15 +3,14 @@
 
 #include "ttnn/moreh/moreh.h"
 
-tw_status tw_moreh_check(tw_call *call, const tw_dtype *also)
+tw_status tw_moreh_check(tw_call *call, int also)
 {
-    tw_dtype allowed[TW_DTYPE_COUNT + 1] = {TW_BFLOAT16};
-    for (int i = 0; also && also[i]; i++)
-        allowed[i + 1] = also[i];
+    int allowed = TW_TAKES_BFLOAT16 | also;
     for (size_t i = 0; i < call->args.schema->count; i++) {
         const char *name = call->args.schema->params[i].name;
-        TW_TRY(tw_demand_layout(call, name, TW_TILED));
-        TW_TRY(tw_demand_dtype(call, name, strstr(name, "target") ? TW_ONE_OF(TW_INT32) : allowed));
+        TW_TRY(tw_need_operand_layout(call, name, TW_TILED));
+        TW_TRY(
+            tw_need_operand_dtype(call, name, strstr(name, "target") ? TW_TAKES_INT32 : allowed));
     }
     return TW_OK;
 }
@@ -72,8 +71,8 @@ tw_status tw_moreh_is_required(tw_call *call, size_t index, size_t count, bool f
     if (!tw_fields_has(&call->args, "are_required_outputs"))
         return TW_OK;
     tw_items flags = tw_fields_items(&call->args, "are_required_outputs");
-    TW_DEMAND(call, flags.count == count, "are_required_outputs must have %zu items, not %zu",
-              count, flags.count);
+    TW_NEED(call, flags.count == count, "are_required_outputs must have %zu items, not %zu", count,
+            flags.count);
     *out_is_required = flags.items[index].integer;
     return TW_OK;
 }

@@ -73,7 +73,7 @@ static tw_status return_padded(tw_call *call, tw_pad_params *params)
         tw_shape_count(&from->shape) > 0 && tw_memory_equal(&memory, &from->memory))
         return pad_in_place(call, input, &spec);
 
-    TW_TRY(tw_warn_of_dtype(call, from->dtype, TW_WORD_DTYPES | TW_DTYPE_BIT(TW_UINT16)));
+    TW_TRY(tw_warn_of_dtype(call, from->dtype, TW_TAKES_WORDS | TW_TAKES_UINT16));
     tw_route route = tw_route_from(call, input);
     tw_digest program = tw_program_key("pad", params, sizeof *params);
     if (from->layout == TW_ROW_MAJOR && tw_memory_is_sharded(&from->memory) &&

@@ -94,8 +94,7 @@ static tw_status return_permuted(tw_call *call, tw_tensor *input, const tw_shape
 
     if (swaps && strcmp(swaps, "c") == 0 && input->spec.layout == TW_TILED)
         TW_TRY(tw_warn_of_dtype(call, input->spec.dtype,
-                                (TW_WORD_DTYPES & ~TW_DTYPE_BIT(TW_UINT32)) |
-                                    TW_DTYPE_BIT(TW_BFLOAT8_B)));
+                                (TW_TAKES_WORDS & ~TW_TAKES_UINT32) | TW_TAKES_BFLOAT8));
 
     int64_t rank = order->rank;
     bool keeps_tiles = tw_min(order->dims[rank - 1], order->dims[rank - 2]) == rank - 2;

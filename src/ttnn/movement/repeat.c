@@ -5,11 +5,6 @@
 /* Upstream's repeat_interleave joins this many copies at a time. */
 #define JOINED_AT_ONCE 32
 
-static tw_tensor *input_of(const tw_call *call)
-{
-    return tw_fields_tensor(&call->args, "input_tensor");
-}
-
 /* An overflow is left for the check of the result's shape to refuse. */
 static int64_t times_size(int64_t size, int64_t times)
 {
@@ -59,7 +54,7 @@ static void route_repeat(tw_route *route, const tw_shape *times, const tw_memory
 
 static tw_status return_repeated(tw_call *call, tw_shape times)
 {
-    tw_tensor *input = input_of(call), *result;
+    tw_tensor *input = tw_first_operand(call), *result;
     int64_t rank = tw_max(times.rank, input->spec.shape.rank);
     times = tw_shape_with_rank(&times, rank);
     tw_spec spec = input->spec;
@@ -72,7 +67,7 @@ static tw_status return_repeated(tw_call *call, tw_shape times)
         tw_memory_config memory = tw_wanted_memory(call, input);
         return tw_return_unmoved(call, result, &memory);
     }
-    TW_TRY(tw_warn_of_dtype(call, spec.dtype, ~TW_DTYPE_BIT(TW_UINT8)));
+    TW_TRY(tw_warn_of_dtype(call, spec.dtype, ~TW_TAKES_UINT8));
     tw_memory_config memory = tw_wanted_memory(call, input);
     tw_route route = tw_route_from(call, input);
     route_repeat(&route, &times, &memory);
@@ -103,7 +98,7 @@ static tw_status repeat(tw_call *call)
 
 static tw_status read_broadcast_shape(tw_call *call, tw_shape *out_shape)
 {
-    const tw_shape *from = &input_of(call)->spec.shape;
+    const tw_shape *from = &tw_first_operand(call)->spec.shape;
     TW_TRY(tw_fields_ints(&call->args, "output_shape", out_shape, call->err));
     bool fits = out_shape->rank >= from->rank;
     for (int64_t back = -out_shape->rank; back < 0; back++) {
@@ -119,7 +114,7 @@ static tw_status read_broadcast_shape(tw_call *call, tw_shape *out_shape)
 
 static tw_status expand(tw_call *call)
 {
-    const tw_shape *from = &input_of(call)->spec.shape;
+    const tw_shape *from = &tw_first_operand(call)->spec.shape;
     tw_shape times;
     TW_TRY(read_broadcast_shape(call, &times));
     if (times.rank > from->rank && tw_shape_count(from) > 1)
@@ -133,7 +128,7 @@ static tw_status expand(tw_call *call)
 
 static tw_status broadcast_to(tw_call *call)
 {
-    tw_tensor *input = input_of(call);
+    tw_tensor *input = tw_first_operand(call);
     tw_memory_config memory = tw_wanted_memory(call, input);
     tw_shape shape;
     TW_TRY(read_broadcast_shape(call, &shape));
@@ -142,8 +137,7 @@ static tw_status broadcast_to(tw_call *call)
         return tw_refuse(call, "the shapes must be at most 4D; use ttnn.expand");
     if (tw_memory_is_sharded(&input->spec.memory) || tw_memory_is_sharded(&memory))
         return tw_refuse(call, "sharding is not supported; use ttnn.sharded_to_interleaved first");
-    TW_TRY(tw_warn_of_dtype(call, input->spec.dtype,
-                            TW_DTYPE_BIT(TW_BFLOAT16) | TW_DTYPE_BIT(TW_FLOAT32)));
+    TW_TRY(tw_warn_of_dtype(call, input->spec.dtype, TW_TAKES_BFLOAT16 | TW_TAKES_FLOAT32));
     tw_route route = tw_route_from(call, input);
     tw_route_move_into(&route, tw_digest_of_text("broadcast_to"), &shape, &memory, "output");
     tw_view values;
@@ -183,7 +177,7 @@ static void route_interleave(tw_route *route, int64_t axis, int64_t times,
 
 static tw_status repeat_interleave(tw_call *call)
 {
-    tw_tensor *input = input_of(call);
+    tw_tensor *input = tw_first_operand(call);
     int64_t axis, times = tw_fields_int(&call->args, "repeats");
     TW_TRY(tw_read_axis(call, "dim", input, &axis));
     tw_memory_config memory = tw_wanted_memory(call, input);

@@ -4,16 +4,11 @@
 #include "base/numbers.h"
 #include "ttnn/movement/route.h"
 
-static tw_tensor *input_of(const tw_call *call)
-{
-    return tw_fields_tensor(&call->args, "input_tensor");
-}
-
 static tw_status refuse_volume(tw_call *call, const tw_shape *wanted)
 {
-    return tw_refuse(call,
-                     "Attempting to reshape between two shapes with different volumes: %s and %s",
-                     tw_shape_text(&input_of(call)->spec.shape).text, tw_shape_text(wanted).text);
+    return tw_refuse(
+        call, "Attempting to reshape between two shapes with different volumes: %s and %s",
+        tw_shape_text(&tw_first_operand(call)->spec.shape).text, tw_shape_text(wanted).text);
 }
 
 /* Reads `shape`, or the four sizes of the older forms, and works out a -1. */
@@ -39,7 +34,8 @@ static tw_status read_shape(tw_call *call, tw_shape *out_shape)
     }
     TW_TRY(tw_shape_check(out_shape, call->err));
 
-    int64_t count = tw_shape_count(&input_of(call)->spec.shape), known = tw_shape_count(out_shape);
+    int64_t count = tw_shape_count(&tw_first_operand(call)->spec.shape),
+            known = tw_shape_count(out_shape);
     if (free_dim && known > 0)
         *free_dim = count / known;
     if (tw_shape_count(out_shape) != count || (free_dim && known == 0))
@@ -64,7 +60,7 @@ static bool keeps_bytes(const tw_spec *from, const tw_shape *to)
 
 static tw_status return_view(tw_call *call, const tw_shape *shape)
 {
-    tw_tensor *input = input_of(call), *result;
+    tw_tensor *input = tw_first_operand(call), *result;
     tw_spec spec = input->spec;
     spec.shape = *shape;
     /* A shard of whole rows keeps its bytes when the rows change their length. */
@@ -82,9 +78,9 @@ static tw_status return_view(tw_call *call, const tw_shape *shape)
 
 static tw_status return_copy(tw_call *call, const tw_shape *shape)
 {
-    tw_tensor *input = input_of(call);
+    tw_tensor *input = tw_first_operand(call);
     tw_memory_config memory = tw_wanted_memory(call, input), working = tw_interleaved(&memory);
-    TW_TRY(tw_warn_of_dtype(call, input->spec.dtype, TW_WORD_DTYPES | TW_DTYPE_BIT(TW_BFLOAT8_B)));
+    TW_TRY(tw_warn_of_dtype(call, input->spec.dtype, TW_TAKES_WORDS | TW_TAKES_BFLOAT8));
     tw_route route = tw_route_from(call, input);
     tw_route_interleave(&route);
     if (call->device && input->spec.dtype == TW_BFLOAT8_B)
@@ -101,7 +97,7 @@ static tw_status return_copy(tw_call *call, const tw_shape *shape)
 /* Where upstream only relabels the bytes, whether or not that keeps the values in order. */
 static tw_status relabel(tw_call *call, const tw_shape *shape)
 {
-    const tw_spec *from = &input_of(call)->spec;
+    const tw_spec *from = &tw_first_operand(call)->spec;
     if (keeps_bytes(from, shape))
         return return_view(call, shape);
     TW_TRY(tw_call_warn(call,
@@ -113,7 +109,7 @@ static tw_status relabel(tw_call *call, const tw_shape *shape)
 
 static tw_status reshape_to(tw_call *call, const tw_shape *shape)
 {
-    tw_tensor *input = input_of(call);
+    tw_tensor *input = tw_first_operand(call);
     const tw_spec *from = &input->spec;
     if (tw_shape_equal(shape, &from->shape))
         return tw_call_return(call, input);
@@ -137,7 +133,7 @@ static bool lies_within(const tw_shape *shape, const tw_shape *padded)
 /* For padding that the layout does not imply, in the input or in the result. */
 static tw_status view_padded(tw_call *call, const tw_shape *shape, const tw_shape *padded)
 {
-    tw_tensor *input = input_of(call), *whole, *result;
+    tw_tensor *input = tw_first_operand(call), *whole, *result;
     tw_spec stored = tw_tensor_stored_spec(input), spec = stored;
     spec.shape = *padded;
     if (tw_shape_count(padded) != tw_shape_count(&stored.shape) || !keeps_width(&stored, padded) ||
@@ -166,7 +162,7 @@ static tw_status reshape(tw_call *call)
 {
     tw_shape shape;
     TW_TRY(tw_fields_ints(&call->args, "shape", &shape, call->err));
-    if (takes_in_padding(input_of(call), &shape))
+    if (takes_in_padding(tw_first_operand(call), &shape))
         return view_padded(call, &shape, &shape);
     TW_TRY(read_shape(call, &shape));
     return reshape_to(call, &shape);
@@ -175,7 +171,7 @@ static tw_status reshape(tw_call *call)
 /* With another volume, this moves the line between values and padding in the same tiles. */
 static tw_status reshape_padded(tw_call *call)
 {
-    const tw_spec *from = &input_of(call)->spec;
+    const tw_spec *from = &tw_first_operand(call)->spec;
     tw_spec spec = *from;
     tw_shape padded;
     TW_TRY(tw_fields_shape(&call->args, "logical_shape", &spec.shape, call->err));
@@ -184,7 +180,7 @@ static tw_status reshape_padded(tw_call *call)
     tw_shape natural = tw_spec_padded_shape(&spec);
     bool keeps_volume = tw_shape_count(&spec.shape) == tw_shape_count(&from->shape);
     if ((!tw_shape_equal(&padded, &natural) && !tw_shape_equal(&padded, &spec.shape)) ||
-        (input_of(call)->padded.rank && !keeps_volume))
+        (tw_first_operand(call)->padded.rank && !keeps_volume))
         return view_padded(call, &spec.shape, &padded);
 
     tw_matrix before = tw_spec_matrix(from), after = tw_spec_matrix(&spec);
@@ -197,7 +193,7 @@ static tw_status reshape_padded(tw_call *call)
 
 static tw_status view(tw_call *call)
 {
-    const tw_spec *from = &input_of(call)->spec;
+    const tw_spec *from = &tw_first_operand(call)->spec;
     tw_shape shape;
     TW_TRY(read_shape(call, &shape));
     if (!call->device && !tw_shape_equal(&shape, &from->shape))
@@ -212,7 +208,7 @@ static tw_status view(tw_call *call)
 
 static tw_status unchecked_view(tw_call *call)
 {
-    const tw_spec *from = &input_of(call)->spec;
+    const tw_spec *from = &tw_first_operand(call)->spec;
     tw_shape shape;
     TW_TRY(read_shape(call, &shape));
     if (call->device && from->memory.layout != TW_HEIGHT_SHARDED && from->layout == TW_ROW_MAJOR &&
@@ -226,13 +222,13 @@ static tw_status reshape_on_device(tw_call *call)
 {
     tw_shape shape;
     TW_TRY(read_shape(call, &shape));
-    return keeps_width(&input_of(call)->spec, &shape) ? relabel(call, &shape)
-                                                      : return_copy(call, &shape);
+    return keeps_width(&tw_first_operand(call)->spec, &shape) ? relabel(call, &shape)
+                                                              : return_copy(call, &shape);
 }
 
 static tw_status squeeze(tw_call *call)
 {
-    const tw_shape *from = &input_of(call)->spec.shape;
+    const tw_shape *from = &tw_first_operand(call)->spec.shape;
     tw_items dims = tw_fields_items(&call->args, "dim");
     unsigned named = tw_fields_has(&call->args, "dim") ? 0 : ~0U;
     for (size_t i = 0; i < dims.count; i++) {
@@ -252,7 +248,7 @@ static tw_status squeeze(tw_call *call)
 
 static tw_status unsqueeze(tw_call *call)
 {
-    const tw_shape *from = &input_of(call)->spec.shape;
+    const tw_shape *from = &tw_first_operand(call)->spec.shape;
     if (from->rank == TW_MAX_RANK)
         return tw_refuse(call, "%s has the highest rank already", tw_shape_text(from).text);
     int64_t axis;
@@ -263,7 +259,7 @@ static tw_status unsqueeze(tw_call *call)
 
 static tw_status unsqueeze_to_4d(tw_call *call)
 {
-    const tw_shape *from = &input_of(call)->spec.shape;
+    const tw_shape *from = &tw_first_operand(call)->spec.shape;
     if (from->rank > 4)
         return tw_refuse(call, "Tensor rank is greater than 4: %s", tw_shape_text(from).text);
     tw_shape shape = tw_shape_with_rank(from, 4);
@@ -290,7 +286,7 @@ const tw_ttnn_op tw_reshape_ops[] = {
     {"experimental.view", "AnyTensor input_tensor, int[] shape", unchecked_view,
      .doc = "Gives the same buffer another shape.", .takes_tiny_tiles = true},
     {"experimental.view", "AnyTensor input_tensor, int N, int C, int H, int W", unchecked_view,
-     .takes_tiny_tiles = true},
+     .doc = "The same, with four sizes.", .takes_tiny_tiles = true},
     {"squeeze", "AnyTensor input_tensor, int[]? dim=None", squeeze,
      .doc = "Drops those of the named dimensions that have size 1; by default, all such.",
      .takes_tiny_tiles = true},

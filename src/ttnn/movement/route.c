@@ -185,8 +185,7 @@ static tw_status copy_values(tw_call *call, const tw_view *values, tw_tensor *re
     if (tw_shape_back(&values->shape, -1) != tw_shape_back(&target.shape, -1) ||
         !tw_view_reshape(&target, &values->shape, &target))
         return tw_call_copy(call, values, result);
-    tw_copy_params params = {.dtype = target.dtype};
-    return tw_call_run(call, &tw_op_copy, &(tw_op_args){&params, values, 1}, &target);
+    return tw_call_copy_view(call, values, &target);
 }
 
 tw_status tw_route_return(tw_route *route, const tw_view *values)
@@ -236,45 +235,10 @@ tw_status tw_fill_padding(tw_call *call, tw_tensor *tensor, const char *name)
     return tw_core_pad(call, &values, NULL, name, tensor);
 }
 
-tw_status tw_warn_of_dtype(tw_call *call, tw_dtype dtype, unsigned supported)
+tw_status tw_warn_of_dtype(tw_call *call, tw_dtype dtype, int supported)
 {
-    if (!call->device || supported & TW_DTYPE_BIT(dtype))
+    if (!call->device || supported >> dtype & 1)
         return TW_OK;
     return tw_call_warn(call, "a card would refuse %s here; convert it with ttnn.typecast",
                         tw_dtype_name(dtype));
-}
-
-tw_status tw_read_per_axis(tw_call *call, const char *name, int64_t rank, tw_shape *out_ints)
-{
-    TW_TRY(tw_fields_ints(&call->args, name, out_ints, call->err));
-    if (out_ints->rank != rank)
-        return tw_refuse(call, "%s has %" PRId64 " items, but the tensor's rank is %" PRId64, name,
-                         out_ints->rank, rank);
-    return TW_OK;
-}
-
-tw_status tw_read_axis(tw_call *call, const char *name, const tw_tensor *tensor, int64_t *out_axis)
-{
-    *out_axis = 0;
-    if (tensor->spec.shape.rank == 0)
-        return tw_refuse(call, "Dimension out of range: a scalar has none for %s to name", name);
-    return tw_axis_of(tw_fields_int(&call->args, name), tensor->spec.shape.rank, out_axis,
-                      call->err);
-}
-
-tw_shape tw_shape_insert(const tw_shape *shape, int64_t axis, int64_t size)
-{
-    tw_shape result = *shape;
-    for (int64_t i = result.rank++; i > axis; i--)
-        result.dims[i] = result.dims[i - 1];
-    result.dims[axis] = size;
-    return result;
-}
-
-tw_shape tw_shape_swap(tw_shape shape, int64_t a, int64_t b)
-{
-    int64_t kept = shape.dims[a];
-    shape.dims[a] = shape.dims[b];
-    shape.dims[b] = kept;
-    return shape;
 }

@@ -4,7 +4,8 @@
 #ifndef TW_TTNN_MOVEMENT_ROUTE_H
 #define TW_TTNN_MOVEMENT_ROUTE_H
 
-#include "ttnn/call.h"
+#include "tensor/axes.h"
+#include "ttnn/operands.h"
 
 /* After a link fails the rest do nothing, and tw_route_end reports the failure. */
 typedef struct tw_route {
@@ -73,24 +74,7 @@ TW_MUST_USE tw_status tw_fill_padding(tw_call *call, tw_tensor *tensor, const ch
 #define TW_L1_ROW_ALIGNMENT 16
 #define TW_DRAM_ROW_ALIGNMENT 32
 
-#define TW_DTYPE_BIT(dtype) (1U << (dtype))
-#define TW_WORD_DTYPES                                                                             \
-    (TW_DTYPE_BIT(TW_BFLOAT16) | TW_DTYPE_BIT(TW_FLOAT32) | TW_DTYPE_BIT(TW_INT32) |               \
-     TW_DTYPE_BIT(TW_UINT32))
-
 /* Warns if a card's kernel lacks the dtype. `supported` has a bit for each that it takes. */
-TW_MUST_USE tw_status tw_warn_of_dtype(tw_call *call, tw_dtype dtype, unsigned supported);
-
-/* Reads a list that must have an item for each of `rank` axes. */
-TW_MUST_USE tw_status tw_read_per_axis(tw_call *call, const char *name, int64_t rank,
-                                       tw_shape *out_ints);
-
-/* Reads an axis of `tensor`, which must not be a scalar. */
-TW_MUST_USE tw_status tw_read_axis(tw_call *call, const char *name, const tw_tensor *tensor,
-                                   int64_t *out_axis);
-
-/* With one more axis, of `size`, before `axis`; the rank must leave room for it. */
-tw_shape tw_shape_insert(const tw_shape *shape, int64_t axis, int64_t size);
-tw_shape tw_shape_swap(tw_shape shape, int64_t a, int64_t b);
+TW_MUST_USE tw_status tw_warn_of_dtype(tw_call *call, tw_dtype dtype, int supported);
 
 #endif

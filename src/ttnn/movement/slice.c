@@ -8,11 +8,6 @@ typedef struct box {
     tw_shape starts, ends, steps;
 } box;
 
-static tw_tensor *input_of(const tw_call *call)
-{
-    return tw_fields_tensor(&call->args, "input_tensor");
-}
-
 static tw_status read_steps(tw_call *call, int64_t rank, tw_shape *out_steps)
 {
     *out_steps = tw_shape_with_rank(&(tw_shape){0}, rank);
@@ -95,12 +90,12 @@ static tw_status warn_of_slice(tw_call *call, const tw_spec *spec, const box *b,
     if (is_strided(b) && (tw_memory_is_sharded(&spec->memory) || spec->dtype == TW_BFLOAT8_B))
         return tw_call_warn(call, "Strided slice is not supported on a card for sharded or "
                                   "bfloat8_b tensors; convert the tensor first");
-    return untilizes ? tw_warn_of_dtype(call, spec->dtype, ~TW_DTYPE_BIT(TW_UINT16)) : TW_OK;
+    return untilizes ? tw_warn_of_dtype(call, spec->dtype, ~TW_TAKES_UINT16) : TW_OK;
 }
 
 static tw_status return_slice(tw_call *call, const box *b)
 {
-    tw_tensor *input = input_of(call);
+    tw_tensor *input = tw_first_operand(call);
     const tw_spec *spec = &input->spec;
     tw_view values;
     TW_TRY(tw_call_view(call, input, &values));
@@ -139,7 +134,7 @@ static tw_status return_slice(tw_call *call, const box *b)
 static tw_status slice(tw_call *call)
 {
     box b;
-    TW_TRY(read_box(call, &input_of(call)->spec.shape, &b));
+    TW_TRY(read_box(call, &tw_first_operand(call)->spec.shape, &b));
     return return_slice(call, &b);
 }
 
@@ -147,20 +142,19 @@ static tw_status slice(tw_call *call)
 static tw_status read_bounds(tw_call *call, const char *name, tw_shape *out_bounds)
 {
     tw_tensor *tensor = tw_fields_tensor(&call->args, name);
-    *out_bounds = (tw_shape){.rank = input_of(call)->spec.shape.rank};
+    *out_bounds = (tw_shape){.rank = tw_first_operand(call)->spec.shape.rank};
     if (!tw_shape_equal(&tensor->spec.shape, &TW_SHAPE(out_bounds->rank)))
         return tw_refuse(call, "%s must be in 1D shape with a value for each dimension, not %s",
                          name, tw_shape_text(&tensor->spec.shape).text);
     tw_view from, to = tw_view_dense(out_bounds->dims, (tw_type){TW_INT64, tensor->spec.shape});
     TW_TRY(tw_call_view(call, tensor, &from));
-    return tw_call_run(call, &tw_op_copy, &(tw_op_args){&(tw_copy_params){TW_INT64}, &from, 1},
-                       &to);
+    return tw_call_copy_view(call, &from, &to);
 }
 
 /* On tiles a card reads the starts as it runs, so the shape must follow from other arguments. */
 static tw_status slice_by_tensors(tw_call *call)
 {
-    tw_tensor *input = input_of(call);
+    tw_tensor *input = tw_first_operand(call);
     tw_shape shape = input->spec.shape;
     box b = {0};
     TW_TRY(read_bounds(call, "starts", &b.starts));
@@ -216,21 +210,22 @@ static tw_status write_box(tw_call *call, const tw_view *values, tw_tensor *outp
 {
     tw_view whole, staged;
     TW_TRY(tw_call_view(call, output, &whole));
-    tw_copy_params params = {whole.dtype};
     /* Shared exponents are chosen anew, and a buffer may not be read while it is written. */
-    bool stages = tw_dtype_is_block(whole.dtype) || input_of(call)->buffer == output->buffer;
+    bool stages =
+        tw_dtype_is_block(whole.dtype) || tw_first_operand(call)->buffer == output->buffer;
     if (stages) {
         TW_TRY(tw_call_scratch(call, tw_view_type(&whole), &staged));
-        TW_TRY(tw_call_run(call, &tw_op_copy, &(tw_op_args){&params, &whole, 1}, &staged));
+        TW_TRY(tw_call_copy_view(call, &whole, &staged));
     }
     tw_view target = view_of_box(stages ? staged : whole, b);
-    TW_TRY(tw_call_run(call, &tw_op_copy, &(tw_op_args){&params, values, 1}, &target));
+    TW_TRY(tw_call_copy_view(call, values, &target));
     return stages ? tw_call_copy(call, &staged, output) : TW_OK;
 }
 
 static tw_status slice_write(tw_call *call)
 {
-    tw_tensor *input = input_of(call), *output = tw_fields_tensor(&call->args, "output_tensor");
+    tw_tensor *input = tw_first_operand(call),
+              *output = tw_fields_tensor(&call->args, "output_tensor");
     if (tw_memory_is_sharded(&output->spec.memory))
         return tw_refuse(call, "Slice Write currently doesn't support sharded output tensors");
     box b;
@@ -268,7 +263,7 @@ static tw_status slice_write(tw_call *call)
 
 static tw_status padded_slice(tw_call *call)
 {
-    tw_tensor *input = input_of(call);
+    tw_tensor *input = tw_first_operand(call);
     tw_memory_config memory = tw_wanted_memory(call, input);
     if (input->spec.shape.rank != 4)
         return tw_refuse(call, "Only 4D tensors are supported for padded_slice");

@@ -4,14 +4,14 @@
 static tw_status check_operand(tw_call *call, const char *name, int64_t channels)
 {
     const tw_tensor *tensor = tw_fields_tensor(&call->args, name);
-    TW_TRY(tw_demand_layout(call, name, TW_TILED));
-    TW_TRY(tw_demand_dtype(call, name, TW_ONE_OF(TW_BFLOAT16, TW_FLOAT32)));
-    TW_TRY(tw_demand_interleaved(call, name));
-    TW_DEMAND(call,
-              !tensor || (tensor->spec.shape.rank == 4 && tensor->spec.shape.dims[1] == channels),
-              "batch_norm supports tensors of rank 4 with the input's channel size, %" PRId64
-              ", in dimension 1, but %s is %s",
-              channels, name, tw_shape_text(&tensor->spec.shape).text);
+    TW_TRY(tw_need_operand_layout(call, name, TW_TILED));
+    TW_TRY(tw_need_operand_dtype(call, name, TW_TAKES_PLAIN_FLOATS));
+    TW_TRY(tw_need_operand_interleaved(call, name));
+    TW_NEED(call,
+            !tensor || (tensor->spec.shape.rank == 4 && tensor->spec.shape.dims[1] == channels),
+            "batch_norm supports tensors of rank 4 with the input's channel size, %" PRId64
+            ", in dimension 1, but %s is %s",
+            channels, name, tw_shape_text(&tensor->spec.shape).text);
     return TW_OK;
 }
 
@@ -29,9 +29,11 @@ static tw_status update_running(tw_call *call, const char *name, const tw_view *
         return TW_OK;
     tensor->buffer->is_dry |= call->is_dry;
     double momentum = tw_fields_number(&call->args, "momentum", 0);
-    return tw_evaluate_into(
-        call, "(1 - momentum) * running + momentum * batch",
-        TW_TERMS({"running", running}, {"batch", batch}, {"momentum", .number = momentum}), tensor);
+    return tw_formula_store(call,
+                            TW_FORMULA("(1 - momentum) * running + momentum * batch",
+                                       {"running", .view = running}, {"batch", .view = batch},
+                                       {"momentum", TW_FLOAT(momentum)}),
+                            tensor);
 }
 
 /* Replaces the running statistics by those of the batch, after it has updated them. */
@@ -52,9 +54,8 @@ static tw_status batch_norm(tw_call *call)
     tw_tensor *input = tw_first_operand(call), *result;
     tw_spec spec = input->spec;
     bool is_training = tw_fields_flag(&call->args, "training");
-    TW_DEMAND(call, spec.shape.rank >= 4,
-              "batch_norm not supported for tensors with rank < 4, as %s",
-              tw_shape_text(&spec.shape).text);
+    TW_NEED(call, spec.shape.rank >= 4, "batch_norm not supported for tensors with rank < 4, as %s",
+            tw_shape_text(&spec.shape).text);
     spec.memory = tw_fields_memory(&call->args, "memory_config", &spec.memory);
     if (tw_shape_count(&spec.shape) == 0) {
         TW_TRY(tw_call_create(call, &spec, &result));
@@ -69,14 +70,14 @@ static tw_status batch_norm(tw_call *call)
     TW_TRY(read_channels(call, "running_var", channels, &variance));
     TW_TRY(read_channels(call, "weight", channels, &weight));
     TW_TRY(read_channels(call, "bias", channels, &bias));
-    TW_DEMAND(call, !tw_memory_is_sharded(&spec.memory), "Output tensor must be interleaved");
-    TW_DEMAND(call, is_training || (tw_view_is_present(&mean) && tw_view_is_present(&variance)),
-              "running_mean and running_var must be defined in evaluation mode");
+    TW_NEED(call, !tw_memory_is_sharded(&spec.memory), "Output tensor must be interleaved");
+    TW_NEED(call, is_training || (tw_view_is_present(&mean) && tw_view_is_present(&variance)),
+            "running_mean and running_var must be defined in evaluation mode");
     if (is_training) {
         /* The squares, whose place the batch's statistics then take. */
         tw_tensor *held = NULL;
-        TW_TRY(tw_hold_next(call, &spec, spec.shape, &held));
-        TW_TRY(tw_hold_next(call, &spec, TW_SHAPE(2, channels, 1, 1), &held));
+        TW_TRY(tw_call_hold_next(call, &spec, spec.shape, &held));
+        TW_TRY(tw_call_hold_next(call, &spec, TW_SHAPE(2, channels, 1, 1), &held));
     }
     TW_TRY(tw_call_output(call, "output", &spec, &result));
     TW_TRY(tw_call_stream(call, 8, spec.dtype, result));

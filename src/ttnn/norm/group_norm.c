@@ -26,26 +26,26 @@ static tw_status split_shards(tw_call *call, group_split *split)
     int64_t height = shards->shard_height, width = shards->shard_width;
     tw_matrix all = split->matrix;
     tw_grid grid = shards->column_major ? (tw_grid){split->grid.y, split->grid.x} : split->grid;
-    TW_DEMAND(call, height > 0 && height % TW_TILE_SIZE == 0 && all.height % height == 0,
-              "per_core_M (%" PRId64 "), the shard height, must be divisible by TILE_HEIGHT and "
-              "divide the %" PRId64 " rows",
-              height, all.height);
-    TW_DEMAND(call, width % split->group_size == 0,
-              "per_core_N (%" PRId64 "), the shard width, must be divisible by the %" PRId64
-              " channels of a group",
-              width, split->group_size);
-    TW_DEMAND(call,
-              width == all.width || (width * grid.x == all.width && height * grid.y == all.height),
-              "per_core_N and per_core_M times the cores of core_grid must equal total width W and "
-              "height H: shards of [%" PRId64 ", %" PRId64 "] do not tile [%" PRId64 ", %" PRId64
-              "] on %" PRId64 " by %" PRId64 " cores",
-              height, width, all.height, all.width, grid.y, grid.x);
+    TW_NEED(call, height > 0 && height % TW_TILE_SIZE == 0 && all.height % height == 0,
+            "per_core_M (%" PRId64 "), the shard height, must be divisible by TILE_HEIGHT and "
+            "divide the %" PRId64 " rows",
+            height, all.height);
+    TW_NEED(call, width % split->group_size == 0,
+            "per_core_N (%" PRId64 "), the shard width, must be divisible by the %" PRId64
+            " channels of a group",
+            width, split->group_size);
+    TW_NEED(call,
+            width == all.width || (width * grid.x == all.width && height * grid.y == all.height),
+            "per_core_N and per_core_M times the cores of core_grid must equal total width W and "
+            "height H: shards of [%" PRId64 ", %" PRId64 "] do not tile [%" PRId64 ", %" PRId64
+            "] on %" PRId64 " by %" PRId64 " cores",
+            height, width, all.height, all.width, grid.y, grid.x);
     split->core_width = width;
     split->row_cores = all.height / height;
-    TW_DEMAND(call, one_divides_other(split->batches, split->row_cores),
-              "num_batches (%" PRId64 ") must be divisible by number of cores in a full column "
-              "(%" PRId64 "), or divide it",
-              split->batches, split->row_cores);
+    TW_NEED(call, one_divides_other(split->batches, split->row_cores),
+            "num_batches (%" PRId64 ") must be divisible by number of cores in a full column "
+            "(%" PRId64 "), or divide it",
+            split->batches, split->row_cores);
     split->block_height = height / TW_TILE_SIZE / tw_max(split->batches / split->row_cores, 1);
     return TW_OK;
 }
@@ -56,16 +56,16 @@ static tw_status split_interleaved(tw_call *call, group_split *split)
     int64_t columns = tw_min(split->grid.x, split->groups), width = split->matrix.width;
     while (columns > 0 && (width / columns % TW_TILE_SIZE || split->groups % columns))
         columns--;
-    TW_DEMAND(call, columns > 0,
-              "Core Grid resulted in virtual cores x = 0: the %" PRId64 " channels must split into "
-              "whole tiles; pad them to a multiple of 32",
-              width);
+    TW_NEED(call, columns > 0,
+            "Core Grid resulted in virtual cores x = 0: the %" PRId64 " channels must split into "
+            "whole tiles; pad them to a multiple of 32",
+            width);
     int64_t rows = split->grid.x / columns * split->grid.y;
     int64_t tiles = split->matrix.height / TW_TILE_SIZE, each = tiles / rows;
-    TW_DEMAND(call, each > 0,
-              "the %" PRId64 " rows of tiles must be greater than or equal to num_virtual_rows "
-              "(%" PRId64 "). Reduce grid_size as needed",
-              tiles, rows);
+    TW_NEED(call, each > 0,
+            "the %" PRId64 " rows of tiles must be greater than or equal to num_virtual_rows "
+            "(%" PRId64 "). Reduce grid_size as needed",
+            tiles, rows);
     split->core_width = width / columns;
     split->row_cores = tiles / each;
     if (split->batches >= split->row_cores) {
@@ -75,11 +75,11 @@ static tw_status split_interleaved(tw_call *call, group_split *split)
         return TW_OK;
     }
     split->block_height = each;
-    TW_DEMAND(call, tiles % each == 0 && split->row_cores % split->batches == 0,
-              "H dim must be divisible by per_core_M, and the cores in a full column by "
-              "num_batches: %" PRId64 " rows of tiles in %" PRId64 " batches do not split over "
-              "%" PRId64 " rows of cores; choose another core_grid",
-              tiles, split->batches, rows);
+    TW_NEED(call, tiles % each == 0 && split->row_cores % split->batches == 0,
+            "H dim must be divisible by per_core_M, and the cores in a full column by "
+            "num_batches: %" PRId64 " rows of tiles in %" PRId64 " batches do not split over "
+            "%" PRId64 " rows of cores; choose another core_grid",
+            tiles, split->batches, rows);
     if (split->row_cores == rows)
         return TW_OK;
     return tw_call_warn(call, "the rows do not split evenly over the grid, and a card leaves out "
@@ -99,12 +99,12 @@ static tw_status plan_split(tw_call *call, const tw_spec *input, tw_layout layou
         .untilizes = layout == TW_ROW_MAJOR,
         .welford = tw_fields_flag(&call->args, "use_welford"),
     };
-    TW_DEMAND(call, padded.dims[1] == 1,
-              "input tensor shape[1] must be 1; reshape it to [N, 1, "
-              "H * W, C]");
-    TW_DEMAND(call, padded.dims[3] % split->groups == 0,
-              "channel must be divisible by num_groups, with its padding to %" PRId64,
-              padded.dims[3]);
+    TW_NEED(call, padded.dims[1] == 1,
+            "input tensor shape[1] must be 1; reshape it to [N, 1, "
+            "H * W, C]");
+    TW_NEED(call, padded.dims[3] % split->groups == 0,
+            "channel must be divisible by num_groups, with its padding to %" PRId64,
+            padded.dims[3]);
     split->group_size = padded.dims[3] / split->groups;
     TW_TRY(tw_memory_is_sharded(&input->memory) ? split_shards(call, split)
                                                 : split_interleaved(call, split));
@@ -155,7 +155,7 @@ static tw_status charge_blocks(tw_call *call, const group_split *split)
     int64_t blocks = (int64_t)tw_fields_number(&call->args, "num_out_blocks", 1);
     int64_t columns = split->matrix.width / split->core_width;
     int64_t cores = split->grid.x / columns * columns * split->grid.y;
-    TW_DEMAND(call, blocks > 0 || blocks == -1, "num_out_blocks must be positive, or -1 to choose");
+    TW_NEED(call, blocks > 0 || blocks == -1, "num_out_blocks must be positive, or -1 to choose");
     if (blocks == -1) {
         int64_t batch = split->matrix.height / split->batches * split->matrix.width;
         for (blocks = 1; blocks < tw_min(batch / (VALUES_IN_A_BLOCK * cores), MOST_BLOCKS);)
@@ -207,14 +207,14 @@ static tw_status check_mask(tw_call *call, const group_split *split, const char 
     const tw_tensor *tensor = tw_fields_tensor(&call->args, name);
     if (!tensor)
         return TW_OK;
-    TW_TRY(tw_demand_layout(call, name, TW_TILED));
+    TW_TRY(tw_need_operand_layout(call, name, TW_TILED));
     tw_shape padded = tw_spec_padded_shape(&tensor->spec);
     tw_shape wanted = TW_SHAPE(tw_max(padded.dims[0], 1), split->groups, TW_TILE_SIZE,
                                split->block_width * TW_TILE_SIZE);
-    TW_DEMAND(call, tw_shape_equal(&padded, &wanted),
-              "%s must match number of groups and have the same width as block_wt * TILE_WIDTH: it "
-              "is %s, not %s",
-              name, tw_shape_text(&padded).text, tw_shape_text(&wanted).text);
+    TW_NEED(call, tw_shape_equal(&padded, &wanted),
+            "%s must match number of groups and have the same width as block_wt * TILE_WIDTH: it "
+            "is %s, not %s",
+            name, tw_shape_text(&padded).text, tw_shape_text(&wanted).text);
     tw_view mask;
     TW_TRY(tw_operand_view(call, name, NULL, &mask));
     if (call->is_dry || mask_suits(split, &mask, inside))
@@ -230,15 +230,15 @@ static tw_status check_operands(tw_call *call, const group_split *split)
     const tw_fields *args = &call->args;
     TW_TRY(check_mask(call, split, "input_mask", 1));
     TW_TRY(check_mask(call, split, "negative_mask", 0));
-    TW_DEMAND(call,
-              !tw_fields_has(args, "negative_mask") ||
-                  (tw_memory_is_sharded(&split->input->memory) &&
-                   split->input->layout == TW_ROW_MAJOR && split->untilizes),
-              "Negative mask support is only available for sharded input tensors, with input and "
-              "output in ROW_MAJOR layout");
-    TW_DEMAND(call, split->welford || !tw_fields_has(args, "reciprocals"),
-              "Reciprocals tensor can only be provided when use_welford is True");
-    TW_TRY(tw_demand_dtype(call, "reciprocals", TW_ONE_OF(TW_FLOAT32)));
+    TW_NEED(call,
+            !tw_fields_has(args, "negative_mask") ||
+                (tw_memory_is_sharded(&split->input->memory) &&
+                 split->input->layout == TW_ROW_MAJOR && split->untilizes),
+            "Negative mask support is only available for sharded input tensors, with input and "
+            "output in ROW_MAJOR layout");
+    TW_NEED(call, split->welford || !tw_fields_has(args, "reciprocals"),
+            "Reciprocals tensor can only be provided when use_welford is True");
+    TW_TRY(tw_need_operand_dtype(call, "reciprocals", TW_TAKES_FLOAT32));
     if (!tw_fields_has(args, "input_mask"))
         TW_TRY(tw_call_warn(call, "a card needs an input_mask; see create_group_norm_input_mask"));
     if (tw_fields_dtype(args, "dtype", TW_BFLOAT16) != TW_BFLOAT16)
@@ -250,17 +250,17 @@ static tw_status check_operands(tw_call *call, const group_split *split)
 static tw_status read_channels(tw_call *call, const group_split *split, const char *name,
                                tw_view *view)
 {
-    TW_TRY(tw_demand_layout(call, name, TW_ROW_MAJOR));
-    TW_TRY(tw_demand_dtype(call, name, TW_ONE_OF(TW_BFLOAT16)));
+    TW_TRY(tw_need_operand_layout(call, name, TW_ROW_MAJOR));
+    TW_TRY(tw_need_operand_dtype(call, name, TW_TAKES_BFLOAT16));
     TW_TRY(tw_operand_view(call, name, NULL, view));
     if (!tw_view_is_present(view))
         return TW_OK;
     int64_t cores = split->matrix.width / split->core_width, count = tw_shape_count(&view->shape);
     int64_t padded = tw_round_up(split->core_width, TW_TILE_SIZE);
-    TW_DEMAND(call, tw_shape_back(&view->shape, -1) == TW_TILE_SIZE && count >= cores * padded,
-              "the inner dimension of %s must be TILE_WIDTH (32), with %" PRId64 " rows, but it is "
-              "%s; make it with create_group_norm_weight_bias_rm for %" PRId64 " cores",
-              name, cores * padded / TW_TILE_SIZE, tw_shape_text(&view->shape).text, cores);
+    TW_NEED(call, tw_shape_back(&view->shape, -1) == TW_TILE_SIZE && count >= cores * padded,
+            "the inner dimension of %s must be TILE_WIDTH (32), with %" PRId64 " rows, but it is "
+            "%s; make it with create_group_norm_weight_bias_rm for %" PRId64 " cores",
+            name, cores * padded / TW_TILE_SIZE, tw_shape_text(&view->shape).text, cores);
     if (count > cores * padded)
         TW_TRY(tw_call_warn(call,
                             "%s was padded for more than %" PRId64 " cores across the "
@@ -307,11 +307,11 @@ static tw_status place_result(tw_call *call, tw_tensor *input, tw_layout layout,
 {
     bool is_sharded = tw_memory_is_sharded(&input->spec.memory);
     if (tw_fields_flag(&call->args, "inplace")) {
-        TW_DEMAND(call, input->spec.layout == TW_ROW_MAJOR && layout == TW_ROW_MAJOR,
-                  "In-place operation not supported: Tile layout requires non-inplace tensors; "
-                  "pass inplace=False");
-        TW_DEMAND(call, is_sharded,
-                  "inplace groupnorm not supported for unsharded tensors; pass inplace=False");
+        TW_NEED(call, input->spec.layout == TW_ROW_MAJOR && layout == TW_ROW_MAJOR,
+                "In-place operation not supported: Tile layout requires non-inplace tensors; "
+                "pass inplace=False");
+        TW_NEED(call, is_sharded,
+                "inplace groupnorm not supported for unsharded tensors; pass inplace=False");
         input->buffer->is_dry |= call->is_dry;
         *out_result = input;
         return TW_OK;
@@ -319,9 +319,9 @@ static tw_status place_result(tw_call *call, tw_tensor *input, tw_layout layout,
     tw_spec spec = {input->spec.dtype, input->spec.shape, layout, .memory = tw_dram};
     if (tw_fields_has(&call->args, "memory_config"))
         tw_call_place(call, &input->spec, &spec);
-    TW_DEMAND(call, !is_sharded || spec.memory.buffer != TW_DRAM,
-              "Only L1 buffers can have an associated circular buffer: the result of a sharded "
-              "input cannot be in DRAM; pass the input's memory_config");
+    TW_NEED(call, !is_sharded || spec.memory.buffer != TW_DRAM,
+            "Only L1 buffers can have an associated circular buffer: the result of a sharded "
+            "input cannot be in DRAM; pass the input's memory_config");
     return tw_call_create(call, &spec, out_result);
 }
 
@@ -331,26 +331,26 @@ static tw_status group_norm(tw_call *call)
     const tw_spec *spec = &input->spec;
     int64_t groups = tw_fields_int(&call->args, "num_groups");
     tw_layout layout = (tw_layout)tw_fields_enum(&call->args, "output_layout", spec->layout);
-    TW_DEMAND(call, tw_fields_has(&call->args, "core_grid"),
-              "Automatic grid size determination is not supported; pass core_grid");
-    TW_DEMAND(call, spec->memory.layout != TW_WIDTH_SHARDED,
-              "Input tensor cannot be width-sharded; shard it by height or block");
-    TW_DEMAND(call, spec->shape.rank == 4, "Input tensor must have rank 4, but it is %s",
-              tw_shape_text(&spec->shape).text);
-    TW_DEMAND(call, groups > 0 && spec->shape.dims[3] % groups == 0,
-              "Number of channels (%" PRId64 ") must be divisible by the number of groups "
-              "(%" PRId64 ")",
-              spec->shape.dims[3], groups);
-    TW_DEMAND(call, tw_spec_matrix(spec).height % TW_TILE_SIZE == 0,
-              "The product of NHW dimensions must be divisible by the tile size, in %s",
-              tw_shape_text(&spec->shape).text);
+    TW_NEED(call, tw_fields_has(&call->args, "core_grid"),
+            "Automatic grid size determination is not supported; pass core_grid");
+    TW_NEED(call, spec->memory.layout != TW_WIDTH_SHARDED,
+            "Input tensor cannot be width-sharded; shard it by height or block");
+    TW_NEED(call, spec->shape.rank == 4, "Input tensor must have rank 4, but it is %s",
+            tw_shape_text(&spec->shape).text);
+    TW_NEED(call, groups > 0 && spec->shape.dims[3] % groups == 0,
+            "Number of channels (%" PRId64 ") must be divisible by the number of groups "
+            "(%" PRId64 ")",
+            spec->shape.dims[3], groups);
+    TW_NEED(call, tw_spec_matrix(spec).height % TW_TILE_SIZE == 0,
+            "The product of NHW dimensions must be divisible by the tile size, in %s",
+            tw_shape_text(&spec->shape).text);
     if (tw_shape_count(&spec->shape) == 0) {
         TW_TRY(tw_call_create(call, spec, &result));
         return tw_call_return(call, result);
     }
 
     group_split split;
-    TW_TRY(tw_demand_dtype(call, "input_tensor", TW_ONE_OF(TW_BFLOAT16)));
+    TW_TRY(tw_need_operand_dtype(call, "input_tensor", TW_TAKES_BFLOAT16));
     TW_TRY(plan_split(call, spec, layout, &split));
     TW_TRY(check_operands(call, &split));
     TW_TRY(place_result(call, input, layout, &result));

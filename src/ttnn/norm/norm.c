@@ -42,11 +42,11 @@ tw_status tw_norm_fit_width(tw_call *call, const char *name, int64_t width, tw_v
         TW_TRY(tw_call_reshape_view(call, view, &TW_SHAPE(1)));
     int64_t last = view->shape.rank - 1;
     int64_t own = view->shape.dims[last];
-    TW_DEMAND(call,
-              tw_round_up(own, TW_TILE_SIZE) == tw_round_up(width, TW_TILE_SIZE) &&
-                  (own >= width || tw_view_is_tiled(view)) && tw_shape_count(&view->shape) > 0,
-              "Input and %s inner dimensions must match, but %s is %s for rows of %" PRId64, name,
-              name, tw_shape_text(&view->shape).text, width);
+    TW_NEED(call,
+            tw_round_up(own, TW_TILE_SIZE) == tw_round_up(width, TW_TILE_SIZE) &&
+                (own >= width || tw_view_is_tiled(view)) && tw_shape_count(&view->shape) > 0,
+            "Input and %s inner dimensions must match, but %s is %s for rows of %" PRId64, name,
+            name, tw_shape_text(&view->shape).text, width);
     view->shape.dims[last] = width;
     view->strides[last] = 1;
     return TW_OK;
@@ -57,11 +57,15 @@ tw_status tw_norm_by_moments(tw_call *call, const tw_view *x, const tw_view *mea
                              const tw_view *bias, tw_tensor *result)
 {
     tw_view scale;
-    TW_TRY(tw_evaluate_view(call, "1 / sqrt(variance + epsilon)",
-                            TW_TERMS({"variance", variance}, {"epsilon", .number = epsilon}),
-                            &scale));
-    return tw_evaluate_into(call, "(x - mean) * scale * weight + bias",
-                            TW_TERMS({"x", x}, {"mean", mean}, {"scale", &scale},
-                                     {"weight", weight, 1}, {"bias", bias}),
+    TW_TRY(
+        tw_formula_view(call,
+                        TW_FORMULA("1 / sqrt(variance + epsilon)", {"variance", .view = variance},
+                                   {"epsilon", TW_FLOAT(epsilon)}),
+                        &scale));
+    return tw_formula_store(call,
+                            TW_FORMULA("(x - mean) * scale * weight + bias", {"x", .view = x},
+                                       {"mean", TW_FLOAT(0), mean}, {"scale", .view = &scale},
+                                       {"weight", TW_FLOAT(1), weight},
+                                       {"bias", TW_FLOAT(0), bias}),
                             result);
 }

@@ -2,14 +2,14 @@
 #ifndef TW_TTNN_NORM_NORM_H
 #define TW_TTNN_NORM_NORM_H
 
-#include "ttnn/reduction/support.h"
+#include "base/numbers.h"
+#include "ttnn/formulas.h"
+#include "ttnn/operands.h"
 
 enum {
     TW_BFLOAT16_TILE = 2048,
     TW_FLOAT32_TILE = 4096,
 };
-
-#define TW_NORM_DTYPES TW_ONE_OF(TW_FLOAT32, TW_BFLOAT16, TW_BFLOAT8_B)
 
 /* Circular buffers. One of no bytes is left out, and one with no name ends a list. */
 

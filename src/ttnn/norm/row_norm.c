@@ -14,16 +14,16 @@ static tw_status read_vector(tw_call *call, const char *name, const tw_spec *inp
     if (input->shape.rank == 0)
         return tw_operand_view(call, name, &TW_SHAPE(1), view);
     if (tensor->spec.layout == TW_TILED) {
-        TW_DEMAND(call, tw_shape_back(&view->shape, -2) <= TW_TILE_SIZE,
-                  "the height of a tiled %s must be TILE_HEIGHT (32) or less, but it is %s", name,
-                  tw_shape_text(&view->shape).text);
+        TW_NEED(call, tw_shape_back(&view->shape, -2) <= TW_TILE_SIZE,
+                "the height of a tiled %s must be TILE_HEIGHT (32) or less, but it is %s", name,
+                tw_shape_text(&view->shape).text);
     } else {
-        TW_DEMAND(call,
-                  tw_shape_back(&view->shape, -1) == TW_TILE_SIZE &&
-                      tw_shape_count(&view->shape) == padded,
-                  "the last padded dim of a row-major %s needs to equal tile width: it is %s; "
-                  "reshape it to [1, 1, %" PRId64 ", 32], or use TILE_LAYOUT",
-                  name, tw_shape_text(&view->shape).text, padded / TW_TILE_SIZE);
+        TW_NEED(call,
+                tw_shape_back(&view->shape, -1) == TW_TILE_SIZE &&
+                    tw_shape_count(&view->shape) == padded,
+                "the last padded dim of a row-major %s needs to equal tile width: it is %s; "
+                "reshape it to [1, 1, %" PRId64 ", 32], or use TILE_LAYOUT",
+                name, tw_shape_text(&view->shape).text, padded / TW_TILE_SIZE);
         TW_TRY(tw_call_reshape_view(call, view, &TW_SHAPE(padded)));
     }
     TW_TRY(tw_norm_fit_width(call, name, width, view));
@@ -40,9 +40,9 @@ static tw_status fit_rows(tw_call *call, const char *name, const tw_spec *input,
     tw_shape own = tw_spec_padded_shape(spec), wanted = tw_spec_padded_shape(input);
     int64_t rank = input->shape.rank;
     own.dims[own.rank - 1] = wanted.dims[wanted.rank - 1];
-    TW_DEMAND(call, tw_shape_equal(&own, &wanted) && spec->shape.rank == rank,
-              "Input and %s shapes must match, but they are %s and %s", name,
-              tw_shape_text(&input->shape).text, tw_shape_text(&spec->shape).text);
+    TW_NEED(call, tw_shape_equal(&own, &wanted) && spec->shape.rank == rank,
+            "Input and %s shapes must match, but they are %s and %s", name,
+            tw_shape_text(&input->shape).text, tw_shape_text(&spec->shape).text);
     if (rank > 1)
         view->shape.dims[rank - 2] = input->shape.dims[rank - 2];
     return TW_OK;
@@ -54,8 +54,8 @@ static tw_status read_operands(tw_call *call, const tw_spec *input,
     static const char name[] = "residual_input_tensor";
     const tw_tensor *weight = tw_fields_tensor(&call->args, "weight");
     const tw_tensor *bias = tw_fields_tensor(&call->args, "bias");
-    TW_DEMAND(call, !weight || !bias || weight->spec.layout == bias->spec.layout,
-              "Gamma and beta must have the same layout; convert the weight or the bias");
+    TW_NEED(call, !weight || !bias || weight->spec.layout == bias->spec.layout,
+            "Gamma and beta must have the same layout; convert the weight or the bias");
     TW_TRY(read_vector(call, "weight", input, &views[TW_NORMALIZE_WEIGHT]));
     TW_TRY(read_vector(call, "bias", input, &views[TW_NORMALIZE_BIAS]));
     const tw_shape *shape = input->shape.rank ? NULL : &TW_SHAPE(1);
@@ -65,12 +65,11 @@ static tw_status read_operands(tw_call *call, const tw_spec *input,
     TW_TRY(tw_operand_view(call, name, shape, residual));
     if (!tw_view_is_present(residual) || input->shape.rank == 0)
         return TW_OK;
-    TW_TRY(tw_demand_layout(call, name, TW_TILED));
-    TW_DEMAND(
-        call,
-        !tw_memory_is_sharded(&input->memory) ||
-            tw_memory_equal(&tw_fields_tensor(&call->args, name)->spec.memory, &input->memory),
-        "%s should have the same shard spec and memory config as a sharded input", name);
+    TW_TRY(tw_need_operand_layout(call, name, TW_TILED));
+    TW_NEED(call,
+            !tw_memory_is_sharded(&input->memory) ||
+                tw_memory_equal(&tw_fields_tensor(&call->args, name)->spec.memory, &input->memory),
+            "%s should have the same shard spec and memory config as a sharded input", name);
     TW_TRY(fit_rows(call, name, input, residual));
     return tw_norm_fit_width(call, name, tw_shape_back(&input->shape, -1), residual);
 }
@@ -96,8 +95,9 @@ static tw_status put_statistic(tw_call *call, const tw_view *x, const tw_view *c
     int64_t last = x->shape.rank - 1;
     tw_view column, target = tw_view_slice(all, last, tile * TW_TILE_SIZE, TW_TILE_SIZE, 1);
     TW_TRY(tw_mean_over(call, x, centre, 1 << last, &column));
-    TW_TRY(tw_evaluate_view(call, "mean * factor",
-                            TW_TERMS({"mean", &column}, {"factor", .number = factor}), &column));
+    TW_TRY(tw_formula_view(
+        call, TW_FORMULA("mean * factor", {"mean", .view = &column}, {"factor", TW_FLOAT(factor)}),
+        &column));
     tw_pad_params params = {0};
     params.after[last] = TW_TILE_SIZE - 1;
     return tw_call_run(call, &tw_op_pad, &(tw_op_args){&params, &column, 1}, &target);
@@ -109,8 +109,8 @@ static tw_status compute_statistics(tw_call *call, const tw_row_norm *norm, tw_v
     tw_tensor *input = tw_first_operand(call);
     tw_view *x = &views[TW_NORMALIZE_INPUT], *residual = &views[TW_NORMALIZE_RESIDUAL], all, zero;
     if (tw_view_is_present(residual)) {
-        TW_TRY(
-            tw_evaluate_view(call, "x + residual", TW_TERMS({"x", x}, {"residual", residual}), x));
+        TW_TRY(tw_formula_view(
+            call, TW_FORMULA("x + residual", {"x", .view = x}, {"residual", .view = residual}), x));
         /* The second half finds the sum in the input. */
         TW_TRY(tw_call_copy(call, x, input));
         input->buffer->is_dry |= call->is_dry;
@@ -120,7 +120,7 @@ static tw_status compute_statistics(tw_call *call, const tw_row_norm *norm, tw_v
     }
     statistics_form form = form_of(norm, &input->spec);
     TW_TRY(tw_call_scratch(call, (tw_type){TW_FLOAT32, result->spec.shape}, &all));
-    TW_TRY(tw_evaluate_view(call, "zero", TW_TERMS({"zero"}), &zero));
+    TW_TRY(tw_formula_view(call, (tw_formula){"0"}, &zero));
     TW_TRY(put_statistic(call, x, &zero, form.factor, form.square_tile, &all));
     if (norm->removes_mean)
         TW_TRY(put_statistic(call, x, NULL, form.factor, form.mean_tile, &all));
@@ -136,21 +136,25 @@ static tw_status apply_statistics(tw_call *call, const tw_row_norm *norm, const 
     TW_TRY(tw_operand_view(call, "stats", NULL, &stats));
     TW_TRY(fit_rows(call, "stats", input, &stats));
     int64_t last = stats.shape.rank - 1, tiles = tw_div_up(stats.shape.dims[last], TW_TILE_SIZE);
-    TW_DEMAND(call, tiles > 0 && tiles % form.tiles == 0,
-              "Stats is expected to have %" PRId64 " tiles for each device in its last dimension, "
-              "but it is %s",
-              form.tiles, tw_shape_text(&stats.shape).text);
+    TW_NEED(call, tiles > 0 && tiles % form.tiles == 0,
+            "Stats is expected to have %" PRId64 " tiles for each device in its last dimension, "
+            "but it is %s",
+            form.tiles, tw_shape_text(&stats.shape).text);
     int64_t devices = tiles / form.tiles, step = form.tiles * TW_TILE_SIZE;
     tw_view columns = tw_view_slice(&stats, last, form.square_tile * TW_TILE_SIZE, devices, step);
     TW_TRY(tw_mean_over(call, &columns, NULL, 1 << last, &square));
-    tw_term factor = {"factor", .number = form.factor};
+    tw_binding factor = {"factor", TW_FLOAT(form.factor)};
     if (norm->removes_mean) {
         columns = tw_view_slice(&stats, last, form.mean_tile * TW_TILE_SIZE, devices, step);
         TW_TRY(tw_mean_over(call, &columns, NULL, 1 << last, &mean));
-        TW_TRY(tw_evaluate_view(call, "mean / factor", TW_TERMS({"mean", &mean}, factor), &mean));
+        TW_TRY(tw_formula_view(call, TW_FORMULA("mean / factor", {"mean", .view = &mean}, factor),
+                               &mean));
     }
-    TW_TRY(tw_evaluate_view(call, "maximum(squares / factor - mean * mean, 0)",
-                            TW_TERMS({"squares", &square}, factor, {"mean", &mean}), &variance));
+    TW_TRY(tw_formula_view(call,
+                           TW_FORMULA("maximum(squares / factor - mean * mean, 0)",
+                                      {"squares", .view = &square}, factor,
+                                      {"mean", TW_FLOAT(0), &mean}),
+                           &variance));
     return tw_norm_by_moments(call, &views[TW_NORMALIZE_INPUT], &mean, &variance,
                               tw_fields_number(&call->args, "epsilon", 0),
                               &views[TW_NORMALIZE_WEIGHT], &views[TW_NORMALIZE_BIAS], result);
@@ -189,20 +193,20 @@ static tw_status row_norm(tw_call *call)
     const tw_row_norm *norm = call->op->variant;
     tw_tensor *input = tw_first_operand(call), *result;
     tw_spec spec = input->spec;
-    TW_TRY(tw_demand_dtype(call, "input_tensor", TW_NORM_DTYPES));
-    TW_DEMAND(call,
-              norm->stage == TW_NORM_WHOLE || (spec.shape.rank == 4 && tw_shape_count(&spec.shape)),
-              "input_tensor must have rank 4 and not be empty, but it is %s",
-              tw_shape_text(&spec.shape).text);
-    TW_DEMAND(call, spec.shape.rank > 0 || !norm->removes_mean,
-              "LayerNorm operation not supported for 0D tensors");
+    TW_TRY(tw_need_operand_dtype(call, "input_tensor", TW_TAKES_WIDE_FLOATS));
+    TW_NEED(call,
+            norm->stage == TW_NORM_WHOLE || (spec.shape.rank == 4 && tw_shape_count(&spec.shape)),
+            "input_tensor must have rank 4 and not be empty, but it is %s",
+            tw_shape_text(&spec.shape).text);
+    TW_NEED(call, spec.shape.rank > 0 || !norm->removes_mean,
+            "LayerNorm operation not supported for 0D tensors");
     if (spec.shape.rank == 0 || tw_shape_count(&spec.shape) == 0) {
         tw_call_place(call, &input->spec, &spec);
         TW_TRY(tw_call_create(call, &spec, &result));
         if (spec.shape.rank > 0)
             return tw_call_return(call, result);
     } else {
-        TW_TRY(tw_demand_layout(call, "input_tensor", TW_TILED));
+        TW_TRY(tw_need_operand_layout(call, "input_tensor", TW_TILED));
         TW_TRY(place_result(call, norm, input, &result));
     }
 

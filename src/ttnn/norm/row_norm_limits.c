@@ -21,20 +21,20 @@ static tw_status check_blocks(tw_call *call, const tw_spec *input, const tw_fiel
     int64_t subblock = tw_fields_int(config, "subblock_w");
     tw_compute_config compute = compute_config(call);
     int64_t registers = (compute.full_dest ? 16 : 8) / (compute.float32_dest ? 2 : 1);
-    TW_DEMAND(call, subblock > 0 && wide % subblock == 0,
-              "block_w must be divisible by subblock_w, but they are %" PRId64 " and %" PRId64,
-              wide, subblock);
-    TW_DEMAND(call, subblock <= registers,
-              "subblock_wt=%" PRId64 ", but subblock width must less than %" PRId64 " tiles or "
-              "equal%s; lower subblock_w",
-              subblock, registers, compute.float32_dest ? " in fp32 mode" : "");
+    TW_NEED(call, subblock > 0 && wide % subblock == 0,
+            "block_w must be divisible by subblock_w, but they are %" PRId64 " and %" PRId64, wide,
+            subblock);
+    TW_NEED(call, subblock <= registers,
+            "subblock_wt=%" PRId64 ", but subblock width must less than %" PRId64 " tiles or "
+            "equal%s; lower subblock_w",
+            subblock, registers, compute.float32_dest ? " in fp32 mode" : "");
 
     tw_grid grid = tw_fields_grid(config, "compute_with_storage_grid_size", (tw_grid){1, 1});
     tw_grid extent = tw_cores_extent(&shards->cores), last = tw_cores_bounds(&shards->cores).last;
-    TW_DEMAND(call, extent.x <= grid.x && extent.y <= grid.y,
-              "Bounding box dimensions must be smaller than compute grid size: the shards span "
-              "%" PRId64 " by %" PRId64 " cores, and the config has %" PRId64 " by %" PRId64,
-              extent.x, extent.y, grid.x, grid.y);
+    TW_NEED(call, extent.x <= grid.x && extent.y <= grid.y,
+            "Bounding box dimensions must be smaller than compute grid size: the shards span "
+            "%" PRId64 " by %" PRId64 " cores, and the config has %" PRId64 " by %" PRId64,
+            extent.x, extent.y, grid.x, grid.y);
 
     /* A block's grid is counted from core (0, 0), wherever it starts. */
     int64_t rows = tw_spec_matrix(input).height / TW_TILE_SIZE;
@@ -44,17 +44,17 @@ static tw_status check_blocks(tw_call *call, const tw_spec *input, const tw_fiel
         across = tw_cores_count(&shards->cores);
         down = 1;
     }
-    TW_DEMAND(call, wide == tw_div_up(tw_norm_row_tiles(input), across),
-              "block_w (%" PRId64 ") must equal to K (in tiles) / num_cores (%" PRId64 ")", wide,
-              tw_div_up(tw_norm_row_tiles(input), across));
-    TW_DEMAND(call, high == rows / down,
-              "block_h (%" PRId64 ") must equal to M (in tiles) / num_cores (%" PRId64 ")", high,
-              rows / down);
-    TW_DEMAND(call,
-              high * TW_TILE_SIZE == shards->shard_height &&
-                  wide * TW_TILE_SIZE == shards->shard_width,
-              "block_h and block_w, in tiles, must match shard shape [%" PRId64 ", %" PRId64 "]",
-              shards->shard_height, shards->shard_width);
+    TW_NEED(call, wide == tw_div_up(tw_norm_row_tiles(input), across),
+            "block_w (%" PRId64 ") must equal to K (in tiles) / num_cores (%" PRId64 ")", wide,
+            tw_div_up(tw_norm_row_tiles(input), across));
+    TW_NEED(call, high == rows / down,
+            "block_h (%" PRId64 ") must equal to M (in tiles) / num_cores (%" PRId64 ")", high,
+            rows / down);
+    TW_NEED(call,
+            high * TW_TILE_SIZE == shards->shard_height &&
+                wide * TW_TILE_SIZE == shards->shard_width,
+            "block_h and block_w, in tiles, must match shard shape [%" PRId64 ", %" PRId64 "]",
+            shards->shard_height, shards->shard_width);
     return TW_OK;
 }
 
@@ -62,44 +62,43 @@ static tw_status check_sharded(tw_call *call, const tw_spec *input, const tw_mem
                                const tw_fields *config)
 {
     const tw_row_norm *norm = call->op->variant;
-    TW_DEMAND(call, input->memory.layout != TW_HEIGHT_SHARDED,
-              "Height sharded inputs are not supported; shard by block or width, or interleave");
-    TW_DEMAND(call, tw_memory_is_sharded(output),
-              "Sharded inputs require sharded outputs; leave out memory_config");
-    TW_DEMAND(call, tw_fields_has(config, "block_w"),
-              "LayerNormDefaultProgramConfig is being used with sharded input. Please use "
-              "LayerNormShardedMultiCoreProgramConfig, or interleave the tensors");
-    TW_DEMAND(call,
-              output->layout == input->memory.layout && output->buffer == input->memory.buffer,
-              "Input and output memory layouts must match, and so must their buffer types");
+    TW_NEED(call, input->memory.layout != TW_HEIGHT_SHARDED,
+            "Height sharded inputs are not supported; shard by block or width, or interleave");
+    TW_NEED(call, tw_memory_is_sharded(output),
+            "Sharded inputs require sharded outputs; leave out memory_config");
+    TW_NEED(call, tw_fields_has(config, "block_w"),
+            "LayerNormDefaultProgramConfig is being used with sharded input. Please use "
+            "LayerNormShardedMultiCoreProgramConfig, or interleave the tensors");
+    TW_NEED(call, output->layout == input->memory.layout && output->buffer == input->memory.buffer,
+            "Input and output memory layouts must match, and so must their buffer types");
     TW_TRY(check_blocks(call, input, config));
     if (norm->stage == TW_NORM_WHOLE)
         return TW_OK;
-    TW_DEMAND(call, input->shape.dims[2] <= TW_TILE_SIZE,
-              "Only activations with batch size = 32 are supported, not %s",
-              tw_shape_text(&input->shape).text);
+    TW_NEED(call, input->shape.dims[2] <= TW_TILE_SIZE,
+            "Only activations with batch size = 32 are supported, not %s",
+            tw_shape_text(&input->shape).text);
     if (norm->stage == TW_NORM_BEFORE_GATHER)
         return TW_OK;
     const tw_memory_config *stats = &tw_fields_tensor(&call->args, "stats")->spec.memory;
-    TW_DEMAND(call, tw_memory_is_sharded(stats) && tw_cores_count(&stats->cores) == 1,
-              "Stats must be sharded with num_cores = 1, since the input is sharded");
-    TW_DEMAND(call, output->shard_height == input->memory.shard_height,
-              "Output shard spec must have the same height as input shard spec");
-    return tw_demand_dtype(call, "stats", TW_ONE_OF(TW_BFLOAT16));
+    TW_NEED(call, tw_memory_is_sharded(stats) && tw_cores_count(&stats->cores) == 1,
+            "Stats must be sharded with num_cores = 1, since the input is sharded");
+    TW_NEED(call, output->shard_height == input->memory.shard_height,
+            "Output shard spec must have the same height as input shard spec");
+    return tw_need_operand_dtype(call, "stats", TW_TAKES_BFLOAT16);
 }
 
 static tw_status check_interleaved_second_half(tw_call *call, const tw_row_norm *norm)
 {
-    TW_TRY(tw_demand_dtype(call, "input_tensor", TW_ONE_OF(TW_BFLOAT16, TW_BFLOAT8_B)));
-    TW_TRY(tw_demand_dtype(call, "stats", TW_ONE_OF(TW_BFLOAT16, TW_BFLOAT8_B)));
+    TW_TRY(tw_need_operand_dtype(call, "input_tensor", TW_TAKES_BFLOAT16 | TW_TAKES_BFLOAT8));
+    TW_TRY(tw_need_operand_dtype(call, "stats", TW_TAKES_BFLOAT16 | TW_TAKES_BFLOAT8));
     for (int i = 0; i < 2; i++) {
-        TW_TRY(tw_demand_layout(call, i ? "bias" : "weight", TW_ROW_MAJOR));
-        TW_TRY(tw_demand_dtype(call, i ? "bias" : "weight", TW_ONE_OF(TW_BFLOAT16)));
+        TW_TRY(tw_need_operand_layout(call, i ? "bias" : "weight", TW_ROW_MAJOR));
+        TW_TRY(tw_need_operand_dtype(call, i ? "bias" : "weight", TW_TAKES_BFLOAT16));
     }
-    TW_DEMAND(call,
-              !tw_fields_has(&call->args, "weight") ||
-                  tw_fields_has(&call->args, "bias") == norm->removes_mean,
-              "Beta tensor must be present if and only if using layernorm (vs rmsnorm)");
+    TW_NEED(call,
+            !tw_fields_has(&call->args, "weight") ||
+                tw_fields_has(&call->args, "bias") == norm->removes_mean,
+            "Beta tensor must be present if and only if using layernorm (vs rmsnorm)");
     return TW_OK;
 }
 
@@ -109,19 +108,19 @@ tw_status tw_row_norm_check_config(tw_call *call, const tw_memory_config *output
     const tw_spec *input = &tw_first_operand(call)->spec;
     tw_fields config = tw_fields_config(&call->args, "program_config");
     bool is_sharded = tw_memory_is_sharded(&input->memory);
-    TW_TRY(tw_demand_layout(call, "stats", TW_TILED));
+    TW_TRY(tw_need_operand_layout(call, "stats", TW_TILED));
     if (norm->stage != TW_NORM_WHOLE && !is_sharded)
         return norm->stage == TW_NORM_AFTER_GATHER ? check_interleaved_second_half(call, norm)
                                                    : TW_OK;
-    TW_DEMAND(call,
-              !tw_fields_flag(&config, "use_welford") ||
-                  (norm->removes_mean && norm->stage == TW_NORM_WHOLE),
-              "Welford's algorithm is not supported for RMSNorm or for distributed layernorm");
+    TW_NEED(call,
+            !tw_fields_flag(&config, "use_welford") ||
+                (norm->removes_mean && norm->stage == TW_NORM_WHOLE),
+            "Welford's algorithm is not supported for RMSNorm or for distributed layernorm");
     if (is_sharded)
         return check_sharded(call, input, output, &config);
-    TW_DEMAND(call, !tw_fields_has(&config, "block_w"),
-              "LayerNormShardedMultiCoreProgramConfig is used with non-sharded input. Please use "
-              "LayerNormDefaultProgramConfig, or shard the tensors");
+    TW_NEED(call, !tw_fields_has(&config, "block_w"),
+            "LayerNormShardedMultiCoreProgramConfig is used with non-sharded input. Please use "
+            "LayerNormDefaultProgramConfig, or shard the tensors");
     return TW_OK;
 }
 
@@ -167,11 +166,10 @@ static tw_status charge_rows(tw_call *call, const tw_spec *input, const tile_siz
     bool centres = norm->removes_mean, adds = tile->residual;
     if (welford)
         TW_TRY(hold_reciprocals(call, cores, row * TW_TILE_SIZE));
-    TW_DEMAND(call, kept % block == 0,
-              "Buffer size (%" PRId64 ") must be divisible by block_size (%" PRId64
-              ") for rows too "
-              "long for L1; set fp32_dest_acc_en in the compute_kernel_config",
-              kept, block);
+    TW_NEED(call, kept % block == 0,
+            "Buffer size (%" PRId64 ") must be divisible by block_size (%" PRId64 ") for rows too "
+            "long for L1; set fp32_dest_acc_en in the compute_kernel_config",
+            kept, block);
     const tw_norm_buffer buffers[] = {
         {"input", (adds ? 2 * block : kept) * tile->input},
         {"output", 2 * block * tile->output},

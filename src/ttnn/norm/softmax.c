@@ -36,9 +36,9 @@ static tw_status charge_general(tw_call *call, const softmax_call *s)
     };
     const tw_spec *spec = &s->input->spec;
     const tw_card *card = &call->device->ledger.card;
-    TW_DEMAND(call, spec->dtype != TW_FLOAT32 || s->float32_dest,
-              "FP32 destination accumulation must be enabled when input tensor has FLOAT32 data "
-              "type; set fp32_dest_acc_en in the compute_kernel_config");
+    TW_NEED(call, spec->dtype != TW_FLOAT32 || s->float32_dest,
+            "FP32 destination accumulation must be enabled when input tensor has FLOAT32 data "
+            "type; set fp32_dest_acc_en in the compute_kernel_config");
     int64_t tile = tw_full_tile_bytes(spec->dtype),
             inner = s->float32_dest ? TW_FLOAT32_TILE : tile;
     int64_t line = tw_div_up(spec->shape.dims[s->axis], TW_TILE_SIZE);
@@ -74,15 +74,15 @@ static tw_status charge_rows(tw_call *call, const softmax_call *s)
     int64_t largest = input * tile + (row + masks * (scaled + row)) * inner;
     bool in_pieces = (double)largest > 0.9 * (double)card->l1_size;
     if (in_pieces) {
-        TW_DEMAND(call, !s->row->in_place,
-                  "Tensor is too large to run softmax inplace, please use standard softmax: rows "
-                  "of %" PRId64 " tiles do not fit L1",
-                  row);
+        TW_NEED(call, !s->row->in_place,
+                "Tensor is too large to run softmax inplace, please use standard softmax: rows "
+                "of %" PRId64 " tiles do not fit L1",
+                row);
         input = scaled = kept = PIECE_TILES;
-        TW_DEMAND(call, PIECE_TILES % block == 0,
-                  "Size of cb: 80 must be divisible by the size of block, which is %" PRId64
-                  " for rows of %" PRId64 " tiles; pad the rows to a multiple of 256 with -inf",
-                  block, row);
+        TW_NEED(call, PIECE_TILES % block == 0,
+                "Size of cb: 80 must be divisible by the size of block, which is %" PRId64
+                " for rows of %" PRId64 " tiles; pad the rows to a multiple of 256 with -inf",
+                block, row);
     }
     const tw_norm_buffer buffers[] = {
         {"input", input * tile},
@@ -133,12 +133,12 @@ static tw_status check_blocks(tw_call *call, const softmax_call *s)
     int64_t subblock = tw_fields_int(&s->config, "subblock_w");
     int64_t shard_high = spec->memory.shard_height / TW_TILE_SIZE;
     int64_t shard_wide = spec->memory.shard_width / TW_TILE_SIZE;
-    TW_DEMAND(call, tw_memory_has_shard_spec(&spec->memory),
-              "SoftmaxShardedMultiCoreProgramConfig needs a sharded input; shard it by height");
-    TW_DEMAND(call, high && wide && subblock && high <= shard_high * shard_wide / wide,
-              "a block of %" PRId64 " by %" PRId64 " tiles must be positive, and fit a shard of "
-              "%" PRId64 " by %" PRId64,
-              high, wide, shard_high, shard_wide);
+    TW_NEED(call, tw_memory_has_shard_spec(&spec->memory),
+            "SoftmaxShardedMultiCoreProgramConfig needs a sharded input; shard it by height");
+    TW_NEED(call, high && wide && subblock && high <= shard_high * shard_wide / wide,
+            "a block of %" PRId64 " by %" PRId64 " tiles must be positive, and fit a shard of "
+            "%" PRId64 " by %" PRId64,
+            high, wide, shard_high, shard_wide);
     if (!s->mask || tw_memory_is_sharded(&s->mask->spec.memory)) {
         if (wide != tw_norm_row_tiles(spec) || wide != shard_wide || high != shard_high)
             return tw_call_warn(call, "the blocks are not the shards, or these are not whole rows, "
@@ -149,22 +149,22 @@ static tw_status check_blocks(tw_call *call, const softmax_call *s)
         return TW_OK;
     }
 
-    TW_DEMAND(call, wide % subblock == 0, "block_w must be divisible by subblock_w");
-    TW_DEMAND(call, wide == tw_norm_row_tiles(spec),
-              "shard width must equal to input tensor shape[3]: block_w must be %" PRId64,
-              tw_norm_row_tiles(spec));
+    TW_NEED(call, wide % subblock == 0, "block_w must be divisible by subblock_w");
+    TW_NEED(call, wide == tw_norm_row_tiles(spec),
+            "shard width must equal to input tensor shape[3]: block_w must be %" PRId64,
+            tw_norm_row_tiles(spec));
     if (s->row->cycles_mask) {
-        TW_TRY(tw_demand_layout(call, s->mask_name, TW_TILED));
-        TW_DEMAND(call, !spec->memory.column_major && tw_fields_has(&call->args, "scale"),
-                  "Input must have ROW_MAJOR shard orientation, and a scale is required");
+        TW_TRY(tw_need_operand_layout(call, s->mask_name, TW_TILED));
+        TW_NEED(call, !spec->memory.column_major && tw_fields_has(&call->args, "scale"),
+                "Input must have ROW_MAJOR shard orientation, and a scale is required");
         return TW_OK;
     }
     tw_grid grid = tw_fields_grid(&s->config, "compute_with_storage_grid_size", (tw_grid){1, 1});
     int64_t shards = tw_spec_matrix(spec).height / TW_TILE_SIZE / high;
-    TW_DEMAND(call, shards == grid.x * grid.y,
-              "number of shards must equal to number of cores, but block_h makes %" PRId64
-              " shards for %" PRId64 " cores",
-              shards, grid.x * grid.y);
+    TW_NEED(call, shards == grid.x * grid.y,
+            "number of shards must equal to number of cores, but block_h makes %" PRId64
+            " shards for %" PRId64 " cores",
+            shards, grid.x * grid.y);
     return TW_OK;
 }
 
@@ -182,26 +182,24 @@ static tw_status check_mask(tw_call *call, const softmax_call *s, const tw_shape
 {
     TW_TRY(tw_call_need_floats(call, s->mask, s->mask_name));
     if (tw_memory_is_sharded(&s->mask->spec.memory)) {
-        TW_TRY(tw_demand_layout(call, s->mask_name, TW_TILED));
-        TW_DEMAND(call, tw_shape_equal(mask, input),
-                  "Sharded mask shape must match input tensor shape, %s",
-                  tw_shape_text(input).text);
+        TW_TRY(tw_need_operand_layout(call, s->mask_name, TW_TILED));
+        TW_NEED(call, tw_shape_equal(mask, input),
+                "Sharded mask shape must match input tensor shape, %s", tw_shape_text(input).text);
         return TW_OK;
     }
-    TW_DEMAND(call, mask->dims[1] == 1, "Mask intermediate dimensions must be 1, but it is %s",
-              tw_shape_text(mask).text);
-    TW_DEMAND(
-        call, s->row->in_place || mask->dims[2] <= TW_TILE_SIZE,
-        "Mask height must be 1 or input tensor tile height, but it is %s; use the in-place op",
-        tw_shape_text(mask).text);
-    TW_DEMAND(call, s->has_blocks || !s->row->cycles_mask,
-              "Scale causal mask HW dims softmax not supported in default program config");
+    TW_NEED(call, mask->dims[1] == 1, "Mask intermediate dimensions must be 1, but it is %s",
+            tw_shape_text(mask).text);
+    TW_NEED(call, s->row->in_place || mask->dims[2] <= TW_TILE_SIZE,
+            "Mask height must be 1 or input tensor tile height, but it is %s; use the in-place op",
+            tw_shape_text(mask).text);
+    TW_NEED(call, s->has_blocks || !s->row->cycles_mask,
+            "Scale causal mask HW dims softmax not supported in default program config");
     if (s->row->cycles_mask || mask->dims[0] == input->dims[0] ||
         (s->has_blocks && mask->dims[0] > input->dims[0]))
         return TW_OK;
-    TW_DEMAND(call, s->has_blocks && mask->dims[0] == 1,
-              "Input and mask batch sizes must match, but they are %s and %s; repeat the mask",
-              tw_shape_text(input).text, tw_shape_text(mask).text);
+    TW_NEED(call, s->has_blocks && mask->dims[0] == 1,
+            "Input and mask batch sizes must match, but they are %s and %s; repeat the mask",
+            tw_shape_text(input).text, tw_shape_text(mask).text);
     return tw_call_warn(call, "a card reads past the mask after its one batch; repeat it");
 }
 
@@ -226,10 +224,10 @@ static tw_status read_mask(tw_call *call, const softmax_call *s, const tw_shape 
 {
     tw_shape shape = as_heads(&s->mask->spec.shape, true);
     if (s->mask->spec.layout == TW_ROW_MAJOR && s->row->in_place) {
-        TW_DEMAND(call, shape.dims[3] == TW_TILE_SIZE,
-                  "Non-sharded mask shape must match expected shape: a row-major mask is "
-                  "[batches, 1, width / 32, 32], not %s",
-                  tw_shape_text(&shape).text);
+        TW_NEED(call, shape.dims[3] == TW_TILE_SIZE,
+                "Non-sharded mask shape must match expected shape: a row-major mask is "
+                "[batches, 1, width / 32, 32], not %s",
+                tw_shape_text(&shape).text);
         shape.dims[3] *= shape.dims[2];
         shape.dims[2] = 1;
     }
@@ -272,9 +270,11 @@ static tw_status compute(tw_call *call, const softmax_call *s, tw_tensor *result
         TW_TRY(tw_call_reshape_view(call, &x, &shape));
         if (s->mask)
             TW_TRY(read_mask(call, s, &shape, &mask));
-        TW_TRY(tw_evaluate_view(call, "x * scale + mask",
-                                TW_TERMS({"x", &x}, {"scale", .number = s->scale}, {"mask", &mask}),
-                                &x));
+        TW_TRY(
+            tw_formula_view(call,
+                            TW_FORMULA("x * scale + mask", {"x", .view = &x},
+                                       {"scale", TW_FLOAT(s->scale)}, {"mask", TW_FLOAT(0), &mask}),
+                            &x));
     }
     return tw_call_compute(call, &tw_op_softmax, &(tw_op_args){&params, &x, 1}, result);
 }
@@ -298,17 +298,17 @@ static tw_status read_call(tw_call *call, softmax_call *s)
         s->has_blocks = tw_fields_has(&s->config, "block_w");
     }
 
-    TW_TRY(tw_demand_dtype(call, args->schema->params[0].name, TW_NORM_DTYPES));
-    TW_DEMAND(call, s->mask || !tw_fields_has(args, "scale"),
-              "Scale value must not be set when mask is not present; multiply the input instead");
-    TW_DEMAND(call, s->mask || !row->is_attention || !row->in_place,
-              "Cannot apply divide by sqrt(head_size) using in-place version when attention_mask "
-              "is not set; use attention_softmax");
+    TW_TRY(tw_need_operand_dtype(call, args->schema->params[0].name, TW_TAKES_WIDE_FLOATS));
+    TW_NEED(call, s->mask || !tw_fields_has(args, "scale"),
+            "Scale value must not be set when mask is not present; multiply the input instead");
+    TW_NEED(call, s->mask || !row->is_attention || !row->in_place,
+            "Cannot apply divide by sqrt(head_size) using in-place version when attention_mask "
+            "is not set; use attention_softmax");
     int64_t rank = s->input->spec.shape.rank;
     TW_TRY(tw_axis_of((int64_t)tw_fields_number(args, "dim", -1), rank, &s->axis, call->err));
     if (!row->in_place || !tw_fields_has(args, "dim"))
         return TW_OK;
-    TW_DEMAND(call, s->axis >= rank - 1, "Currently softmax inplace supports dim -1");
+    TW_NEED(call, s->axis >= rank - 1, "Currently softmax inplace supports dim -1");
     return rank == 4 ? TW_OK : tw_call_warn(call, "a card takes only rank 4 here; reshape first");
 }
 
@@ -327,7 +327,7 @@ static tw_status softmax(tw_call *call)
     if (!is_trivial && (s.row->in_place || !(s.row->tilizes || (by_rows && rank == 4))))
         TW_TRY(tw_call_need_tiles(call, s.input, call->args.schema->params[0].name));
     if (spec.layout != input->layout || (s.row->is_attention && !s.mask))
-        TW_TRY(tw_hold_next(call, input, input->shape, &copy));
+        TW_TRY(tw_call_hold_next(call, input, input->shape, &copy));
     if (s.has_blocks && !is_trivial)
         TW_TRY(check_blocks(call, &s));
     if (s.row->in_place) {

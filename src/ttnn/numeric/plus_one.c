@@ -1,16 +1,16 @@
 /* Advances the positions of a decoder in place. */
 #include "ttnn/eltwise/eltwise.h"
-#include "ttnn/reduction/support.h"
+#include "ttnn/operands.h"
 
 static tw_status plus_one(tw_call *call)
 {
     tw_tensor *input = tw_first_operand(call);
     const tw_spec *spec = &input->spec;
-    TW_TRY(tw_demand_dtype(call, "input_tensor", TW_ONE_OF(TW_INT32, TW_UINT32)));
-    TW_TRY(tw_demand_layout(call, "input_tensor", TW_ROW_MAJOR));
-    TW_DEMAND(call, spec->shape.rank >= 1 && spec->shape.rank <= 4,
-              "input_tensor must have 1 to 4 dimensions, but is %s",
-              tw_shape_text(&spec->shape).text);
+    TW_TRY(tw_need_operand_dtype(call, "input_tensor", TW_TAKES_INT32 | TW_TAKES_UINT32));
+    TW_TRY(tw_need_operand_layout(call, "input_tensor", TW_ROW_MAJOR));
+    TW_NEED(call, spec->shape.rank >= 1 && spec->shape.rank <= 4,
+            "input_tensor must have 1 to 4 dimensions, but is %s",
+            tw_shape_text(&spec->shape).text);
     if (spec->memory.buffer != TW_DRAM && !tw_memory_is_sharded(&spec->memory))
         TW_TRY(tw_call_warn(call, "a card leaves an interleaved tensor in L1 unchanged; keep it in "
                                   "DRAM, or shard it"));

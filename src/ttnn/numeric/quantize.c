@@ -1,7 +1,8 @@
 /* Affine quantization to int32, for a whole tensor or for each index of one axis. */
+#include "tensor/axes.h"
 #include "ttnn/eltwise/eltwise.h"
 #include "ttnn/formulas.h"
-#include "ttnn/reduction/support.h"
+#include "ttnn/operands.h"
 
 /* The parameters after the input are scales and zero points in turn. */
 enum {
@@ -18,22 +19,21 @@ static tw_status read_setting(tw_call *call, const char *name, bool is_scale, tw
 {
     const tw_shape *given = &tw_fields_tensor(&call->args, name)->spec.shape,
                    *input = &tw_first_operand(call)->spec.shape;
-    TW_TRY(tw_demand_dtype(call, name,
-                           is_scale ? TW_ONE_OF(TW_FLOAT32, TW_BFLOAT16) : TW_ONE_OF(TW_INT32)));
+    TW_TRY(tw_need_operand_dtype(call, name, is_scale ? TW_TAKES_PLAIN_FLOATS : TW_TAKES_INT32));
     const quantization *row = call->op->variant;
     bool may_mix = !row->reads_floats && !row->gives_floats;
     if (!tw_fields_has(&call->args, "axis") || (may_mix && tw_shape_count(given) == 1)) {
-        TW_DEMAND(call, tw_shape_count(given) == 1,
-                  "Per-tensor quantization only takes scalar-tensor %s, but %s is %s; pass axis=",
-                  is_scale ? "scales" : "zero-points", name, tw_shape_text(given).text);
+        TW_NEED(call, tw_shape_count(given) == 1,
+                "Per-tensor quantization only takes scalar-tensor %s, but %s is %s; pass axis=",
+                is_scale ? "scales" : "zero-points", name, tw_shape_text(given).text);
         return tw_operand_view(call, name, &(tw_shape){0}, out_view);
     }
     int64_t axis;
     TW_TRY(tw_axis_of(tw_fields_int(&call->args, "axis"), input->rank, &axis, call->err));
-    TW_DEMAND(call, input->rank > 0 && tw_shape_equal(given, &TW_SHAPE(input->dims[axis])),
-              "Per-channel quantization expects 1D tensors with a value for each index of the "
-              "axis, but %s is %s and input_tensor is %s",
-              name, tw_shape_text(given).text, tw_shape_text(input).text);
+    TW_NEED(call, input->rank > 0 && tw_shape_equal(given, &TW_SHAPE(input->dims[axis])),
+            "Per-channel quantization expects 1D tensors with a value for each index of the "
+            "axis, but %s is %s and input_tensor is %s",
+            name, tw_shape_text(given).text, tw_shape_text(input).text);
     tw_shape along = tw_shape_reduced(input, ~(1 << axis), true);
     return tw_operand_view(call, name, &along, out_view);
 }
@@ -43,9 +43,9 @@ static tw_status read_dtype(tw_call *call, const quantization *row, tw_dtype *ou
     const tw_tensor *output = tw_fields_tensor(&call->args, "output_tensor");
     tw_dtype usual = row->gives_floats ? TW_BFLOAT16 : TW_INT32;
     tw_dtype dtype = tw_fields_dtype(&call->args, "dtype", output ? output->spec.dtype : usual);
-    TW_DEMAND(call, dtype == usual || (row->gives_floats && dtype == TW_FLOAT32),
-              "it only supports %s outputs for now, not %s",
-              row->gives_floats ? "bf16/f32" : "int32", tw_dtype_name(dtype));
+    TW_NEED(call, dtype == usual || (row->gives_floats && dtype == TW_FLOAT32),
+            "it only supports %s outputs for now, not %s", row->gives_floats ? "bf16/f32" : "int32",
+            tw_dtype_name(dtype));
     *out_dtype = dtype;
     return TW_OK;
 }
@@ -56,7 +56,7 @@ static tw_status run_quantization(tw_call *call)
     const tw_schema *schema = call->args.schema;
     tw_tensor *input = tw_first_operand(call), *result;
     TW_TRY(row->reads_floats ? tw_call_need_floats(call, input, "input_tensor")
-                             : tw_demand_dtype(call, "input_tensor", TW_ONE_OF(TW_INT32)));
+                             : tw_need_operand_dtype(call, "input_tensor", TW_TAKES_INT32));
     TW_TRY(tw_call_need_tiles(call, input, "input_tensor"));
     tw_spec like = input->spec;
     TW_TRY(read_dtype(call, row, &like.dtype));
@@ -68,7 +68,7 @@ static tw_status run_quantization(tw_call *call)
         const char *name = schema->params[i].name;
         tw_arg_kind kind = tw_fields_at(&call->args, i)->kind;
         bool is_scale = i % 2;
-        TW_DEMAND(call, is_scale || kind != TW_ARG_FLOAT, "%s must be an int or a tensor", name);
+        TW_NEED(call, is_scale || kind != TW_ARG_FLOAT, "%s must be an int or a tensor", name);
         if (kind != TW_ARG_TENSOR)
             continue;
         TW_TRY(read_setting(call, name, is_scale, &views[count]));
@@ -76,8 +76,8 @@ static tw_status run_quantization(tw_call *call)
         count++;
     }
     bool may_mix = !row->reads_floats && !row->gives_floats;
-    TW_DEMAND(call, may_mix || count == 2 || !tw_fields_has(&call->args, "axis"),
-              "Per-channel quantization expects 1D scale and zero-point tensors, not numbers");
+    TW_NEED(call, may_mix || count == 2 || !tw_fields_has(&call->args, "axis"),
+            "Per-channel quantization expects 1D scale and zero-point tensors, not numbers");
 
     /* With numbers it is one program for every shape. */
     tw_spec key = input->spec;

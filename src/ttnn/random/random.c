@@ -8,10 +8,8 @@
 
 #include "ops/formula.h"
 #include "tensor/float_bits.h"
+#include "ttnn/operands.h"
 #include "ttnn/random/seed.h"
-#include "ttnn/reduction/support.h"
-
-#define WIDE_FLOATS TW_ONE_OF(TW_BFLOAT16, TW_FLOAT32)
 
 uint64_t tw_seed_or_fresh(const tw_call *call)
 {
@@ -61,14 +59,14 @@ static tw_status draw_between(tw_call *call, const char *low_name, const char *h
     float low = (float)tw_fields_number(&call->args, low_name, 0),
           high = (float)tw_fields_number(&call->args, high_name, 0);
     tw_dtype dtype = output->spec.dtype;
-    TW_DEMAND(call, low < high && isfinite(high - low),
-              "`%s` argument must be < `%s` argument, and their distance finite, but they are %g "
-              "and %g",
-              low_name, high_name, low, high);
+    TW_NEED(call, low < high && isfinite(high - low),
+            "`%s` argument must be < `%s` argument, and their distance finite, but they are %g "
+            "and %g",
+            low_name, high_name, low, high);
     const tw_dtype_traits *traits = &tw_dtypes[dtype];
     bool is_float = tw_dtype_is_float(dtype);
-    TW_DEMAND(call, is_float || (low >= (double)traits->min && high <= (double)traits->max + 1),
-              "the range from %g to %g does not fit %s", low, high, traits->name);
+    TW_NEED(call, is_float || (low >= (double)traits->min && high <= (double)traits->max + 1),
+            "the range from %g to %g does not fit %s", low, high, traits->name);
     return draw(call, is_float ? "minimum(a + u * b, c)" : "floor(minimum(a + u * b, c))",
                 (double[3]){low, high - low, fmaxf(low, last_below(high, dtype))},
                 tw_seed_or_fresh(call), NULL, output);
@@ -79,7 +77,7 @@ static tw_status run_rand(tw_call *call)
     tw_spec spec = {.dtype = tw_fields_dtype(&call->args, "dtype", TW_BFLOAT16),
                     .layout = tw_fields_enum(&call->args, "layout", TW_TILED),
                     .memory = tw_fields_memory(&call->args, "memory_config", &tw_dram)};
-    TW_DEMAND(call, spec.dtype != TW_UINT8, "DataType::UINT8 is not supported; use ttnn.uint16");
+    TW_NEED(call, spec.dtype != TW_UINT8, "DataType::UINT8 is not supported; use ttnn.uint16");
     TW_TRY(tw_fields_shape(&call->args, "shape", &spec.shape, call->err));
 
     /* Upstream draws float32 tiles, and converts them. */
@@ -94,8 +92,8 @@ static tw_status run_rand(tw_call *call)
 
 static tw_status run_uniform(tw_call *call)
 {
-    TW_TRY(tw_demand_layout(call, "input", TW_TILED));
-    TW_TRY(tw_demand_dtype(call, "input", WIDE_FLOATS));
+    TW_TRY(tw_need_operand_layout(call, "input", TW_TILED));
+    TW_TRY(tw_need_operand_dtype(call, "input", TW_TAKES_PLAIN_FLOATS));
     tw_tensor *input = tw_first_operand(call);
     tw_memory_config memory = tw_fields_memory(&call->args, "memory_config", &input->spec.memory);
     if (!tw_memory_equal(&memory, &input->spec.memory))
@@ -106,9 +104,9 @@ static tw_status run_uniform(tw_call *call)
 
 static tw_status run_bernoulli(tw_call *call)
 {
-    TW_TRY(tw_demand_layout(call, "input", TW_TILED));
-    TW_TRY(tw_demand_dtype(call, "input", WIDE_FLOATS));
-    TW_TRY(tw_demand_dtype(call, "output", WIDE_FLOATS));
+    TW_TRY(tw_need_operand_layout(call, "input", TW_TILED));
+    TW_TRY(tw_need_operand_dtype(call, "input", TW_TAKES_PLAIN_FLOATS));
+    TW_TRY(tw_need_operand_dtype(call, "output", TW_TAKES_PLAIN_FLOATS));
     tw_tensor *input = tw_first_operand(call), *result;
     tw_spec spec = {.dtype = tw_fields_dtype(&call->args, "dtype", TW_FLOAT32),
                     .shape = input->spec.shape,
@@ -120,12 +118,12 @@ static tw_status run_bernoulli(tw_call *call)
 
 static tw_status run_dropout(tw_call *call)
 {
-    TW_TRY(tw_demand_dtype(call, "input_tensor", TW_ONE_OF(TW_BFLOAT16)));
-    TW_TRY(tw_demand_interleaved(call, "input_tensor"));
-    TW_TRY(tw_demand_layout(call, "input_tensor", TW_TILED));
+    TW_TRY(tw_need_operand_dtype(call, "input_tensor", TW_TAKES_BFLOAT16));
+    TW_TRY(tw_need_operand_interleaved(call, "input_tensor"));
+    TW_TRY(tw_need_operand_layout(call, "input_tensor", TW_TILED));
     double probability = tw_fields_number(&call->args, "probability", 0);
-    TW_DEMAND(call, probability >= 0 && probability <= 1, "probability is %g, not from 0 to 1",
-              probability);
+    TW_NEED(call, probability >= 0 && probability <= 1, "probability is %g, not from 0 to 1",
+            probability);
     if (tw_fields_has(&call->args, "memory_config") || tw_fields_has(&call->args, "output_tensor"))
         TW_TRY(tw_call_warn(call, "a card ignores memory_config and output_tensor, and returns a "
                                   "new tensor in DRAM"));

@@ -1,8 +1,11 @@
 /* Ops that rank values: argmax, sort, topk, and the two that choose among the top 32. */
 #include "ops/order.h"
 
+#include "base/numbers.h"
+#include "tensor/axes.h"
+#include "ttnn/formulas.h"
+#include "ttnn/operands.h"
 #include "ttnn/random/seed.h"
-#include "ttnn/reduction/support.h"
 
 enum {
     NARROWEST_SORT = 64, /* upstream merges pairs of tiles */
@@ -13,16 +16,14 @@ enum {
 static tw_status check_argmax(tw_call *call, const tw_spec *input, bool is_last_axis)
 {
     bool is_tiled = input->layout == TW_TILED;
-    TW_TRY(tw_demand_interleaved(call, "input_tensor"));
-    TW_TRY(tw_demand_dtype(
-        call, "input_tensor",
-        is_tiled ? TW_ONE_OF(TW_BFLOAT16, TW_FLOAT32)
-                 : TW_ONE_OF(TW_BFLOAT16, TW_FLOAT32, TW_INT32, TW_UINT32, TW_UINT16)));
-    TW_TRY(tw_demand_dtype(call, "output_tensor", TW_ONE_OF(TW_UINT32)));
-    TW_TRY(tw_demand_layout(call, "output_tensor", TW_ROW_MAJOR));
-    TW_TRY(tw_demand_interleaved(call, "output_tensor"));
-    TW_DEMAND(call, !is_tiled || !tw_fields_flag(&call->args, "use_multicore"),
-              "Multicore argmax only supports ROW_MAJOR layout for inputs; untilize input_tensor");
+    TW_TRY(tw_need_operand_interleaved(call, "input_tensor"));
+    TW_TRY(tw_need_operand_dtype(
+        call, "input_tensor", is_tiled ? TW_TAKES_PLAIN_FLOATS : TW_TAKES_UINT16 | TW_TAKES_WORDS));
+    TW_TRY(tw_need_operand_dtype(call, "output_tensor", TW_TAKES_UINT32));
+    TW_TRY(tw_need_operand_layout(call, "output_tensor", TW_ROW_MAJOR));
+    TW_TRY(tw_need_operand_interleaved(call, "output_tensor"));
+    TW_NEED(call, !is_tiled || !tw_fields_flag(&call->args, "use_multicore"),
+            "Multicore argmax only supports ROW_MAJOR layout for inputs; untilize input_tensor");
     if (!tw_fields_has(&call->args, "dim") && is_tiled)
         return tw_call_warn(call, "a card needs a dim for a tiled input; untilize it first");
     if (!is_last_axis)
@@ -38,8 +39,8 @@ static tw_status argmax(tw_call *call)
     bool is_flat = !tw_fields_has(&call->args, "dim") || shape->rank == 0;
     int64_t axis, count = tw_shape_count(shape);
     TW_TRY(tw_axis_of(tw_fields_int(&call->args, "dim"), shape->rank, &axis, call->err));
-    TW_DEMAND(call, (is_flat ? count : shape->dims[axis]) > 0,
-              "Expected reduction dim to have non-zero size, in %s", tw_shape_text(shape).text);
+    TW_NEED(call, (is_flat ? count : shape->dims[axis]) > 0,
+            "Expected reduction dim to have non-zero size, in %s", tw_shape_text(shape).text);
     bool is_trivial = shape->rank == 0 || count == 0;
     if (!is_trivial)
         TW_TRY(check_argmax(call, &input->spec, is_flat || axis == shape->rank - 1));
@@ -49,8 +50,8 @@ static tw_status argmax(tw_call *call)
         tw_shape_reduced(shape, is_flat ? -1 : 1 << axis, tw_fields_flag(&call->args, "keepdim")),
         is_trivial ? input->spec.layout : TW_ROW_MAJOR,
         .memory = tw_fields_memory(&call->args, "memory_config", &input->spec.memory)};
-    TW_DEMAND(call, !tw_memory_is_sharded(&spec.memory),
-              "Only INTERLEAVED memory layout is supported for outputs");
+    TW_NEED(call, !tw_memory_is_sharded(&spec.memory),
+            "Only INTERLEAVED memory layout is supported for outputs");
     /* Upstream fills a given output whatever its shape. */
     if (result && tw_shape_count(&result->spec.shape) == tw_shape_count(&spec.shape))
         spec.shape = result->spec.shape;
@@ -84,12 +85,12 @@ static tw_status read_sorting(tw_call *call, bool descending, sorting *out)
                      *input,
                      .padded_length = tw_max(tw_round_up(length, TW_TILE_SIZE), NARROWEST_SORT)};
     out->values.memory = tw_fields_memory(&call->args, "memory_config", &input->memory);
-    TW_DEMAND(call, !tw_memory_is_sharded(&out->values.memory),
-              "Sharded implementation not supported yet; pass an interleaved memory_config");
+    TW_NEED(call, !tw_memory_is_sharded(&out->values.memory),
+            "Sharded implementation not supported yet; pass an interleaved memory_config");
     if (input->shape.rank > 1 || length > 1)
-        TW_TRY(tw_demand_layout(call, "input_tensor", TW_TILED));
+        TW_TRY(tw_need_operand_layout(call, "input_tensor", TW_TILED));
     size_t given = tw_fields_items(&call->args, "out").count;
-    TW_DEMAND(call, given == 0 || given == 2, "out must be the values and the indices");
+    TW_NEED(call, given == 0 || given == 2, "out must be the values and the indices");
     return TW_OK;
 }
 
@@ -101,13 +102,13 @@ static tw_status charge_preparation(tw_call *call, const sorting *sort)
     if (last < 0)
         return TW_OK;
     tw_tensor *moved = NULL, *padded = NULL;
-    tw_shape shape = tw_shape_swapped(input->shape, sort->params.axis, last);
+    tw_shape shape = tw_shape_swap(input->shape, sort->params.axis, last);
     if (sort->params.axis != last)
-        TW_TRY(tw_hold_next(call, input, shape, &moved));
+        TW_TRY(tw_call_hold_next(call, input, shape, &moved));
     if (tw_round_up(shape.dims[last], TW_TILE_SIZE) == sort->padded_length)
         return TW_OK;
     shape.dims[last] = sort->padded_length;
-    return tw_hold_next(call, input, shape, &padded);
+    return tw_call_hold_next(call, input, shape, &padded);
 }
 
 /* Item `index` of the argument `out`, or a new tensor. */
@@ -117,12 +118,12 @@ static tw_status sorted_output(tw_call *call, size_t index, const tw_spec *spec,
     tw_tensor *tensor = given.count ? given.items[index].tensor : NULL;
     if (!tensor)
         TW_TRY(tw_call_create(call, spec, &tensor));
-    TW_DEMAND(call, tw_shape_equal(&tensor->spec.shape, &spec->shape),
-              "Output tensor shape must be that of the result, %s, but out[%zu] is %s",
-              tw_shape_text(&spec->shape).text, index, tw_spec_text(&tensor->spec).text);
-    TW_DEMAND(call, index == 1 || tensor->spec.dtype == spec->dtype,
-              "Output values tensor dtype must be the same as input tensor dtype, %s, not %s",
-              tw_dtype_name(spec->dtype), tw_dtype_name(tensor->spec.dtype));
+    TW_NEED(call, tw_shape_equal(&tensor->spec.shape, &spec->shape),
+            "Output tensor shape must be that of the result, %s, but out[%zu] is %s",
+            tw_shape_text(&spec->shape).text, index, tw_spec_text(&tensor->spec).text);
+    TW_NEED(call, index == 1 || tensor->spec.dtype == spec->dtype,
+            "Output values tensor dtype must be the same as input tensor dtype, %s, not %s",
+            tw_dtype_name(spec->dtype), tw_dtype_name(tensor->spec.dtype));
     tensor->buffer->is_dry |= call->is_dry;
     TW_TRY(tw_call_view(call, tensor, out_view));
     if (spec->shape.rank == 0)
@@ -181,13 +182,13 @@ static tw_status topk(tw_call *call)
     };
     sorting plan;
     int64_t k = tw_fields_int(&call->args, "k");
-    TW_TRY(tw_demand_dtype(call, "input_tensor", TW_ONE_OF(TW_BFLOAT16, TW_BFLOAT8_B)));
-    TW_TRY(tw_demand_dtype(call, "indices_tensor", TW_ONE_OF(TW_UINT16, TW_UINT32)));
+    TW_TRY(tw_need_operand_dtype(call, "input_tensor", TW_TAKES_BFLOAT16 | TW_TAKES_BFLOAT8));
+    TW_TRY(tw_need_operand_dtype(call, "indices_tensor", TW_TAKES_UINT16 | TW_TAKES_UINT32));
     TW_TRY(read_sorting(call, tw_fields_flag(&call->args, "largest"), &plan));
     tw_items given = tw_fields_items(&call->args, "out");
-    TW_DEMAND(call, !given.count || has_index_dtype(given.items[1].tensor),
-              "Preallocated indices tensor must be UINT16 or UINT32, not %s",
-              tw_dtype_name(given.items[1].tensor->spec.dtype));
+    TW_NEED(call, !given.count || has_index_dtype(given.items[1].tensor),
+            "Preallocated indices tensor must be UINT16 or UINT32, not %s",
+            tw_dtype_name(given.items[1].tensor->spec.dtype));
     plan.params.count = tw_min(plan.params.count, k);
     if (plan.values.shape.rank)
         plan.values.shape.dims[plan.params.axis] = plan.params.count;
@@ -218,12 +219,11 @@ static tw_status find_candidates(tw_call *call, const tw_view inputs[2], tw_view
 /* Upstream adds the first row of a mask to every row. */
 static tw_status read_mask_row(tw_call *call, const char *name, int64_t width, tw_view *out_view)
 {
-    TW_TRY(tw_demand_layout(call, name, TW_TILED));
+    TW_TRY(tw_need_operand_layout(call, name, TW_TILED));
     TW_TRY(tw_operand_view(call, name, NULL, out_view));
-    TW_DEMAND(call,
-              tw_shape_back(&out_view->shape, -1) == width && tw_shape_count(&out_view->shape),
-              "the inner dim of %s must be %" PRId64 ", but its shape is %s", name, width,
-              tw_shape_text(&out_view->shape).text);
+    TW_NEED(call, tw_shape_back(&out_view->shape, -1) == width && tw_shape_count(&out_view->shape),
+            "the inner dim of %s must be %" PRId64 ", but its shape is %s", name, width,
+            tw_shape_text(&out_view->shape).text);
     for (int64_t axis = 0; axis + 1 < out_view->shape.rank; axis++)
         *out_view = tw_view_slice(out_view, axis, 0, 1, 1);
     return tw_call_reshape_view(call, out_view, &TW_SHAPE(width));
@@ -235,31 +235,35 @@ static tw_status moe(tw_call *call)
     tw_spec spec = input->spec;
     int64_t width = tw_shape_back(&spec.shape, -1);
     TW_TRY(tw_call_need_floats(call, input, "input_tensor"));
-    TW_TRY(tw_demand_layout(call, "input_tensor", TW_TILED));
-    TW_DEMAND(call, spec.shape.rank == 4, "Input shape must be 4D, not %s",
-              tw_shape_text(&spec.shape).text);
-    TW_DEMAND(call, tw_fields_int(&call->args, "k") == CANDIDATES,
-              "K must be equal to 32; mask the rest with -inf in topk_mask_tensor");
-    TW_DEMAND(call, width >= NARROWEST_SORT && (width & (width - 1)) == 0,
-              "Input shape inner dim %" PRId64 " must be a power of 2 from 64 on; pad with -inf",
-              width);
+    TW_TRY(tw_need_operand_layout(call, "input_tensor", TW_TILED));
+    TW_NEED(call, spec.shape.rank == 4, "Input shape must be 4D, not %s",
+            tw_shape_text(&spec.shape).text);
+    TW_NEED(call, tw_fields_int(&call->args, "k") == CANDIDATES,
+            "K must be equal to 32; mask the rest with -inf in topk_mask_tensor");
+    TW_NEED(call, width >= NARROWEST_SORT && (width & (width - 1)) == 0,
+            "Input shape inner dim %" PRId64 " must be a power of 2 from 64 on; pad with -inf",
+            width);
     spec.shape.dims[3] = 1;
     spec.memory = tw_fields_memory(&call->args, "memory_config", &spec.memory);
-    TW_DEMAND(call, !tw_memory_is_sharded(&spec.memory),
-              "Sharded implementation not supported yet; pass an interleaved memory_config");
+    TW_NEED(call, !tw_memory_is_sharded(&spec.memory),
+            "Sharded implementation not supported yet; pass an interleaved memory_config");
     TW_TRY(tw_call_output(call, "output_tensor", &spec, &result));
     TW_TRY(tw_call_stream(call, (int)tw_min(width / TW_TILE_SIZE, INT16_MAX), spec.dtype, result));
 
     tw_view x, mask, logits[2] = {0}, top[2];
     TW_TRY(tw_call_view(call, input, &x));
     TW_TRY(read_mask_row(call, "expert_mask_tensor", width, &mask));
-    TW_TRY(tw_evaluate_view(call, "x + mask", TW_TERMS({"x", &x}, {"mask", &mask}), logits));
+    TW_TRY(tw_formula_view(call, TW_FORMULA("x + mask", {"x", .view = &x}, {"mask", .view = &mask}),
+                           logits));
     TW_TRY(find_candidates(call, logits, top));
     TW_TRY(read_mask_row(call, "topk_mask_tensor", CANDIDATES, &mask));
-    TW_TRY(tw_evaluate_view(call, "x + mask", TW_TERMS({"x", top}, {"mask", &mask}), &x));
+    TW_TRY(tw_formula_view(
+        call, TW_FORMULA("x + mask", {"x", .view = top}, {"mask", .view = &mask}), &x));
     TW_TRY(tw_call_run(call, &tw_op_softmax, &(tw_op_args){&(tw_softmax_params){3}, &x, 1}, top));
-    TW_TRY(tw_evaluate_view(call, "weight * (expert == 0)",
-                            TW_TERMS({"weight", &top[0]}, {"expert", &top[1]}), &x));
+    TW_TRY(tw_formula_view(call,
+                           TW_FORMULA("weight * (expert == 0)", {"weight", .view = &top[0]},
+                                      {"expert", .view = &top[1]}),
+                           &x));
     tw_reduce_params sum = {TW_FN_ADD, .axes = 1 << 3, TW_FLOAT32};
     TW_TRY(tw_call_compute(call, &tw_op_reduce, &(tw_op_args){&sum, &x, 1}, result));
     return tw_call_return(call, result);
@@ -270,30 +274,29 @@ static tw_status check_sampling(tw_call *call, const tw_shape *shape)
     static const struct {
         const char *name;
         tw_layout layout;
-        tw_dtype dtypes[3];
+        int dtypes;
     } operands[] = {
-        {"input_values_tensor", TW_TILED, {TW_BFLOAT16}},
-        {"input_indices_tensor", TW_ROW_MAJOR, {TW_UINT32, TW_INT32}},
-        {"k", TW_ROW_MAJOR, {TW_UINT32}},
-        {"p", TW_ROW_MAJOR, {TW_BFLOAT16}},
-        {"temp", TW_ROW_MAJOR, {TW_BFLOAT16}},
-        {"output_tensor", TW_ROW_MAJOR, {TW_UINT32, TW_INT32}},
+        {"input_values_tensor", TW_TILED, TW_TAKES_BFLOAT16},
+        {"input_indices_tensor", TW_ROW_MAJOR, TW_TAKES_UINT32 | TW_TAKES_INT32},
+        {"k", TW_ROW_MAJOR, TW_TAKES_UINT32},
+        {"p", TW_ROW_MAJOR, TW_TAKES_BFLOAT16},
+        {"temp", TW_ROW_MAJOR, TW_TAKES_BFLOAT16},
+        {"output_tensor", TW_ROW_MAJOR, TW_TAKES_UINT32 | TW_TAKES_INT32},
     };
     for (size_t i = 0; i < TW_COUNT_OF(operands); i++) {
-        TW_TRY(tw_demand_dtype(call, operands[i].name, operands[i].dtypes));
-        TW_TRY(tw_demand_layout(call, operands[i].name, operands[i].layout));
+        TW_TRY(tw_need_operand_dtype(call, operands[i].name, operands[i].dtypes));
+        TW_TRY(tw_need_operand_layout(call, operands[i].name, operands[i].layout));
     }
-    TW_TRY(tw_demand_interleaved(call, "input_values_tensor"));
-    TW_TRY(tw_demand_interleaved(call, "input_indices_tensor"));
+    TW_TRY(tw_need_operand_interleaved(call, "input_values_tensor"));
+    TW_TRY(tw_need_operand_interleaved(call, "input_indices_tensor"));
     int64_t width = tw_shape_back(shape, -1);
-    TW_DEMAND(call, shape->rank == 4 && width > 0 && tw_shape_count(shape) == USERS * width,
-              "Input must have 32 users, as in [1, 1, 32, W], not %s", tw_shape_text(shape).text);
-    TW_DEMAND(call, width % TW_TILE_SIZE == 0,
-              "Input inner dim (%" PRId64 ") must be divisible by 32; pad it with -inf", width);
+    TW_NEED(call, shape->rank == 4 && width > 0 && tw_shape_count(shape) == USERS * width,
+            "Input must have 32 users, as in [1, 1, 32, W], not %s", tw_shape_text(shape).text);
+    TW_NEED(call, width % TW_TILE_SIZE == 0,
+            "Input inner dim (%" PRId64 ") must be divisible by 32; pad it with -inf", width);
     tw_core_set cores = tw_fields_cores(&call->args, "sub_core_grids");
-    TW_DEMAND(call,
-              !tw_fields_has(&call->args, "sub_core_grids") || tw_cores_count(&cores) == USERS,
-              "Subcore grid expects num_users cores, 32, but has %" PRId64, tw_cores_count(&cores));
+    TW_NEED(call, !tw_fields_has(&call->args, "sub_core_grids") || tw_cores_count(&cores) == USERS,
+            "Subcore grid expects num_users cores, 32, but has %" PRId64, tw_cores_count(&cores));
     return TW_OK;
 }
 

@@ -1,5 +1,8 @@
 /* Reductions over any set of dimensions. The result is tiled. */
-#include "ttnn/reduction/support.h"
+#include "base/numbers.h"
+#include "tensor/axes.h"
+#include "ttnn/formulas.h"
+#include "ttnn/operands.h"
 
 typedef struct reduction {
     tw_fn fn;
@@ -10,15 +13,8 @@ typedef struct reduction {
 /* No dim, or an empty list, means all of them. */
 static tw_status read_axes(tw_call *call, const char *name, int64_t rank, int32_t *out_axes)
 {
-    tw_items dims = tw_fields_items(&call->args, name);
-    int32_t all = (1 << rank) - 1, axes = dims.count ? 0 : all;
-    for (size_t i = 0; i < dims.count; i++) {
-        int64_t axis;
-        TW_TRY(tw_axis_of(dims.items[i].integer, rank, &axis, call->err));
-        axes |= 1 << axis;
-    }
-    *out_axes = axes & all;
-    if (rank == 0 && dims.count)
+    TW_TRY(tw_read_axes(call, name, rank, out_axes));
+    if (rank == 0 && tw_fields_items(&call->args, name).count)
         return tw_call_warn(call, "a card refuses a dim for a tensor of rank 0; leave it out");
     return TW_OK;
 }
@@ -36,15 +32,16 @@ static tw_status compute_spread(tw_call *call, const reduction *row, const tw_vi
 {
     int64_t count = tw_shape_count(&input->shape) / tw_max(tw_shape_count(&result->spec.shape), 1);
     int64_t divisor = count - tw_fields_flag(&call->args, "correction");
-    TW_DEMAND(call, divisor > 0 || count == 0 || input->shape.rank == 0,
-              "Reduction is performed on too few elements, yielding divisor of 0; pass "
-              "correction=False");
+    TW_NEED(call, divisor > 0 || count == 0 || input->shape.rank == 0,
+            "Reduction is performed on too few elements, yielding divisor of 0; pass "
+            "correction=False");
     tw_view mean, squares;
     TW_TRY(tw_mean_over(call, input, NULL, axes, &mean));
     TW_TRY(tw_mean_over(call, input, &mean, axes, &squares));
     double factor = scalar * scalar * (double)count / (double)divisor;
-    TW_TRY(tw_evaluate_into(call, row->spread,
-                            TW_TERMS({"squares", &squares}, {"factor", .number = factor}), result));
+    TW_TRY(tw_formula_store(
+        call, TW_FORMULA(row->spread, {"squares", .view = &squares}, {"factor", TW_FLOAT(factor)}),
+        result));
     if (count <= 1 || (divisor == count && scalar == 1))
         return TW_OK;
     return tw_call_warn(call,
@@ -72,8 +69,9 @@ static tw_status compute(tw_call *call, const reduction *row, const tw_view *inp
     TW_TRY(tw_call_scratch(call, (tw_type){TW_FLOAT32, tw_shape_reduced(&input->shape, axes, true)},
                            &plain));
     TW_TRY(tw_call_run(call, &tw_op_reduce, &args, &plain));
-    return tw_evaluate_into(call, "x * scalar",
-                            TW_TERMS({"x", &plain}, {"scalar", .number = scalar}), result);
+    return tw_formula_store(
+        call, TW_FORMULA("x * scalar", {"x", .view = &plain}, {"scalar", TW_FLOAT(scalar)}),
+        result);
 }
 
 /* The card */
@@ -98,12 +96,12 @@ static tw_status charge_steps(tw_call *call, const reduction *row, const tw_spec
         axes &= ~(1 << axis);
         bool swaps = axis < height && !whole_tiles;
         if (swaps)
-            TW_TRY(tw_hold_next(call, like, tw_shape_swapped(shape, axis, height), held));
+            TW_TRY(tw_call_hold_next(call, like, tw_shape_swap(shape, axis, height), held));
         shape.dims[axis] = 1;
         if (swaps)
-            TW_TRY(tw_hold_next(call, like, tw_shape_swapped(shape, axis, height), held));
+            TW_TRY(tw_call_hold_next(call, like, tw_shape_swap(shape, axis, height), held));
         if (axes)
-            TW_TRY(tw_hold_next(call, like, shape, held));
+            TW_TRY(tw_call_hold_next(call, like, shape, held));
     }
     return TW_OK;
 }
@@ -117,7 +115,7 @@ static tw_status charge_composite(tw_call *call, const reduction *row, const tw_
     /* A tiled copy, the squares, or the negation whose maximum gives the minimum. */
     tw_tensor *held = NULL;
     if (row->spread || (starts_in_tiles && (input->layout != TW_TILED || row->fn == TW_FN_MINIMUM)))
-        TW_TRY(tw_hold_next(call, &like, input->shape, &held));
+        TW_TRY(tw_call_hold_next(call, &like, input->shape, &held));
     return charge_steps(call, row, &like, axes, &held);
 }
 
@@ -128,7 +126,7 @@ static tw_status check_format(tw_call *call, const reduction *row, tw_dtype dtyp
         return tw_call_warn(call, "a card reduces no int32; cast the input to float32 first");
     if (keeps_integers && dtype == TW_UINT32)
         return TW_OK;
-    return tw_demand_dtype(call, "input_tensor", TW_ONE_OF(TW_FLOAT32, TW_BFLOAT16, TW_BFLOAT8_B));
+    return tw_need_operand_dtype(call, "input_tensor", TW_TAKES_WIDE_FLOATS);
 }
 
 static tw_status run_reduction(tw_call *call)
@@ -140,8 +138,8 @@ static tw_status run_reduction(tw_call *call)
     TW_TRY(check_format(call, row, input->spec.dtype));
     TW_TRY(read_axes(call, "dim", shape->rank, &axes));
     for (int axis = 0; axis < shape->rank && row->fn != TW_FN_ADD; axis++)
-        TW_DEMAND(call, shape->dims[axis] > 0 || !(axes >> axis & 1),
-                  "Expected reduction dim %d to have non-zero size", axis);
+        TW_NEED(call, shape->dims[axis] > 0 || !(axes >> axis & 1),
+                "Expected reduction dim %d to have non-zero size", axis);
     if (adds_tiles(row, input->spec.dtype) && axes && !(axes & ~outer_axes(shape->rank)) &&
         tw_fields_number(&call->args, "scalar", 1) != 1)
         TW_TRY(tw_call_warn(call, "a card ignores the scalar unless one of the last two dimensions "
@@ -176,10 +174,10 @@ static tw_status reduce_tiles(tw_call *call, tw_fn fn, const char *output_name,
     int32_t axes;
     TW_TRY(tw_call_need_tiles(call, input, call->args.schema->params[0].name));
     TW_TRY(read_axes(call, "dims", input->spec.shape.rank, &axes));
-    TW_DEMAND(call, axes && !(axes & ~outer_axes(input->spec.shape.rank)),
-              "dims must name dimensions of %s before the last two; ttnn.sum and ttnn.prod take a "
-              "dim for those",
-              tw_shape_text(&input->spec.shape).text);
+    TW_NEED(call, axes && !(axes & ~outer_axes(input->spec.shape.rank)),
+            "dims must name dimensions of %s before the last two; ttnn.sum and ttnn.prod take a "
+            "dim for those",
+            tw_shape_text(&input->spec.shape).text);
 
     /* Whole tiles are combined, and a new result counts their padding as values. */
     tw_view view;
@@ -192,7 +190,7 @@ static tw_status reduce_tiles(tw_call *call, tw_fn fn, const char *output_name,
             continue;
         spec.shape.dims[axis] = 1;
         if (axes & ((1 << axis) - 1))
-            TW_TRY(tw_hold_next(call, &spec, spec.shape, &held));
+            TW_TRY(tw_call_hold_next(call, &spec, spec.shape, &held));
         TW_TRY(tw_call_stream(call, 2, spec.dtype, input));
     }
     TW_TRY(tw_call_output(call, output_name, &spec, &result));
@@ -202,8 +200,8 @@ static tw_status reduce_tiles(tw_call *call, tw_fn fn, const char *output_name,
 
 static tw_status fast_reduce_nc(tw_call *call)
 {
-    TW_TRY(tw_demand_dtype(call, "input", TW_ONE_OF(TW_BFLOAT16, TW_BFLOAT8_B)));
-    TW_TRY(tw_demand_dtype(call, "output", TW_ONE_OF(TW_BFLOAT16, TW_BFLOAT8_B)));
+    TW_TRY(tw_need_operand_dtype(call, "input", TW_TAKES_BFLOAT16 | TW_TAKES_BFLOAT8));
+    TW_TRY(tw_need_operand_dtype(call, "output", TW_TAKES_BFLOAT16 | TW_TAKES_BFLOAT8));
     tw_memory_config memory = tw_fields_memory(&call->args, "memory_config", &tw_dram);
     return reduce_tiles(call, TW_FN_ADD, "output", &memory);
 }
@@ -216,13 +214,13 @@ static tw_status charge_product(tw_call *call, const tw_spec *like, int64_t axis
     if (axis < moved.rank - 2)
         return TW_OK;
     if (moved.rank > 4)
-        moved = tw_shape_swapped(moved, axis, moved.rank - 3);
+        moved = tw_shape_swap(moved, axis, moved.rank - 3);
     for (; moved.rank == 4 && axis > 0; axis--)
-        moved = tw_shape_swapped(moved, axis, axis - 1);
+        moved = tw_shape_swap(moved, axis, axis - 1);
     tw_tensor *operand = NULL, *product = NULL;
-    TW_TRY(tw_hold_next(call, like, moved, &operand));
+    TW_TRY(tw_call_hold_next(call, like, moved, &operand));
     moved.dims[moved.rank > 4 ? moved.rank - 3 : 0] = 1;
-    return tw_hold_next(call, like, moved, &product);
+    return tw_call_hold_next(call, like, moved, &product);
 }
 
 static tw_status prod(tw_call *call)
@@ -235,13 +233,13 @@ static tw_status prod(tw_call *call)
     TW_TRY(read_axes(call, "dim", spec.shape.rank, &axes));
     spec.memory = tw_fields_memory(&call->args, "memory_config", &spec.memory);
     if (tw_fields_has(&call->args, "dim")) {
-        TW_DEMAND(call, spec.shape.rank > 0, "Tensor has no dimensions; leave out dim");
+        TW_NEED(call, spec.shape.rank > 0, "Tensor has no dimensions; leave out dim");
         TW_TRY(charge_product(call, &spec, __builtin_ctz((unsigned)axes)));
     } else {
-        TW_DEMAND(call, !keepdim,
-                  "Not possible to keepdim with all dimensions enabled, as this returns a scalar");
-        TW_TRY(tw_demand_dtype(call, "input_tensor", TW_ONE_OF(TW_BFLOAT16)));
-        TW_TRY(tw_demand_interleaved(call, "input_tensor"));
+        TW_NEED(call, !keepdim,
+                "Not possible to keepdim with all dimensions enabled, as this returns a scalar");
+        TW_TRY(tw_need_operand_dtype(call, "input_tensor", TW_TAKES_BFLOAT16));
+        TW_TRY(tw_need_operand_interleaved(call, "input_tensor"));
         tw_shape padded = tw_spec_padded_shape(&input->spec);
         if (tw_shape_count(&padded) != tw_shape_count(&spec.shape))
             TW_TRY(tw_call_warn(call, "a card multiplies the tile padding too; fill it with ones "

@@ -3,7 +3,9 @@
 
 #include <math.h>
 
-#include "ttnn/reduction/support.h"
+#include "base/numbers.h"
+#include "tensor/axes.h"
+#include "ttnn/operands.h"
 
 typedef struct scan_row {
     tw_scan_kind kind;
@@ -20,8 +22,8 @@ static tw_status charge_swaps(tw_call *call, const tw_spec *spec, int64_t axis)
         (shape.rank - axis == 3 && (shape.dims[0] == 1 || shape.dims[axis] == 1)))
         return TW_OK;
     tw_tensor *held = NULL;
-    TW_TRY(tw_hold_next(call, spec, tw_shape_swapped(shape, 0, axis), &held));
-    return tw_hold_next(call, spec, tw_shape_swapped(shape, 0, axis), &held);
+    TW_TRY(tw_call_hold_next(call, spec, tw_shape_swap(shape, 0, axis), &held));
+    return tw_call_hold_next(call, spec, tw_shape_swap(shape, 0, axis), &held);
 }
 
 static tw_status scan_into(tw_call *call, const tw_scan_params *params, tw_tensor *input,
@@ -44,15 +46,15 @@ static tw_status accumulate(tw_call *call)
     tw_spec spec = input->spec;
     int64_t axis;
     TW_TRY(tw_axis_of(tw_fields_int(&call->args, "dim"), spec.shape.rank, &axis, call->err));
-    TW_DEMAND(call, !given || tw_shape_equal(&given->spec.shape, &spec.shape),
-              "Shape mismatch: %s is %s, but %s is %s", name, tw_shape_text(&spec.shape).text,
-              row->output_name, tw_shape_text(&given->spec.shape).text);
+    TW_NEED(call, !given || tw_shape_equal(&given->spec.shape, &spec.shape),
+            "Shape mismatch: %s is %s, but %s is %s", name, tw_shape_text(&spec.shape).text,
+            row->output_name, tw_shape_text(&given->spec.shape).text);
     spec.dtype = tw_fields_dtype(&call->args, "dtype", spec.dtype);
     TW_TRY(tw_call_convert(call, input, &spec, &input));
     tw_call_place(call, &input->spec, &spec);
     if (spec.shape.rank > 0 && tw_shape_count(&spec.shape) > 0) {
-        TW_TRY(tw_demand_layout(call, name, TW_TILED));
-        TW_TRY(tw_demand_interleaved(call, name));
+        TW_TRY(tw_need_operand_layout(call, name, TW_TILED));
+        TW_TRY(tw_need_operand_interleaved(call, name));
         TW_TRY(charge_swaps(call, &spec, axis));
     }
 
@@ -78,12 +80,12 @@ static tw_status ema(tw_call *call)
     tw_tensor *input = tw_first_operand(call), *result;
     tw_spec spec = input->spec;
     double alpha = tw_fields_number(&call->args, "alpha", 0);
-    TW_TRY(tw_demand_dtype(call, "input_tensor", TW_ONE_OF(TW_BFLOAT16)));
-    TW_TRY(tw_demand_dtype(call, "out", TW_ONE_OF(TW_BFLOAT16)));
-    TW_TRY(tw_demand_layout(call, "input_tensor", TW_TILED));
-    TW_DEMAND(call, spec.shape.rank == 4 && spec.shape.dims[0] == 1,
-              "EMA input must be 4D [1, B, C, T], not %s", tw_shape_text(&spec.shape).text);
-    TW_DEMAND(call, !isnan(alpha), "EMA alpha must be a valid number, not NaN");
+    TW_TRY(tw_need_operand_dtype(call, "input_tensor", TW_TAKES_BFLOAT16));
+    TW_TRY(tw_need_operand_dtype(call, "out", TW_TAKES_BFLOAT16));
+    TW_TRY(tw_need_operand_layout(call, "input_tensor", TW_TILED));
+    TW_NEED(call, spec.shape.rank == 4 && spec.shape.dims[0] == 1,
+            "EMA input must be 4D [1, B, C, T], not %s", tw_shape_text(&spec.shape).text);
+    TW_NEED(call, !isnan(alpha), "EMA alpha must be a valid number, not NaN");
     tw_call_place(call, &input->spec, &spec);
     TW_TRY(tw_call_output(call, "out", &spec, &result));
     tw_scan_params params = {TW_SCAN_AVERAGE, 3, .dtype = spec.dtype, .decay = alpha};

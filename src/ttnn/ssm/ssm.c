@@ -1,6 +1,7 @@
 /* The ops of Mamba's state-space blocks. A row holds LATENT values for each hidden channel. */
+#include "base/numbers.h"
 #include "ops/recurrence.h"
-#include "ttnn/reduction/support.h"
+#include "ttnn/products.h"
 
 /* Upstream's kernels are built for these sizes. */
 #define LATENT ((int64_t)32)
@@ -14,10 +15,10 @@ static bool is_narrow_float(tw_dtype dtype)
 static tw_status check_matrix(tw_call *call, const char *name)
 {
     const tw_shape *shape = &tw_fields_tensor(&call->args, name)->spec.shape;
-    TW_TRY(tw_demand_layout(call, name, TW_TILED));
-    TW_DEMAND(call, shape->rank == 4 && shape->dims[0] == 1 && shape->dims[1] == 1,
-              "Batch not supported: %s must be [1, 1, height, width], not %s", name,
-              tw_shape_text(shape).text);
+    TW_TRY(tw_need_operand_layout(call, name, TW_TILED));
+    TW_NEED(call, shape->rank == 4 && shape->dims[0] == 1 && shape->dims[1] == 1,
+            "Batch not supported: %s must be [1, 1, height, width], not %s", name,
+            tw_shape_text(shape).text);
     return TW_OK;
 }
 
@@ -25,8 +26,8 @@ static tw_status check_matrix(tw_call *call, const char *name)
 static tw_status read_groups(tw_call *call, const char *name, int64_t group, tw_view *out_view)
 {
     const int64_t *dims = tw_fields_tensor(&call->args, name)->spec.shape.dims;
-    TW_TRY(tw_demand_interleaved(call, name));
-    TW_TRY(tw_demand_dtype(call, name, TW_ONE_OF(TW_BFLOAT16, TW_BFLOAT8_B)));
+    TW_TRY(tw_need_operand_interleaved(call, name));
+    TW_TRY(tw_need_operand_dtype(call, name, TW_TAKES_BFLOAT16 | TW_TAKES_BFLOAT8));
     return tw_operand_view(call, name, &TW_SHAPE(dims[2], dims[3] / group, group), out_view);
 }
 
@@ -37,11 +38,11 @@ static tw_status create_result(tw_call *call, int64_t width, tw_tensor **out_ten
                     .shape = TW_SHAPE(1, 1, first->shape.dims[2], width),
                     .layout = TW_TILED,
                     .memory = tw_fields_memory(&call->args, "memory_config", &first->memory)};
-    TW_DEMAND(call, !tw_memory_is_sharded(&spec.memory),
-              "Unsupported memory layout for output: memory_config must be interleaved");
-    TW_DEMAND(call, is_narrow_float(spec.dtype),
-              "Unsupported data format for output: dtype must be bfloat16 or bfloat8_b, not %s",
-              tw_dtype_name(spec.dtype));
+    TW_NEED(call, !tw_memory_is_sharded(&spec.memory),
+            "Unsupported memory layout for output: memory_config must be interleaved");
+    TW_NEED(call, is_narrow_float(spec.dtype),
+            "Unsupported data format for output: dtype must be bfloat16 or bfloat8_b, not %s",
+            tw_dtype_name(spec.dtype));
     if (spec.shape.dims[2] % TW_TILE_SIZE != 0)
         TW_TRY(tw_call_warn(call, "a card's result also has the rows that pad the height to whole "
                                   "tiles; pad the input, and slice the result"));
@@ -63,13 +64,13 @@ static tw_status repeat_and_interleave_eltwise_mul(tw_call *call)
     TW_TRY(check_matrix(call, "b"));
     const int64_t *a = tw_fields_tensor(&call->args, "a")->spec.shape.dims,
                   *b = tw_fields_tensor(&call->args, "b")->spec.shape.dims;
-    TW_DEMAND(call, a[2] == b[2],
-              "Num of users must match, but a has %" PRId64 " rows and b has %" PRId64, a[2], b[2]);
-    TW_DEMAND(call, a[3] != b[3], "Use eltwise mul for same size inputs: ttnn.multiply");
-    TW_DEMAND(call, a[3] == LATENT || a[3] == LATENT * HIDDEN,
-              "Input a width must be 32 or 32*5120, not %" PRId64, a[3]);
-    TW_DEMAND(call, b[3] == HIDDEN || b[3] == LATENT * HIDDEN,
-              "Input b width must be 5120 or 32*5120, not %" PRId64, b[3]);
+    TW_NEED(call, a[2] == b[2],
+            "Num of users must match, but a has %" PRId64 " rows and b has %" PRId64, a[2], b[2]);
+    TW_NEED(call, a[3] != b[3], "Use eltwise mul for same size inputs: ttnn.multiply");
+    TW_NEED(call, a[3] == LATENT || a[3] == LATENT * HIDDEN,
+            "Input a width must be 32 or 32*5120, not %" PRId64, a[3]);
+    TW_NEED(call, b[3] == HIDDEN || b[3] == LATENT * HIDDEN,
+            "Input b width must be 5120 or 32*5120, not %" PRId64, b[3]);
 
     tw_view factors[2], whole, target;
     tw_tensor *result;
@@ -88,10 +89,10 @@ static tw_status hc_sum_reduce(tw_call *call)
 {
     TW_TRY(check_matrix(call, "input"));
     int64_t width = tw_first_operand(call)->spec.shape.dims[3];
-    TW_DEMAND(call, width % (LATENT * TW_TILE_SIZE) == 0,
-              "Final dim/TILE_SIZE must be a multiple of latent size: the width is %" PRId64
-              ", not a multiple of 1024",
-              width);
+    TW_NEED(call, width % (LATENT * TW_TILE_SIZE) == 0,
+            "Final dim/TILE_SIZE must be a multiple of latent size: the width is %" PRId64
+            ", not a multiple of 1024",
+            width);
     tw_view groups;
     tw_tensor *result;
     TW_TRY(read_groups(call, "input", LATENT, &groups));
@@ -106,24 +107,24 @@ static tw_status check_scan(tw_call *call, const tw_spec *a, const tw_spec *bx, 
 {
     TW_TRY(check_matrix(call, "a"));
     TW_TRY(check_matrix(call, "bx"));
-    TW_DEMAND(call, a->dtype == bx->dtype && tw_shape_equal(&a->shape, &bx->shape),
-              "Expected input tensors to have the same data type and shape, but a is %s and bx %s",
-              tw_spec_text(a).text, tw_spec_text(bx).text);
-    TW_TRY(tw_demand_dtype(call, "h_prev", TW_ONE_OF(TW_BFLOAT16)));
-    TW_TRY(tw_demand_layout(call, "h_prev", TW_ROW_MAJOR));
+    TW_NEED(call, a->dtype == bx->dtype && tw_shape_equal(&a->shape, &bx->shape),
+            "Expected input tensors to have the same data type and shape, but a is %s and bx %s",
+            tw_spec_text(a).text, tw_spec_text(bx).text);
+    TW_TRY(tw_need_operand_dtype(call, "h_prev", TW_TAKES_BFLOAT16));
+    TW_TRY(tw_need_operand_layout(call, "h_prev", TW_ROW_MAJOR));
     int64_t width = a->shape.dims[3];
-    TW_DEMAND(call, tw_shape_count(&h->shape) == width && tw_shape_back(&h->shape, -1) == width,
-              "h_prev is %s, but must be one row of a, which is %s", tw_shape_text(&h->shape).text,
-              tw_shape_text(&a->shape).text);
+    TW_NEED(call, tw_shape_count(&h->shape) == width && tw_shape_back(&h->shape, -1) == width,
+            "h_prev is %s, but must be one row of a, which is %s", tw_shape_text(&h->shape).text,
+            tw_shape_text(&a->shape).text);
     const tw_spec *specs[] = {a, bx, h};
     for (size_t i = 0; i < TW_COUNT_OF(specs); i++) {
         const tw_memory_config *memory = &specs[i]->memory;
-        TW_DEMAND(call,
-                  tw_memory_is_sharded(memory) && !memory->column_major &&
-                      memory->shard_width == a->memory.shard_width,
-                  "Expected input tensors to be sharded in row major orientation, and in equal "
-                  "widths, but %s is not",
-                  call->args.schema->params[i].name);
+        TW_NEED(call,
+                tw_memory_is_sharded(memory) && !memory->column_major &&
+                    memory->shard_width == a->memory.shard_width,
+                "Expected input tensors to be sharded in row major orientation, and in equal "
+                "widths, but %s is not",
+                call->args.schema->params[i].name);
     }
     if (a->shape.dims[2] % TW_TILE_SIZE != 0)
         return tw_call_warn(call,
@@ -147,8 +148,8 @@ static tw_status prefix_scan(tw_call *call)
                     .shape = a->shape,
                     .layout = TW_TILED};
     tw_call_place(call, a, &spec);
-    TW_DEMAND(call, tw_memory_equal(&spec.memory, &a->memory),
-              "memory_config must be that of a, as each core writes its own shard");
+    TW_NEED(call, tw_memory_equal(&spec.memory, &a->memory),
+            "memory_config must be that of a, as each core writes its own shard");
     TW_TRY(tw_call_create(call, &spec, &result));
     TW_TRY(tw_call_estimate(call, TW_EVENT_CIRCULAR_BUFFERS, TW_L1,
                             BUFFERED_TILES * tw_full_tile_bytes(TW_BFLOAT16)));

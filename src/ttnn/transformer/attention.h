@@ -3,7 +3,7 @@
 #define TW_TTNN_ATTENTION_H
 
 #include "ops/product/attention.h"
-#include "ttnn/matmul/operands.h"
+#include "ttnn/products.h"
 
 #define TW_ATTENTION_OPTIONS                                                                       \
     "float? scale=None, MemoryConfig? memory_config=None, "                                        \

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
-#include "ttnn/matmul/operands.h"
+#include "ttnn/products.h"
 
 /* As an index or a page, it leaves the cache alone. */
 #define SKIPPED (-1)
@@ -18,7 +18,7 @@ static tw_status read_pair(tw_call *call, size_t first, int cache_dtypes, int in
     const tw_param *params = &call->args.schema->params[first];
     TW_TRY(tw_read_tiles(call, params[0].name, 4, cache_dtypes, &job->cache));
     TW_TRY(tw_read_operand(call, params[1].name, 4, input_dtypes, &job->input));
-    TW_TRY(tw_need_layout(call, job->cache.name, &job->cache.spec->memory, TW_BY_PAGE));
+    TW_TRY(tw_need_memory_layout(call, job->cache.name, &job->cache.spec->memory, TW_BY_PAGE));
     TW_NEED(call, job->input.view.shape.dims[0] == 1,
             "Dim 0 of input tensor must be 1, but it is %s",
             tw_shape_text(&job->input.view.shape).text);
@@ -43,7 +43,7 @@ static tw_status write_rows(tw_call *call, const writing *job, const tw_view *so
     tw_view target = job->cache.padded;
     target.offset += item * target.strides[0] + row * target.strides[2];
     target.shape = source->shape;
-    return tw_copy_into(call, source, &target);
+    return tw_call_copy_view(call, source, &target);
 }
 
 static tw_status need_index(tw_call *call, const char *name, int64_t index, int64_t count)
@@ -253,7 +253,7 @@ static tw_status paged_fill_cache(tw_call *call)
     const int32_t *pages;
     TW_TRY(read_pair(call, 0, TW_TAKES_FLOATS, TW_TAKES_FLOATS, &job));
     TW_TRY(tw_call_need_tiles(call, job.input.tensor, job.input.name));
-    TW_TRY(tw_need_layout(call, job.input.name, &job.input.spec->memory, TW_BY_PAGE));
+    TW_TRY(tw_need_memory_layout(call, job.input.name, &job.input.spec->memory, TW_BY_PAGE));
     const int64_t *input = job.input.padded.shape.dims, *cache = job.cache.padded.shape.dims;
     int64_t count = tw_div_up(input[2], cache[2]);
     TW_TRY(tw_need_equal(call, "the heads of the input", input[1], "those of the cache", cache[1]));

@@ -1,6 +1,6 @@
 /* Heads go side by side again, in the columns of one tensor. */
 #include "base/numbers.h"
-#include "ttnn/matmul/operands.h"
+#include "ttnn/products.h"
 
 typedef struct concat_form {
     int64_t order[4]; /* of the input's axes: two of rows, the heads, and their columns */
@@ -16,14 +16,15 @@ static tw_status place(tw_call *call, const tw_operand *input, tw_memory_config 
 {
     const tw_memory_config *own = &input->spec->memory;
     if (!tw_memory_is_sharded(own))
-        return tw_need_layout(call, "memory_config", memory, TW_BY_PAGE);
+        return tw_need_memory_layout(call, "memory_config", memory, TW_BY_PAGE);
     const int64_t *dims = input->padded.shape.dims;
     TW_TRY(tw_need_whole_rows(call, input->name, input->spec));
     TW_TRY(tw_need_divisible(call, "the shard height", own->shard_height,
                              "the padded rows of a head", dims[2]));
     int64_t heads = own->shard_height / dims[2];
     TW_TRY(tw_need_divisible(call, "the number of heads", dims[1], "those in a shard", heads));
-    TW_TRY(tw_need_layout(call, "memory_config", memory, TW_BY_PAGE | TW_BY_WIDTH | TW_BY_BLOCK));
+    TW_TRY(tw_need_memory_layout(call, "memory_config", memory,
+                                 TW_BY_PAGE | TW_BY_WIDTH | TW_BY_BLOCK));
     if (tw_memory_is_sharded(memory))
         *memory = (tw_memory_config){memory->layout, memory->buffer,  own->cores,
                                      dims[2],        heads * dims[3], own->column_major};
@@ -78,7 +79,7 @@ static tw_status concat_heads_of_users(tw_call *call)
             "input_tensor must be [1, users, heads, head size] with at most 32 users and 1 to 32 "
             "heads, but it is %s",
             tw_shape_text(&input.view.shape).text);
-    TW_TRY(tw_need_layout(call, input.name, own, TW_BY_HEIGHT));
+    TW_TRY(tw_need_memory_layout(call, input.name, own, TW_BY_HEIGHT));
     TW_TRY(tw_need_equal(call, "the shard height", own->shard_height, "the padded heads", dims[2]));
     TW_TRY(tw_need_equal(call, "the number of cores", tw_cores_count(&own->cores), "that of users",
                          dims[1]));
@@ -100,7 +101,7 @@ static tw_status concat_heads_of_users(tw_call *call)
     TW_TRY(tw_call_view(call, result, &target));
     target = tw_view_slice(&target, 2, 0, dims[1], 1);
     TW_TRY(tw_call_reshape_view(call, &target, &source.shape));
-    TW_TRY(tw_copy_into(call, &source, &target));
+    TW_TRY(tw_call_copy_view(call, &source, &target));
     return tw_call_return(call, result);
 }
 

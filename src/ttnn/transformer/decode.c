@@ -18,10 +18,10 @@ static tw_status check_placement(tw_call *call, const decoding *d, const tw_memo
     TW_NEED(call, q->view.shape.dims[0] == 1,
             "Q tensor batch size must be 1 for decode mode, but Q is %s",
             tw_shape_text(&q->view.shape).text);
-    TW_TRY(tw_need_layout(call, q->name, &q->spec->memory, TW_BY_PAGE | TW_BY_HEIGHT));
+    TW_TRY(tw_need_memory_layout(call, q->name, &q->spec->memory, TW_BY_PAGE | TW_BY_HEIGHT));
     if (!tw_memory_is_sharded(&q->spec->memory))
         TW_TRY(tw_need_dram(call, q->name, q->tensor));
-    TW_TRY(tw_need_layout(call, "memory_config", result, TW_BY_PAGE | TW_BY_HEIGHT));
+    TW_TRY(tw_need_memory_layout(call, "memory_config", result, TW_BY_PAGE | TW_BY_HEIGHT));
     int64_t groups = d->job.k.view.shape.dims[1];
     if (groups == 1)
         return TW_OK;

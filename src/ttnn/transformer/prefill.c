@@ -208,9 +208,9 @@ static tw_status append_rows(tw_call *call, tw_view *front, const tw_view *rear)
     TW_TRY(tw_call_view(call, joined, &whole));
     tw_view first = tw_view_slice(&whole, 2, 0, front->shape.dims[2], 1),
             second = tw_view_slice(&whole, 2, front->shape.dims[2], rear->shape.dims[2], 1);
-    TW_TRY(tw_copy_into(call, front, &first));
+    TW_TRY(tw_call_copy_view(call, front, &first));
     *front = whole;
-    return tw_copy_into(call, rear, &second);
+    return tw_call_copy_view(call, rear, &second);
 }
 
 static tw_status joint_attention(tw_call *call)

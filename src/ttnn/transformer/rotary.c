@@ -1,7 +1,7 @@
 /* Rotary embeddings: x * cos + rotated(x) * sin. */
 #include "base/numbers.h"
 #include "ttnn/formulas.h"
-#include "ttnn/matmul/operands.h"
+#include "ttnn/products.h"
 
 static tw_status combine(tw_call *call, const tw_view *x, const tw_view *rotated,
                          const tw_view angles[2], tw_tensor *result)
@@ -37,7 +37,7 @@ static tw_status swap_halves(tw_call *call, const tw_view *x, const tw_view *tar
             right = tw_view_slice(target, 3, half, half, 1);
     tw_elementwise_params negation = {tw_expr_of(TW_FN_NEG, 1, NULL), target->dtype};
     TW_TRY(tw_call_run(call, &tw_op_elementwise, &(tw_op_args){&negation, &second, 1}, &left));
-    return tw_copy_into(call, &first, &right);
+    return tw_call_copy_view(call, &first, &right);
 }
 
 static tw_status rotate_half(tw_call *call)
@@ -68,7 +68,8 @@ static tw_status place_rotated(tw_call *call, const tw_operand *input, tw_spec *
         TW_TRY(tw_need_divisible(call, "the height of the input", matrix.height, "its shard height",
                                  own->shard_height));
     }
-    TW_TRY(tw_need_layout(call, "memory_config", memory, TW_BY_PAGE | TW_BY_HEIGHT | TW_BY_BLOCK));
+    TW_TRY(tw_need_memory_layout(call, "memory_config", memory,
+                                 TW_BY_PAGE | TW_BY_HEIGHT | TW_BY_BLOCK));
     if (!tw_memory_is_sharded(memory))
         return TW_OK;
     *memory = (tw_memory_config){memory->layout,    memory->buffer, own->cores,
@@ -140,7 +141,7 @@ static tw_status read_rotation(tw_call *call, bool is_decoding, rotation *job)
     const tw_memory_config *memory = &job->matrix.spec->memory;
     const int64_t *dims = job->matrix.view.shape.dims;
     if (is_decoding)
-        TW_TRY(tw_need_layout(call, job->matrix.name, memory, TW_BY_HEIGHT));
+        TW_TRY(tw_need_memory_layout(call, job->matrix.name, memory, TW_BY_HEIGHT));
     TW_NEED(
         call,
         dims[3] == TW_TILE_SIZE &&
@@ -165,8 +166,8 @@ static tw_status read_heads(tw_call *call, const char *name, const rotation *job
             "in decode mode the input must be [1, users, heads, head dim]");
     const tw_operand *operands[] = {out_input, &job->angles[0], &job->angles[1]};
     for (size_t i = 0; i < TW_COUNT_OF(operands); i++) {
-        TW_TRY(tw_need_layout(call, operands[i]->name, &operands[i]->spec->memory,
-                              job->is_decoding ? TW_BY_HEIGHT : TW_BY_PAGE));
+        TW_TRY(tw_need_memory_layout(call, operands[i]->name, &operands[i]->spec->memory,
+                                     job->is_decoding ? TW_BY_HEIGHT : TW_BY_PAGE));
         TW_NEED(call, operands[i]->spec->layout == out_input->spec->layout,
                 "%s must have the layout of %s", operands[i]->name, name);
     }
@@ -232,7 +233,8 @@ static tw_status rotary_embedding_llama(tw_call *call)
     tw_spec spec = *input.spec;
     tw_tensor *result;
     tw_call_place(call, input.spec, &spec);
-    TW_TRY(tw_need_layout(call, "memory_config", &spec.memory, 1 << input.spec->memory.layout));
+    TW_TRY(
+        tw_need_memory_layout(call, "memory_config", &spec.memory, 1 << input.spec->memory.layout));
     TW_TRY(tw_call_create(call, &spec, &result));
     TW_TRY(tw_call_stream(call, (int)(2 * dims[3] / TW_TILE_SIZE), spec.dtype, result));
     return rotate(call, &job, &input.view, 0, result);

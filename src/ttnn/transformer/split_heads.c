@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
-#include "ttnn/matmul/operands.h"
+#include "ttnn/products.h"
 
 enum {
     QUERIES,
@@ -72,7 +72,7 @@ static tw_status interleave(tw_call *call, splitting *job)
 {
     TW_TRY(find_head_size(call, job));
     TW_TRY(need_same_rows(call, job));
-    return tw_need_layout(call, "memory_config", &job->memory[QUERIES], TW_BY_PAGE);
+    return tw_need_memory_layout(call, "memory_config", &job->memory[QUERIES], TW_BY_PAGE);
 }
 
 static tw_status group_by_keys(tw_call *call, splitting *job)
@@ -97,8 +97,8 @@ static void set_shards(splitting *job, int part, const tw_core_set *cores, int64
 static tw_status share_cores(tw_call *call, splitting *job, int64_t *out_columns)
 {
     const tw_memory_config *input = &job->input.spec->memory;
-    TW_TRY(tw_need_layout(call, job->input.name, input, TW_BY_BLOCK));
-    TW_TRY(tw_need_layout(call, "memory_config", &job->memory[QUERIES], TW_BY_HEIGHT));
+    TW_TRY(tw_need_memory_layout(call, job->input.name, input, TW_BY_BLOCK));
+    TW_TRY(tw_need_memory_layout(call, "memory_config", &job->memory[QUERIES], TW_BY_HEIGHT));
     TW_TRY(find_head_size(call, job));
     tw_grid grid = tw_cores_extent(&input->cores);
     *out_columns = input->column_major ? grid.y : grid.x;
@@ -118,7 +118,8 @@ static tw_status from_blocks(tw_call *call, splitting *job)
 {
     int64_t columns;
     if (job->input_kv.tensor)
-        TW_TRY(tw_need_layout(call, job->input_kv.name, &job->input_kv.spec->memory, TW_BY_BLOCK));
+        TW_TRY(tw_need_memory_layout(call, job->input_kv.name, &job->input_kv.spec->memory,
+                                     TW_BY_BLOCK));
     TW_TRY(group_by_keys(call, job));
     return share_cores(call, job, &columns);
 }
@@ -147,8 +148,8 @@ static tw_status from_any(tw_call *call, splitting *job)
     TW_TRY(find_head_size(call, job));
     TW_TRY(need_same_rows(call, job));
     TW_TRY(group_by_keys(call, job));
-    TW_TRY(
-        tw_need_layout(call, "memory_config", &job->memory[QUERIES], TW_BY_HEIGHT | TW_BY_BLOCK));
+    TW_TRY(tw_need_memory_layout(call, "memory_config", &job->memory[QUERIES],
+                                 TW_BY_HEIGHT | TW_BY_BLOCK));
     TW_TRY(tw_need_row_order(call, job->input.name, input));
     TW_TRY(tw_need_equal(call, "the shard height", input->shard_height, "the height of the input",
                          tw_spec_matrix(job->input.spec).height));
@@ -199,7 +200,7 @@ static tw_status from_queries(tw_call *call, splitting *job)
     job->sources[KEYS] = job->sources[VALUES] = (tw_view){0};
     for (int part = 0; part < PARTS; part++)
         job->heads[part] = job->sources[QUERIES].shape.dims[3] / TW_TILE_SIZE;
-    return tw_need_layout(call, "memory_config", &job->memory[QUERIES], TW_BY_PAGE);
+    return tw_need_memory_layout(call, "memory_config", &job->memory[QUERIES], TW_BY_PAGE);
 }
 
 /* [1, S, S, columns] gives [heads, S, S, head size]. */
@@ -240,7 +241,7 @@ static tw_status from_users(tw_call *call, splitting *job)
     const tw_memory_config *input = &job->input.spec->memory;
     const int64_t *dims = job->sources[QUERIES].shape.dims;
     TW_TRY(tw_need_dtype(call, job->input.name, job->input.spec->dtype, TW_TAKES_PLAIN_FLOATS));
-    TW_TRY(tw_need_layout(call, job->input.name, input, TW_BY_PAGE | TW_BY_WIDTH));
+    TW_TRY(tw_need_memory_layout(call, job->input.name, input, TW_BY_PAGE | TW_BY_WIDTH));
     TW_TRY(tw_need_row_order(call, job->input.name, input));
     TW_NEED(call, dims[0] == 1 && dims[2] <= TW_TILE_SIZE,
             "Unsupported input shape %s: it must be [1, 1, at most 32 users, columns]",
@@ -353,7 +354,7 @@ static tw_status copy_part(tw_call *call, const splitting *job, int part, tw_ten
     TW_TRY(tw_call_view(call, result, &target));
     target = tw_view_permute(&target, job->orders[part]);
     TW_TRY(tw_call_reshape_view(call, &target, &source.shape));
-    return tw_copy_into(call, &source, &target);
+    return tw_call_copy_view(call, &source, &target);
 }
 
 static tw_status split_heads(tw_call *call)

@@ -35,7 +35,7 @@ static tw_status transpose(tw_call *call, tw_tensor *input, const tw_spec *spec,
     TW_TRY(tw_call_view(call, result, &target));
     source = tw_view_permute(&source, (int64_t[]){0, 1, 3, 2});
     target.shape = source.shape;
-    TW_TRY(tw_copy_view(call, &source, &target));
+    TW_TRY(tw_call_copy_view(call, &source, &target));
     return tw_call_return(call, result);
 }
 

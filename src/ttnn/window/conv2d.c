@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "ops/images.h"
 #include "ttnn/eltwise/eltwise.h"
+#include "ttnn/products.h"
 #include "ttnn/window/conv.h"
 
 typedef enum conv_kind {

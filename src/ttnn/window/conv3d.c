@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "ttnn/products.h"
 #include "ttnn/window/replay.h"
 
 /* Each triple is frames, height, then width. */
@@ -157,7 +158,7 @@ static tw_status pad_frames(tw_call *call, const conv3d *conv, tw_view *frames)
         tw_view from = tw_view_slice(frames, axis, edge, width, 1);
         tw_view to = tw_view_slice(frames, axis, i % 2 ? edge + 1 : 0, width, 1);
         from.strides[axis] = 0;
-        TW_TRY(tw_copy_view(call, &from, &to));
+        TW_TRY(tw_call_copy_view(call, &from, &to));
     }
     return TW_OK;
 }

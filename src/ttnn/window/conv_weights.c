@@ -60,7 +60,7 @@ static tw_status fill_matrix(tw_call *call, tw_view weights, const tw_shape *for
     tw_view diagonal = diagonal_of(&whole, form);
     diagonal.shape.dims[2] = weights.shape.dims[2] = tw_min(weights.shape.dims[2], form->dims[2]);
     TW_TRY(tw_call_reshape_view(call, &weights, &diagonal.shape));
-    TW_TRY(tw_copy_view(call, &weights, &diagonal));
+    TW_TRY(tw_call_copy_view(call, &weights, &diagonal));
     return finish_matrix(call, &whole, matrix);
 }
 
@@ -188,7 +188,7 @@ tw_status tw_conv_prepare_bias(tw_call *call, const tw_conv *conv, tw_matrix siz
     TW_TRY(tw_conv_bias_view(call, conv, bias, &source));
     TW_TRY(begin_matrix(call, *out_prepared, &whole));
     tw_view row = first_row_of(&whole, conv->out_channels);
-    TW_TRY(tw_copy_view(call, &source, &row));
+    TW_TRY(tw_call_copy_view(call, &source, &row));
     return finish_matrix(call, &whole, *out_prepared);
 }
 
@@ -247,7 +247,7 @@ static tw_status to_grouped_layout(tw_call *call)
     diagonal.strides[0] = dims[1] * whole.strides[0] + dims[2] * whole.strides[1];
     for (int axis = 0; axis < 4; axis++)
         diagonal.strides[1 + axis] = whole.strides[axis];
-    TW_TRY(tw_copy_view(call, &weights, &diagonal));
+    TW_TRY(tw_call_copy_view(call, &weights, &diagonal));
     return tw_call_return(call, dense);
 }
 

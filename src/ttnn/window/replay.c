@@ -80,15 +80,9 @@ tw_status tw_replay_placement(tw_call *call, tw_tensor **tensor)
     return TW_OK;
 }
 
-tw_status tw_copy_view(tw_call *call, const tw_view *from, const tw_view *to)
-{
-    tw_copy_params params = {.dtype = to->dtype};
-    return tw_call_run(call, &tw_op_copy, &(tw_op_args){&params, from, 1}, to);
-}
-
 tw_status tw_detach_view(tw_call *call, tw_view *view)
 {
     tw_view source = *view;
     TW_TRY(tw_call_scratch(call, (tw_type){TW_FLOAT32, source.shape}, view));
-    return tw_copy_view(call, &source, view);
+    return tw_call_copy_view(call, &source, view);
 }

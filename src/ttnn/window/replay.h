@@ -40,9 +40,6 @@ TW_MUST_USE tw_status tw_replay_placement(tw_call *call, tw_tensor **tensor);
 /* Moves `view` to a float32 copy, so that it outlives a tensor that the chain frees. */
 TW_MUST_USE tw_status tw_detach_view(tw_call *call, tw_view *view);
 
-/* Converts format and layout between views of one shape. */
-TW_MUST_USE tw_status tw_copy_view(tw_call *call, const tw_view *from, const tw_view *to);
-
 /* What a row-major program makes of a block format. */
 static inline tw_dtype tw_row_major_dtype(tw_dtype dtype)
 {

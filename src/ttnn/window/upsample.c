@@ -173,7 +173,7 @@ static tw_status repeat(tw_call *call, tw_tensor *input, const int64_t factors[4
     if (tw_view_is_tiled(&view)) {
         tw_view tiles = view;
         TW_TRY(tw_call_scratch(call, (tw_type){spec.dtype, tiles.shape}, &view));
-        TW_TRY(tw_copy_view(call, &tiles, &view));
+        TW_TRY(tw_call_copy_view(call, &tiles, &view));
     }
     tw_shape once = repeated_shape(&view.shape, (int64_t[]){1, 1, 1, 1});
     tw_shape repeated = repeated_shape(&view.shape, factors);
