@@ -347,3 +347,12 @@ def test_a_cards_faults_are_warned_of_and_not_copied(device):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         ttnn.repeat_interleave(tiled(values.bfloat16(), device), 2, 1)
+
+
+def test_reshape_on_the_host_turns_rows_into_padding(device):
+    values = torch.randn(1, 4, 32, 64).bfloat16()
+    fewer = ttnn.reshape(tiled(values, None), ttnn.Shape([1, 4, 8, 64]))
+    assert fewer.padded_shape == values.shape
+    assert torch.equal(ttnn.to_torch(ttnn.to_device(fewer, device)), values[:, :, :8])
+    with pytest.raises(RuntimeError, match="different volumes"):
+        ttnn.reshape(tiled(values, device), ttnn.Shape([1, 4, 8, 64]))

@@ -158,12 +158,26 @@ static bool takes_in_padding(const tw_tensor *input, const tw_shape *shape)
            keeps_width(&stored, shape) && keeps_bytes(&stored, shape);
 }
 
+/* Whether `shape` only turns the last rows or columns of the same tiles into padding. */
+static bool gives_up_values(const tw_tensor *input, const tw_shape *shape)
+{
+    tw_spec spec = input->spec;
+    spec.shape = *shape;
+    if (input->padded.rank || tw_spec_check(&spec, NULL) != TW_OK ||
+        tw_shape_count(shape) >= tw_shape_count(&input->spec.shape))
+        return false;
+    tw_shape before = tw_spec_padded_shape(&input->spec), after = tw_spec_padded_shape(&spec);
+    return tw_shape_equal(&before, &after);
+}
+
 static tw_status reshape(tw_call *call)
 {
     tw_shape shape;
     TW_TRY(tw_fields_ints(&call->args, "shape", &shape, call->err));
     if (takes_in_padding(tw_first_operand(call), &shape))
         return view_padded(call, &shape, &shape);
+    if (!call->device && gives_up_values(tw_first_operand(call), &shape))
+        return return_view(call, &shape);
     TW_TRY(read_shape(call, &shape));
     return reshape_to(call, &shape);
 }
