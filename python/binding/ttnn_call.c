@@ -77,7 +77,7 @@ static bool sequence_to_arg(PyObject *sequence, PyObject *kept, int depth, tw_ar
     return to_list(tuple, named ? count - 1 : count, named, kept, depth, out_arg);
 }
 
-/* A new reference to the plain form of anything else. NumPy's scalars count as numbers. */
+/* A new reference to the plain form of anything else. Arrays of one value count as numbers. */
 static PyObject *plain_form(PyObject *object)
 {
     PyObject *spelling = PyObject_GetAttr(object, spelling_attribute);
@@ -86,6 +86,11 @@ static PyObject *plain_form(PyObject *object)
     PyErr_Clear();
     if (PyNumber_Check(object) && !PyObject_HasAttrString(object, "__len__"))
         return PyIndex_Check(object) ? PyNumber_Index(object) : PyNumber_Float(object);
+    PyObject *only_value =
+        PyNumber_Check(object) ? PyObject_CallMethod(object, "item", NULL) : NULL;
+    if (only_value)
+        return only_value;
+    PyErr_Clear();
     return PyErr_Format(PyExc_TypeError,
                         "a TT-NN op takes no %R; use ttnn.from_torch for a tensor, and ttnn's own "
                         "names for dtypes and layouts",

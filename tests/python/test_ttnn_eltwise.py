@@ -326,3 +326,10 @@ def test_no_number_of_a_fused_activation_is_ignored(device):
         fused("RELU6", 3)
     with pytest.raises(NotImplementedError, match="vector_mode"):
         fused("SIGMOID", 2, False)
+
+
+def test_a_torch_tensor_of_one_value_is_a_scalar(device):
+    x, values = random(device, 3, 40)
+    assert_near(ttnn.multiply(x, torch.tensor([1.5])), values * 1.5)
+    with pytest.raises(TypeError, match="from_torch"):
+        ttnn.multiply(x, torch.ones(2))
