@@ -202,14 +202,6 @@ def test_sharded_moves(device):
         ttnn.concat([tensor, tensor], -1)
 
 
-def test_channels_move_last_and_back(device):
-    by_width = sharded("WIDTH_SHARDED", 2, 1, [3, 32])
-    tensor, values = random(device, 1, 1, 3, 64, layout=ROWS, memory_config=by_width)
-    last = ttnn.experimental.convert_to_hwc(tensor)
-    assert_same(last, F.pad(values.mT, (0, 5)))
-    assert_same(ttnn.experimental.convert_to_chw(last), F.pad(values, (0, 0, 0, 5)))
-
-
 @pytest.mark.parametrize(("dtype", "layout"), FORMATS[:3], ids=lambda x: x.name)
 def test_slice_write_changes_only_its_box(device, dtype, layout):
     whole, part = torch.randint(0, 99, (3, 40, 50)).float(), torch.randint(0, 99, (2, 7, 9)).float()

@@ -1,5 +1,7 @@
 import importlib.util
 import inspect
+import itertools
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import ttnn
+from tilework import _C
 from ttnn import _missing
 
 ROOT = Path(__file__).parents[2]
@@ -70,3 +73,53 @@ def test_the_stubs_let_mypy_find_mistakes(tmp_path):
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     faulty = {int(line.split(":")[1]) for line in report.splitlines() if ": error:" in line}
     assert faulty == {7, 8, 9, 10}, report
+
+
+# The types of schemas that take every value of others.
+WIDER = {
+    "AnyTensor": {"Tensor"},
+    "Tensor": {"AnyTensor"},  # where a tensor lies is checked after the overload is chosen
+    "TensorOrScalar": {"Tensor", "AnyTensor", "float", "int", "size", "bool"},
+    "float": {"int", "size", "bool"},
+    "int": {"size", "bool"},
+    "bool": {"int", "size"},
+}
+
+
+def parameters_of(schema):
+    by_position, _, by_name = schema.partition("*")
+    pattern = r"(\w+)(\[\])?(\?)? ([\w|]+)(=?)"
+    return re.findall(pattern, by_position), re.findall(pattern, by_name)
+
+
+def takes_as_much(first, second):
+    """Of two parameters. Their names are left out: users pass most operands by position."""
+    kind, is_list, takes_none, _, has_default = first
+    return (
+        (kind == second[0] or second[0] in WIDER.get(kind, ()))
+        and is_list >= second[1]
+        and takes_none >= second[2]
+        and has_default >= second[4]
+    )
+
+
+def hides(first, second):
+    (ordered, named), (other_ordered, other_named) = parameters_of(first), parameters_of(second)
+    rest = {parameter[3]: parameter for parameter in ordered[len(other_ordered) :] + named}
+    pairs = [*zip(ordered, other_ordered, strict=False)]
+    pairs += [(rest.pop(other[3]), other) for other in other_named if other[3] in rest]
+    return (
+        len(pairs) == len(other_ordered + other_named)
+        and all(takes_as_much(*pair) for pair in pairs)
+        and all(has_default for *_, has_default in rest.values())
+    )
+
+
+def test_every_overload_can_be_reached_and_is_documented():
+    assert hides("Tensor x, float[] y, *, bool z=False", "Tensor x, int y")
+    assert not hides("Tensor x, int y", "Tensor x, float y")
+    for name in _C.ttnn_ops():
+        schemas, docs = zip(*_C.ttnn_overloads(name), strict=True)
+        assert all(docs), name
+        for first, second in itertools.combinations(schemas, 2):
+            assert not hides(first, second), f"{name}({second}) never runs"

@@ -149,83 +149,6 @@ static tw_status transpose(tw_call *call)
     return reorder(call, input, &order);
 }
 
-/* The shards of the input, turned. */
-static tw_memory_config turned_shards(const tw_memory_config *memory, tw_memory_layout layout,
-                                      int64_t height, int64_t width)
-{
-    tw_memory_config turned = *memory;
-    turned.layout = layout;
-    turned.shard_height = height;
-    turned.shard_width = width;
-    return turned;
-}
-
-static tw_status check_image(tw_call *call, const tw_spec *spec, int64_t channel_axis,
-                             tw_memory_layout layout)
-{
-    const int64_t *dims = spec->shape.dims;
-    if (spec->shape.rank != 4 || dims[0] != 1 || dims[1] != 1 || dims[channel_axis] > TW_TILE_SIZE)
-        return tw_refuse(call,
-                         "Expected input tensor to be shape %s, where C must be less than or equal "
-                         "to 32, not %s",
-                         channel_axis == 2 ? "[1, 1, C, HW]" : "[1, 1, HW, C]",
-                         tw_shape_text(&spec->shape).text);
-    if (spec->memory.layout != layout)
-        return tw_refuse(call, "Input tensor must be %s sharded",
-                         layout == TW_HEIGHT_SHARDED ? "height" : "width");
-    return TW_OK;
-}
-
-/* The transposed image as row-major rows of `width`, which end in zeros. */
-static tw_status return_turned_image(tw_call *call, tw_tensor *input, int64_t width,
-                                     const tw_memory_config *memory)
-{
-    tw_view values;
-    TW_TRY(tw_call_view(call, input, &values));
-    values = tw_view_permute(&values, (int64_t[]){0, 1, 3, 2});
-    tw_pad_params params = {.after[3] = width - values.shape.dims[3]};
-    tw_route route = tw_route_from(call, input);
-    tw_type type = {tw_fields_dtype(&call->args, "dtype", input->spec.dtype),
-                    TW_SHAPE(1, 1, values.shape.dims[2], width)};
-    tw_route_move_to_rows(&route, tw_digest_of_text(call->op->name), type, memory);
-    return tw_route_return_result(&route, &tw_op_pad, &(tw_op_args){&params, &values, 1});
-}
-
-static tw_status convert_to_chw(tw_call *call)
-{
-    tw_tensor *input = tw_fields_tensor(&call->args, "input");
-    const tw_spec *spec = &input->spec;
-    TW_TRY(check_image(call, spec, 3, TW_HEIGHT_SHARDED));
-    if (spec->shape.dims[2] % TW_TILE_SIZE || spec->memory.shard_height % TW_TILE_SIZE)
-        return tw_refuse(call, "HW must be divisible by tile size, and so must the shard height");
-    tw_memory_config memory = turned_shards(&spec->memory, TW_WIDTH_SHARDED, spec->shape.dims[3],
-                                            spec->memory.shard_height);
-    return return_turned_image(call, input, spec->shape.dims[2], &memory);
-}
-
-static tw_status convert_to_hwc(tw_call *call)
-{
-    tw_tensor *input = tw_fields_tensor(&call->args, "input");
-    const tw_spec *spec = &input->spec;
-    TW_TRY(check_image(call, spec, 2, TW_WIDTH_SHARDED));
-    if (spec->layout != TW_ROW_MAJOR)
-        return tw_refuse(call, "Input tensor must be in row-major layout");
-    if (spec->memory.buffer == TW_DRAM && !tw_fields_has(&call->args, "memory_config"))
-        return tw_refuse(call, "When input tensor is in DRAM, output memory_config must be "
-                               "explicitly specified");
-    int64_t unit = TW_L1_ROW_ALIGNMENT / tw_dtype_size(spec->dtype);
-    tw_memory_config memory =
-        turned_shards(&spec->memory, TW_HEIGHT_SHARDED, spec->memory.shard_width,
-                      tw_round_up(spec->memory.shard_height, unit));
-    memory = tw_fields_memory(&call->args, "memory_config", &memory);
-    if (memory.layout != TW_HEIGHT_SHARDED || memory.shard_width % unit)
-        return tw_refuse(call,
-                         "Output tensor must be height sharded, and its shard width must be "
-                         "rounded up to next multiple of %" PRId64,
-                         unit);
-    return return_turned_image(call, input, tw_round_up(spec->shape.dims[2], unit), &memory);
-}
-
 #define OPTIONS "*, MemoryConfig? memory_config=None, float? pad_value=0.0"
 
 const tw_ttnn_op tw_permute_ops[] = {
@@ -233,11 +156,5 @@ const tw_ttnn_op tw_permute_ops[] = {
      .doc = "Dimension i of the result is dimension dims[i] of the input."},
     {"transpose", "Tensor input_tensor, int dim1, int dim2, " OPTIONS, transpose,
      .doc = "Swaps two dimensions."},
-    {"experimental.convert_to_chw", "Tensor input, *, DataType? dtype=None", convert_to_chw,
-     .doc = "Height-sharded [1, 1, HW, C] as width-sharded, row-major [1, 1, C, HW]."},
-    {"experimental.convert_to_hwc",
-     "Tensor input, *, MemoryConfig? memory_config=None, DataType? dtype=None", convert_to_hwc,
-     .doc = "Width-sharded [1, 1, C, HW] as height-sharded [1, 1, HW, C], with C padded to 16 "
-            "bytes."},
     {0},
 };
