@@ -310,6 +310,15 @@ def test_rotary_embedding(device, token, dtype):
     assert_all_equal([X.rotate_half(tensors[0])], [torch.cat([-x[..., 64:], x[..., :64]], 3)])
 
 
+def test_rotary_embedding_multiplies_only_the_bits_of_its_fidelity(device):
+    fine = 1 + 2**-7
+    x, cos, sin = (tiled(torch.full((1, 1, 32, 64), v), device) for v in (1 + 2**-5, fine, 0.0))
+    for fidelity, expected in ("LoFi", 1), ("HiFi2", 1 + 2**-5), ("HiFi4", (1 + 2**-5) * fine):
+        config = ttnn.WormholeComputeKernelConfig(math_fidelity=ttnn.MathFidelity[fidelity])
+        result = X.rotary_embedding(x, cos, sin, compute_kernel_config=config)
+        assert stored(result).unique().tolist() == [expected]
+
+
 def turned(x, cos, sin, matrix):
     return x * cos + (x.unflatten(3, (-1, 32)) @ matrix).flatten(3) * sin
 

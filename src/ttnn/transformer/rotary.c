@@ -6,10 +6,18 @@
 static tw_status combine(tw_call *call, const tw_view *x, const tw_view *rotated,
                          const tw_view angles[2], tw_tensor *result)
 {
+    tw_fidelity fidelity =
+        tw_fields_compute(&call->args, "compute_kernel_config", (tw_compute_config){TW_HIFI4})
+            .fidelity;
+    tw_view values[] = {*x, *rotated}, factors[] = {angles[0], angles[1]};
+    /* Element by element, the first factor is in the register that holds a product's weight. */
+    for (int i = 0; i < 2; i++)
+        TW_TRY(tw_call_apply_fidelity(call, fidelity, &factors[i], &values[i]));
     return tw_formula_fill(call,
-                           TW_FORMULA("x * cosine + rotated * sine", {"x", .view = x},
-                                      {"rotated", .view = rotated}, {"cosine", .view = &angles[0]},
-                                      {"sine", .view = &angles[1]}),
+                           TW_FORMULA("x * cosine + rotated * sine", {"x", .view = &values[0]},
+                                      {"rotated", .view = &values[1]},
+                                      {"cosine", .view = &factors[0]},
+                                      {"sine", .view = &factors[1]}),
                            result);
 }
 
