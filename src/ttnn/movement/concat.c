@@ -69,14 +69,14 @@ static bool joins_padding(tw_items tensors, int64_t axis)
 }
 
 /* Whether row-major rows would have to be joined at an address that a card cannot write to. */
-static bool joins_unaligned_rows(tw_items tensors, int64_t axis)
+static bool joins_unaligned_rows(const tw_card *card, tw_items tensors, int64_t axis)
 {
     for (size_t i = 0; i < tensors.count; i++) {
         const tw_spec *spec = &tensors.items[i].tensor->spec;
         int64_t size = tw_dtype_is_block(spec->dtype) ? 2 : tw_dtype_size(spec->dtype);
         if (axis > 0 && axis == spec->shape.rank - 1 && !tw_memory_is_sharded(&spec->memory) &&
             spec->shape.dims[axis] * size %
-                (spec->memory.buffer == TW_DRAM ? TW_DRAM_ROW_ALIGNMENT : TW_L1_ROW_ALIGNMENT))
+                (spec->memory.buffer == TW_DRAM ? card->dram_alignment : card->l1_alignment))
             return true;
     }
     return false;
@@ -85,7 +85,8 @@ static bool joins_unaligned_rows(tw_items tensors, int64_t axis)
 static tw_status route_concat(tw_call *call, tw_items tensors, int64_t axis, tw_shape shape,
                               const tw_memory_config *memory, tw_route *route)
 {
-    bool untilizes = joins_padding(tensors, axis), turns = joins_unaligned_rows(tensors, axis);
+    bool untilizes = joins_padding(tensors, axis),
+         turns = joins_unaligned_rows(&call->device->ledger.card, tensors, axis);
     tw_digest program = tw_program_key("concat", &axis, sizeof axis);
     for (size_t i = 0; i < tensors.count; i++) {
         *route = tw_route_from(call, tensors.items[i].tensor);

@@ -70,10 +70,6 @@ TW_MUST_USE tw_status tw_return_unmoved(tw_call *call, tw_tensor *input,
 /* Sets the padding of a tiled tensor to the argument `name`. */
 TW_MUST_USE tw_status tw_fill_padding(tw_call *call, tw_tensor *tensor, const char *name);
 
-/* The bytes to which upstream wants rows aligned. */
-#define TW_L1_ROW_ALIGNMENT 16
-#define TW_DRAM_ROW_ALIGNMENT 32
-
 /* Warns if a card's kernel lacks the dtype. `supported` has a bit for each that it takes. */
 TW_MUST_USE tw_status tw_warn_of_dtype(tw_call *call, tw_dtype dtype, int supported);
 
