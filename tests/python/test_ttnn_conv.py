@@ -340,3 +340,17 @@ def test_the_parallel_config_gives_the_shards_that_conv2d_would(device, scheme):
     assert result.memory_config() == helpers.create_sharded_memory_config_from_parallel_config(
         result.padded_shape, split, 32
     )
+
+
+def test_conv2d_takes_weights_that_were_prepared_beforehand(device):
+    tensor, x = images(device, 2, 12, 10, 8, dtype=ttnn.bfloat16)
+    weight, bias, plain = parameters(18, 4, (3, 3), ttnn.bfloat16)
+    steps = {"stride": (2, 1), "padding": (1, 1), "dilation": (1, 1), "groups": 3}
+    call = sizes(device, x.shape, 18, (3, 3)) | steps
+    about = call | {"input_memory_config": tensor.memory_config(), "input_layout": tensor.layout}
+    about["input_dtype"] = tensor.dtype
+    call["weight_tensor"] = ttnn.prepare_conv_weights(
+        weight_tensor=plain["weight_tensor"], weights_format="OIHW", has_bias=True, **about
+    )
+    call["bias_tensor"] = ttnn.prepare_conv_bias(bias_tensor=plain["bias_tensor"], **about)
+    assert_near(ttnn.conv2d(input_tensor=tensor, **call), flat(F.conv2d(x, weight, bias, **steps)))

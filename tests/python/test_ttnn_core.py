@@ -127,7 +127,11 @@ def test_slices_go_to_shards_and_back(device):
     cache = ttnn.zeros_like(tensor)
     for index in (0, 1):
         part = ttnn.interleaved_to_sharded_partial(tensor, (4, 1), [32, 32], 2, index, *BY_HEIGHT)
-        ttnn.sharded_to_interleaved_partial(part, cache, 2, 1 - index)
+        band = ttnn.interleaved_to_sharded_partial.golden_function(values, None, None, 2, index)
+        assert torch.equal(stored(part), band)
+        merge = ttnn.sharded_to_interleaved_partial
+        expected = merge.golden_function(band, stored(cache), 2, 1 - index)
+        assert torch.equal(stored(merge(part, cache, 2, 1 - index)), expected)
     assert torch.equal(stored(cache), values.flip(1))
 
 

@@ -306,3 +306,16 @@ def test_minimal_matmul(device):
     sizes = {"M_block_size": 16, "N_block_size": 16, "compute_with_storage_grid_size": (2, 2)}
     with pytest.raises(tilework.OutOfMemory, match=f"grow to {101664 + 2048 * (64 + 768 + 16)} B"):
         run(config=ttnn.MinimalMatmulConfig(**sizes))
+
+
+def test_a_config_without_multicast_gives_each_core_whole_matrices(device):
+    def config(per_core_N):
+        sizes = {"in0_block_w": 1, "out_subblock_h": 1, "out_subblock_w": 1, "per_core_M": 1}
+        return ttnn.MatmulMultiCoreReuseProgramConfig(
+            compute_with_storage_grid_size=(8, 8), per_core_N=per_core_N, **sizes
+        )
+
+    (a, x), (b, y) = random(device, 3, 32, 64), random(device, 3, 64, 64)
+    assert_near(ttnn.matmul(a, b, program_config=config(2), compute_kernel_config=HIFI4), x @ y)
+    with pytest.raises(RuntimeError, match="per_core_N"):
+        ttnn.matmul(a, b, program_config=config(1))

@@ -42,6 +42,29 @@ def _arange(*bounds: int, **named: Any) -> torch.Tensor:
     return torch.arange(*bounds, **given)
 
 
+def _band(
+    input_tensor: torch.Tensor,
+    grid: Any,
+    shard_shape: Any,
+    num_slices: int,
+    slice_index: int,
+    *_: Any,
+    **__: Any,
+) -> torch.Tensor:
+    return input_tensor.reshape(num_slices, 1, 1, -1, input_tensor.shape[-1])[slice_index]
+
+
+def _with_band(
+    input_tensor: torch.Tensor,
+    cache_tensor: torch.Tensor,
+    num_slices: int,
+    slice_index: int,
+    **_: Any,
+) -> torch.Tensor:
+    cache_tensor.view(num_slices, -1)[slice_index] = input_tensor.flatten()
+    return cache_tensor
+
+
 _KEEP_VALUES = """from_torch to_device from_device to_layout to_memory_config clone move reallocate
     interleaved_to_sharded sharded_to_interleaved reshard tilize untilize tilize_with_val_padding
     tilize_with_zero_padding fill_implicit_tile_padding copy assign"""
@@ -51,6 +74,8 @@ GOLDEN: dict[str, Golden] = dict.fromkeys(_KEEP_VALUES.split(), _same) | {
     "to_dtype": _cast,
     "typecast": _cast,
     "untilize_with_unpadding": _unpadded,
+    "interleaved_to_sharded_partial": _band,
+    "sharded_to_interleaved_partial": _with_band,
     "arange": _arange,
     "empty": lambda shape, *_, **__: torch.empty(tuple(shape)),
     "zeros": lambda shape, *_, **__: torch.zeros(tuple(shape)),
