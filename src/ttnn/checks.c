@@ -88,6 +88,26 @@ tw_status tw_need_whole_rows(tw_call *call, const char *name, const tw_spec *spe
     return TW_OK;
 }
 
+tw_status tw_need_sub_cores(tw_call *call, int64_t most_ranges)
+{
+    const tw_arg *ranges = tw_fields_get(&call->args, "sub_core_grids");
+    if (ranges->kind == TW_ARG_NONE || !call->device)
+        return TW_OK;
+    TW_NEED(call, ranges->list.count > 0, "sub_core_grids has no cores; leave it out to use all");
+    if (most_ranges)
+        TW_TRY(tw_need_at_most(call, "the number of ranges in sub_core_grids",
+                               (int64_t)ranges->list.count, "what this op supports", most_ranges));
+    const tw_card *card = &call->device->ledger.card;
+    tw_core_set cores = tw_fields_cores(&call->args, "sub_core_grids");
+    tw_grid last = tw_cores_bounds(&cores).last;
+    if (last.x < card->grid.x && last.y < card->grid.y)
+        return TW_OK;
+    return tw_call_warn(call,
+                        "sub_core_grids reaches past the %" PRId64 " by %" PRId64
+                        " cores of the %s, and a card fails if it uses those",
+                        card->grid.x, card->grid.y, card->name);
+}
+
 tw_status tw_need_operand_dtype(tw_call *call, const char *name, int dtypes)
 {
     const tw_tensor *tensor = tw_fields_tensor(&call->args, name);

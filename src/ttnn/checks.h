@@ -51,6 +51,10 @@ TW_MUST_USE tw_status tw_need_grid(tw_call *call, const char *name, tw_grid grid
 /* Sharded, with shards as wide as the tensor. */
 TW_MUST_USE tw_status tw_need_whole_rows(tw_call *call, const char *name, const tw_spec *spec);
 
+/* Of the parameter sub_core_grids; `most_ranges` is zero for any number. An op may leave some of
+ * the cores unused, so those that the card lacks are only a warning. */
+TW_MUST_USE tw_status tw_need_sub_cores(tw_call *call, int64_t most_ranges);
+
 /* These check the tensor that was given as the parameter `name`; None passes. */
 TW_MUST_USE tw_status tw_need_operand_dtype(tw_call *call, const char *name, int dtypes);
 TW_MUST_USE tw_status tw_need_operand_layout(tw_call *call, const char *name, tw_layout layout);

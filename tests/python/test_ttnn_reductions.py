@@ -128,6 +128,21 @@ def test_argmax(device, layout, dim):
     assert ttnn.to_torch(result).tolist() == ttnn.argmax.golden_function(values, dim).tolist()
 
 
+def test_sub_core_grids_are_checked(device):
+    def columns(*xs):
+        return ttnn.CoreRangeSet([ttnn.CoreRange((x, 0), (x, 3)) for x in xs])
+
+    rows = row_major(torch.eye(4).bfloat16(), device)
+    result = ttnn.argmax(rows, -1, sub_core_grids=columns(0, 2), use_multicore=True)
+    assert ttnn.to_torch(result).tolist() == [0, 1, 2, 3]
+    with pytest.raises(RuntimeError, match=r"ranges in sub_core_grids \(3\)"):
+        ttnn.argmax(rows, -1, sub_core_grids=columns(0, 2, 4), use_multicore=True)
+    with pytest.raises(RuntimeError, match=r"ranges in sub_core_grids \(2\)"):
+        ttnn.topk(random(device, 1, 8192)[0], 1, sub_core_grids=columns(0, 2))
+    with pytest.warns(tilework.PortabilityWarning, match="past the 8 by 8 cores"):
+        ttnn.topk(random(device, 1, 64)[0], 1, sub_core_grids=columns(9))
+
+
 def test_argmax_on_another_dim_warns(device):
     tensor, values = random(device, 40, 70)
     with pytest.warns(tilework.PortabilityWarning, match="last dim"):

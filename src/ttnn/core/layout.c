@@ -1,6 +1,7 @@
 /* Ops between rows and tiles. */
 
 #include "base/numbers.h"
+#include "ttnn/checks.h"
 #include "ttnn/core/core.h"
 
 static tw_dtype row_dtype(const tw_call *call, tw_dtype dtype)
@@ -154,6 +155,7 @@ static tw_status check_untilize(tw_call *call, const tw_tensor *tensor, const tw
     TW_TRY(tw_spec_check(spec, call->err));
     tw_matrix matrix = tw_spec_matrix(&stored);
     bool is_multicore = !is_switched_off(call, "use_multicore");
+    TW_TRY(tw_need_sub_cores(call, 0));
     if (tw_fields_has(&call->args, "sub_core_grids") &&
         (!is_multicore || tw_memory_is_sharded(from) || tw_memory_is_sharded(to)))
         return tw_refuse(call, "sub_core_grids needs use_multicore, and input and output memory "

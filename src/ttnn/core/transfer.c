@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "ttnn/checks.h"
 #include "ttnn/core/core.h"
 
 tw_status tw_core_only_warn(tw_call *call, tw_status status)
@@ -159,7 +160,7 @@ static tw_status check_typecast(tw_call *call, const tw_spec *from, const tw_spe
                                "match; use ttnn.to_memory_config as a step of its own");
     if (tw_memory_is_sharded(&from->memory) && tw_fields_has(&call->args, "sub_core_grids"))
         return tw_refuse(call, "sub_core_grids are for non-sharded inputs only");
-    return TW_OK;
+    return tw_need_sub_cores(call, 0);
 }
 
 /* A card's casts to these formats saturate. */

@@ -11,6 +11,7 @@ static tw_status plus_one(tw_call *call)
     TW_NEED(call, spec->shape.rank >= 1 && spec->shape.rank <= 4,
             "input_tensor must have 1 to 4 dimensions, but is %s",
             tw_shape_text(&spec->shape).text);
+    TW_TRY(tw_need_sub_cores(call, 0));
     if (spec->memory.buffer != TW_DRAM && !tw_memory_is_sharded(&spec->memory))
         TW_TRY(tw_call_warn(call, "a card leaves an interleaved tensor in L1 unchanged; keep it in "
                                   "DRAM, or shard it"));

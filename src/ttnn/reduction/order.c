@@ -24,6 +24,8 @@ static tw_status check_argmax(tw_call *call, const tw_spec *input, bool is_last_
     TW_TRY(tw_need_operand_interleaved(call, "output_tensor"));
     TW_NEED(call, !is_tiled || !tw_fields_flag(&call->args, "use_multicore"),
             "Multicore argmax only supports ROW_MAJOR layout for inputs; untilize input_tensor");
+    if (tw_fields_flag(&call->args, "use_multicore"))
+        TW_TRY(tw_need_sub_cores(call, 2));
     if (!tw_fields_has(&call->args, "dim") && is_tiled)
         return tw_call_warn(call, "a card needs a dim for a tiled input; untilize it first");
     if (!is_last_axis)
@@ -194,6 +196,7 @@ static tw_status topk(tw_call *call)
         plan.values.shape.dims[plan.params.axis] = plan.params.count;
     plan.index_dtype = plan.padded_length <= UINT16_MAX ? TW_UINT16 : TW_UINT32;
 
+    TW_TRY(tw_need_sub_cores(call, plan.padded_length >= NARROWEST_SPLIT ? 1 : 0));
     bool splits_rows = plan.padded_length >= NARROWEST_SPLIT && plan.index_dtype == TW_UINT16 &&
                        plan.padded_length % SPLIT_UNIT == 0 && k <= LARGEST_SPLIT_K;
     if (splits_rows)
@@ -294,6 +297,7 @@ static tw_status check_sampling(tw_call *call, const tw_shape *shape)
             "Input must have 32 users, as in [1, 1, 32, W], not %s", tw_shape_text(shape).text);
     TW_NEED(call, width % TW_TILE_SIZE == 0,
             "Input inner dim (%" PRId64 ") must be divisible by 32; pad it with -inf", width);
+    TW_TRY(tw_need_sub_cores(call, 0));
     tw_core_set cores = tw_fields_cores(&call->args, "sub_core_grids");
     TW_NEED(call, !tw_fields_has(&call->args, "sub_core_grids") || tw_cores_count(&cores) == USERS,
             "Subcore grid expects num_users cores, 32, but has %" PRId64, tw_cores_count(&cores));
