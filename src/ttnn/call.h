@@ -80,6 +80,7 @@ TW_MUST_USE tw_status tw_call_convert(tw_call *call, tw_tensor *tensor, const tw
 
 TW_MUST_USE tw_status tw_call_estimate(tw_call *call, tw_event_kind kind, tw_buffer_type buffer,
                                        int64_t bytes);
+TW_MUST_USE tw_status tw_call_estimate_program(tw_call *call, const tw_circular_buffers *buffers);
 TW_MUST_USE tw_status tw_call_run_program(tw_call *call, const tw_circular_buffers *buffers);
 
 /* The estimate for an op that streams its operands and its result, two tiles at a time. */

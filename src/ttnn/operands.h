@@ -4,6 +4,8 @@
 
 #include "ttnn/checks.h"
 
+#define TW_OUTPUT_OPTIONS "MemoryConfig? memory_config=None, Tensor? output_tensor=None"
+
 /* The tensor of the schema's first parameter. */
 static inline tw_tensor *tw_first_operand(const tw_call *call)
 {

@@ -151,12 +151,17 @@ tw_status tw_call_estimate(tw_call *call, tw_event_kind kind, tw_buffer_type buf
                         bytes, tw_buffer_type_names[buffer], ledger->card.name);
 }
 
+tw_status tw_call_estimate_program(tw_call *call, const tw_circular_buffers *buffers)
+{
+    return tw_call_estimate(call, TW_EVENT_CIRCULAR_BUFFERS, TW_L1,
+                            tw_circular_buffers_bytes(buffers, &call->device->ledger.card));
+}
+
 tw_status tw_call_run_program(tw_call *call, const tw_circular_buffers *buffers)
 {
     tw_ledger *ledger = &call->device->ledger;
     if (ledger->card.l1_base_is_guess)
-        return tw_call_estimate(call, TW_EVENT_CIRCULAR_BUFFERS, TW_L1,
-                                tw_circular_buffers_bytes(buffers, &ledger->card));
+        return tw_call_estimate_program(call, buffers);
     TW_TRY(tw_ledger_run_program(ledger, buffers, call->err));
     return tw_call_cache_own_program(call);
 }

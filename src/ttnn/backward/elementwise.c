@@ -5,6 +5,7 @@
 
 #include "ops/gradients.h"
 #include "ttnn/backward/backward.h"
+#include "ttnn/operands.h"
 
 typedef struct backward {
     const char *function;
@@ -84,7 +85,7 @@ static tw_status compute_gradient(tw_call *call, tw_formula formula, int index,
 {
     const backward *row = call->op->variant;
     const char *output_name = tw_backward_output_name(call, index);
-    tw_tensor *grad = tw_fields_at(&call->args, 0)->tensor;
+    tw_tensor *grad = tw_first_operand(call);
     if (row->shares_grad && strcmp(formula.text, "g") == 0 &&
         !tw_fields_has(&call->args, output_name)) {
         *out_tensor = grad;

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "ops/rotate_pairs.h"
-#include "ttnn/eltwise/eltwise.h"
 #include "ttnn/formulas.h"
 #include "ttnn/operands.h"
 

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "ttnn/checks.h"
 #include "ttnn/core/core.h"
+#include "ttnn/operands.h"
 
 tw_status tw_core_only_warn(tw_call *call, tw_status status)
 {
@@ -76,7 +76,7 @@ static tw_status write_tensor(tw_call *call)
         return tw_refuse(call, "Host tensor has different %s: it is %s, and the device tensor %s",
                          difference, tw_spec_text(a).text, tw_spec_text(b).text);
     /* The source is the first parameter. */
-    tw_tensor *from = tw_fields_at(&call->args, 0)->tensor;
+    tw_tensor *from = tw_first_operand(call);
     return tw_core_copy(call, from, from == host ? placed : host);
 }
 
@@ -209,7 +209,7 @@ static tw_status typecast(tw_call *call)
  * its memory fills from. */
 static tw_status move(tw_call *call)
 {
-    tw_tensor *tensor = tw_fields_at(&call->args, 0)->tensor, *result;
+    tw_tensor *tensor = tw_first_operand(call), *result;
     tw_spec spec = tensor->spec;
     tw_memory_config wanted = tw_fields_memory(&call->args, "memory_config", &spec.memory);
     bool is_sharded = tw_memory_is_sharded(&spec.memory);

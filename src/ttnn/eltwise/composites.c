@@ -19,8 +19,7 @@ static tw_status run_statistic(tw_call *call)
 {
     statistic wanted = *(const statistic *)call->op->variant;
     bool is_global = wanted == NORMALIZED_GLOBALLY;
-    tw_tensor *input = tw_fields_at(&call->args, 0)->tensor, *centre, *centred, *squares, *variance,
-              *result;
+    tw_tensor *input = tw_first_operand(call), *centre, *centred, *squares, *variance, *result;
     if (input->spec.shape.rank != 4)
         return tw_refuse(call, "Cannot support non-rank 4 Tensor; reshape %s",
                          tw_spec_text(&input->spec).text);
@@ -44,7 +43,7 @@ static tw_status run_statistic(tw_call *call)
 
 static tw_status return_copy(tw_call *call)
 {
-    tw_tensor *input = tw_fields_at(&call->args, 0)->tensor, *copy;
+    tw_tensor *input = tw_first_operand(call), *copy;
     tw_spec spec = {input->spec.dtype, input->spec.shape, input->spec.layout, .memory = tw_dram};
     tw_view values;
     TW_TRY(tw_call_need_tiles(call, input, "input_tensor"));

@@ -1,11 +1,9 @@
-/* What the unary, binary and ternary families share. */
+/* What the unary, binary and ternary families share. Products build their epilogues with it. */
 #ifndef TW_TTNN_ELTWISE_H
 #define TW_TTNN_ELTWISE_H
 
 #include "ops/formula.h"
-#include "ttnn/call.h"
-
-#define TW_OUTPUT_OPTIONS "MemoryConfig? memory_config=None, Tensor? output_tensor=None"
+#include "ttnn/operands.h"
 
 /* An expression and the tensors that are its inputs. */
 typedef struct tw_eltwise {

@@ -18,8 +18,7 @@ tw_status tw_choose_rounding(tw_call *call, const char *const formulas[3], tw_fo
 
 tw_tensor *tw_row_given_output(const tw_call *call, const tw_formula_row *row)
 {
-    return row->in_place ? tw_fields_at(&call->args, 0)->tensor
-                         : tw_fields_tensor(&call->args, "output_tensor");
+    return row->in_place ? tw_first_operand(call) : tw_fields_tensor(&call->args, "output_tensor");
 }
 
 static tw_digest add_form(tw_digest key, const tw_spec *spec)

@@ -7,7 +7,7 @@
 /* A unary kernel reads and writes the same pages, so it cannot change how they are spread. */
 static tw_status finish(tw_call *call, const tw_formula_row *row, const tw_eltwise *eltwise)
 {
-    const tw_tensor *input = tw_fields_at(&call->args, 0)->tensor;
+    const tw_tensor *input = tw_first_operand(call);
     const tw_tensor *given = tw_row_given_output(call, row);
     if (!tw_memory_is_sharded(&input->spec.memory))
         TW_TRY(tw_call_need_tiles(call, input, call->args.schema->params[0].name));
@@ -34,7 +34,7 @@ static tw_status finish(tw_call *call, const tw_formula_row *row, const tw_eltwi
 tw_status tw_run_unary(tw_call *call, const tw_formula_row *row, tw_dtype dtype)
 {
     tw_eltwise eltwise = tw_eltwise_begin(dtype);
-    int x = tw_eltwise_input(&eltwise, tw_fields_at(&call->args, 0)->tensor);
+    int x = tw_eltwise_input(&eltwise, tw_first_operand(call));
     eltwise.rounds_scalars = row->compares;
     TW_TRY(tw_eltwise_formula(call, &eltwise, row->formula, TW_NAMES({"x", x}, {"a", x}), NULL));
     return finish(call, row, &eltwise);
@@ -42,7 +42,7 @@ tw_status tw_run_unary(tw_call *call, const tw_formula_row *row, tw_dtype dtype)
 
 static const tw_spec *input_of(const tw_call *call)
 {
-    return &tw_fields_at(&call->args, 0)->tensor->spec;
+    return &tw_first_operand(call)->spec;
 }
 
 static tw_status run(tw_call *call)
@@ -92,7 +92,7 @@ static tw_status chain(tw_call *call)
     if (tw_fields_items(&call->args, "ops_chain").count == 0)
         return tw_refuse(call, "Op chain cannot be empty; give ops_chain a ttnn.UnaryWithParam");
     tw_eltwise eltwise = tw_eltwise_begin(input_of(call)->dtype);
-    int x = tw_eltwise_input(&eltwise, tw_fields_at(&call->args, 0)->tensor);
+    int x = tw_eltwise_input(&eltwise, tw_first_operand(call));
     TW_TRY(tw_eltwise_activate_all(call, &eltwise, "ops_chain", &x));
     return finish(call, call->op->variant, &eltwise);
 }

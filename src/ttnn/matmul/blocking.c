@@ -148,6 +148,5 @@ tw_status tw_blocking_estimate(tw_call *call, const tw_blocking *blocking,
 {
     const tw_card *card = &call->device->ledger.card;
     tw_circular_buffers buffers = tw_blocking_buffers(blocking, product, card);
-    return tw_call_estimate(call, TW_EVENT_CIRCULAR_BUFFERS, TW_L1,
-                            tw_circular_buffers_bytes(&buffers, card));
+    return tw_call_estimate_program(call, &buffers);
 }

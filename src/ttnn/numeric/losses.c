@@ -1,6 +1,6 @@
 /* Losses: a function of the difference of two tensors, which may then be summed or averaged. */
-#include "ttnn/eltwise/eltwise.h"
 #include "ttnn/formulas.h"
+#include "ttnn/operands.h"
 
 static tw_status run_loss(tw_call *call)
 {

@@ -1,5 +1,5 @@
 /* Advances the positions of a decoder in place. */
-#include "ttnn/eltwise/eltwise.h"
+#include "ops/formula.h"
 #include "ttnn/operands.h"
 
 static tw_status plus_one(tw_call *call)

@@ -1,6 +1,5 @@
 /* Affine quantization to int32, for a whole tensor or for each index of one axis. */
 #include "tensor/axes.h"
-#include "ttnn/eltwise/eltwise.h"
 #include "ttnn/formulas.h"
 #include "ttnn/operands.h"
 

@@ -106,6 +106,5 @@ tw_status tw_attention_charge(tw_call *call, tw_circular_buffers *buffers, bool 
     buffers->cure = "use a smaller q_chunk_size or k_chunk_size";
     if (is_exact)
         return tw_call_run_program(call, buffers);
-    return tw_call_estimate(call, TW_EVENT_CIRCULAR_BUFFERS, TW_L1,
-                            tw_circular_buffers_bytes(buffers, &call->device->ledger.card));
+    return tw_call_estimate_program(call, buffers);
 }
