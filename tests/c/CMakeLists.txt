@@ -10,3 +10,10 @@ foreach(source ${tests})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+add_executable(test_any_arguments any_arguments/main.c any_arguments/mutations.c
+                                  any_arguments/words.c)
+target_compile_definitions(test_any_arguments
+                           PRIVATE TW_CALLS_FILE="${CMAKE_CURRENT_SOURCE_DIR}/any_arguments/calls.txt")
+target_link_libraries(test_any_arguments PRIVATE test_support)
+add_test(NAME test_any_arguments COMMAND test_any_arguments)

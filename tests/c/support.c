@@ -15,9 +15,15 @@ static struct {
 } blocks[256];
 static size_t block_count;
 
+static uint64_t state = 1;
+
+void seed_picks(uint64_t seed)
+{
+    state = seed;
+}
+
 int64_t pick(int64_t low, int64_t high)
 {
-    static uint64_t state = 1;
     state = state * 6364136223846793005u + 1442695040888963407u;
     return low + (int64_t)((state >> 33) % (uint64_t)(high - low + 1));
 }

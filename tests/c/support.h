@@ -6,6 +6,7 @@
 
 /* From `low` to `high`, both included. */
 int64_t pick(int64_t low, int64_t high);
+void seed_picks(uint64_t seed);
 
 /* Dense, tiled, or with shuffled axes and gaps. Every byte starts as 0xFF, so a float that was not
  * written is a NaN. Tensors live until free_tensors(). */
