@@ -74,7 +74,9 @@ void tw_schedule_add(tw_schedule *schedule, const tw_task *task)
     tw_task *added = &schedule->tasks[schedule->task_count++];
     *added = *task;
     added->operands = memcpy(operands, task->operands, operand_bytes);
-    added->state = memcpy((char *)operands + operand_bytes, task->state, task->state_size);
+    added->state = (char *)operands + operand_bytes;
+    if (task->state_size)
+        memcpy((char *)operands + operand_bytes, task->state, task->state_size);
     added->source = schedule->source;
     for (int i = 0; i < tw_task_operand_count(task); i++)
         added->bytes += distinct_bytes(&operands[i]);

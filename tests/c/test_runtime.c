@@ -94,6 +94,11 @@ static void load_with_each_byte_changed(const tw_tensorbin *header, tw_device *d
     }
     write_file(path, &flat, header->size);
     CHECK_OK(attempt("load_tensor", TW_ARGS(TW_STRING(path))));
+    for (off_t size = (off_t)(sizeof(uint64_t) + flat.size + header->size); size-- > 0;) {
+        CHECK(truncate(path, size) == 0);
+        CHECK(attempt("load_tensor", TW_ARGS(TW_STRING(path))) == TW_ERR_INVALID);
+        CHECK(strstr(err.message, "cut short") || strstr(err.message, "corruption"));
+    }
     CHECK(refusals > flat.size && unlink(path) == 0);
 }
 

@@ -159,17 +159,15 @@ static tw_status fill_rm(tw_call *call)
     return tw_call_return(call, tensor);
 }
 
-static bool write_sequence(const tw_view *view, int64_t start, int64_t step)
+static void write_sequence(const tw_view *view, int64_t start, int64_t step)
 {
     int64_t values[TW_BLOCK_VALUES], count = view->shape.dims[0];
-    bool fits = true;
     for (int64_t done = 0; done < count; done += TW_BLOCK_VALUES) {
         tw_block block = {done, 1, 0, tw_min(TW_BLOCK_VALUES, count - done), 1};
         for (int64_t i = 0; i < block.columns; i++)
             values[i] = start + (done + i) * step;
-        fits &= tw_block_write(view, &block, TW_INTS, values);
+        tw_block_write(view, &block, TW_INTS, values);
     }
-    return fits;
 }
 
 static tw_status arange(tw_call *call)
@@ -188,14 +186,19 @@ static tw_status arange(tw_call *call)
     TW_TRY(tw_core_read_format(call, args, &spec));
     if (tw_dtype_is_block(spec.dtype) || spec.dtype == TW_UINT8)
         return tw_refuse(call, "Unsupported dtype %s", tw_dtype_name(spec.dtype));
+    int64_t last = start + (spec.shape.dims[0] - 1) * step;
+    const tw_dtype_traits *traits = &tw_dtypes[spec.dtype];
+    if (!tw_dtype_is_float(spec.dtype) && start != end &&
+        (tw_min(start, last) < traits->min || tw_max(start, last) > traits->max))
+        return tw_refuse(call, "a value from %" PRId64 " to %" PRId64 " does not fit %s", start,
+                         end, traits->name);
 
     tw_tensor *tensor;
     tw_view view;
     TW_TRY(tw_call_create(call, &spec, &tensor));
     TW_TRY(tw_call_view(call, tensor, &view));
-    if (!call->is_dry && !write_sequence(&view, start, step))
-        return tw_refuse(call, "a value from %" PRId64 " to %" PRId64 " does not fit %s", start,
-                         end, tw_dtype_name(spec.dtype));
+    if (!call->is_dry)
+        write_sequence(&view, start, step);
     return tw_call_return(call, tensor);
 }
 

@@ -387,6 +387,12 @@ static tw_status addmm(tw_call *call)
     TW_TRY(multiply(call, "mat1_tensor", "mat2_tensor", &result));
     if (alpha == 1 && beta == 0)
         return tw_call_return(call, result);
+    tw_shape sum_shape;
+    TW_NEED(call,
+            beta == 0 || (tw_shape_broadcast(&input->spec.shape, &result->spec.shape, &sum_shape) &&
+                          tw_shape_equal(&sum_shape, &result->spec.shape)),
+            "input_tensor is %s, which does not broadcast to the product's %s",
+            tw_shape_text(&input->spec.shape).text, tw_shape_text(&result->spec.shape).text);
     if (beta != 0 && beta != 1)
         TW_TRY(tw_call_create(call, &input->spec, &scaled));
     TW_TRY(tw_call_stream(call, 2, result->spec.dtype, result));

@@ -49,7 +49,8 @@ static tw_status minimal_matmul(tw_call *call)
             "minimal_matmul expects rank >= 2 tensors");
     TW_NEED(call, product->batch * product->m * product->k * product->n > 0,
             "minimal_matmul dimensions must be positive");
-    TW_NEED(call, !product->b_is_batched, "minimal_matmul weight must have 1 in all dims < -2");
+    TW_NEED(call, !product->b_is_batched && tw_shape_count(&product->b->shape) > 0,
+            "minimal_matmul weight must have 1 in all dims < -2");
     job.views[TW_PRODUCT_WEIGHT] = tw_view_matrix(&job.views[TW_PRODUCT_WEIGHT], 0);
     job.views[TW_PRODUCT_BIAS] = bias.view;
     product->bias = bias.view.dtype;

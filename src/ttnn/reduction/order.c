@@ -191,9 +191,10 @@ static tw_status topk(tw_call *call)
     TW_NEED(call, !given.count || has_index_dtype(given.items[1].tensor),
             "Preallocated indices tensor must be UINT16 or UINT32, not %s",
             tw_dtype_name(given.items[1].tensor->spec.dtype));
-    plan.params.count = tw_min(plan.params.count, k);
-    if (plan.values.shape.rank)
+    if (plan.values.shape.rank) {
+        plan.params.count = tw_min(plan.params.count, k);
         plan.values.shape.dims[plan.params.axis] = plan.params.count;
+    }
     plan.index_dtype = plan.padded_length <= UINT16_MAX ? TW_UINT16 : TW_UINT32;
 
     TW_TRY(tw_need_sub_cores(call, plan.padded_length >= NARROWEST_SPLIT ? 1 : 0));

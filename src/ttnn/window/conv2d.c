@@ -208,6 +208,8 @@ static tw_status convolve(tw_call *call)
     if (input->spec.shape.rank != 4 && kind_of(call) != ONE_AXIS)
         return tw_refuse(call, "Expected 4D shape, but input_tensor is %s",
                          tw_shape_text(&input->spec.shape).text);
+    if (tw_shape_count(&input->spec.shape) == 0)
+        return tw_refuse(call, "input_tensor is empty: %s", tw_shape_text(&input->spec.shape).text);
     tw_conv_transpose2d_params params;
     tw_conv_plan plan;
     tw_view views[TW_PRODUCT_INPUT_COUNT] = {0};

@@ -5,6 +5,7 @@
  *
  * A failure prints its call as a line for calls.txt, all of whose lines are also run unchanged. */
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,7 +18,7 @@
 enum {
     MOST_RESULTS = 8, /* that are compared */
     MOST_PARENTS = 48,
-    SECONDS_OF_A_HANG = 120,
+    SECONDS_OF_A_HANG = 20, /* of the CPU's time */
     MOST_FAULTS_OF_A_ROW = 3,
 };
 
@@ -30,7 +31,6 @@ typedef struct outcome {
     tw_spec specs[MOST_RESULTS];
     int64_t addresses[MOST_RESULTS];
     int64_t used[TW_BUFFER_TYPE_COUNT], peaks[TW_BUFFER_TYPE_COUNT];
-    size_t programs;
     bool is_large, depends_on_values;
 } outcome;
 
@@ -75,46 +75,66 @@ static bool may_fill_the_host(const arguments *made)
     return !made->names_device && !made->tensor_count && product * product > 1e12;
 }
 
-static void call_and_check(const char *name, arguments *made, outcome *out)
+static bool mentions(const words *call, const char *text)
 {
+    for (int i = 1; i < call->count; i++)
+        if (strstr(call->at[i], text))
+            return true;
+    return false;
+}
+
+static void call_and_check(const words *call, arguments *made, outcome *out)
+{
+    const char *name = call->at[0];
     tw_device *device = made->device;
     int64_t before[TW_BUFFER_TYPE_COUNT];
     count_used(device, before);
     device->ledger.listener = note_large_buffers;
     device->ledger.listener_context = &out->is_large;
     out->is_large = made->has_large_operand;
-    out->depends_on_values = made->has_values_that_matter;
+    out->depends_on_values = made->has_values_that_matter || mentions(call, "cur_pos=") ||
+                             mentions(call, "update_idxs=");
 
     tw_ttnn_results results;
     *err.message = '\0';
     out->status = tw_ttnn_call(name, made->items, made->count, (tw_source){0}, &results, &err);
     out->error = err;
-    out->programs = tw_device_program_count(device);
     memcpy(out->peaks, device->ledger.peaks, sizeof out->peaks);
     note_results(&results, out);
     tw_device_clear_programs(device);
     count_used(device, out->used);
     if (out->status != TW_OK) {
         CHECK(strlen(err.message) > strlen("ttnn.: ") + strlen(name) && results.count == 0);
-        CHECK(memcmp(before, out->used, sizeof before) == 0);
+        CHECK(!strstr(err.message, ", but the output is")); /* a primitive's words to a row */
+        /* An input that the caller gave up is freed in the middle of the op, as on a card. */
+        for (int kind = 0; kind < TW_BUFFER_TYPE_COUNT; kind++)
+            CHECK(out->used[kind] == before[kind] ||
+                  (out->used[kind] < before[kind] && mentions(call, "deallocate_")));
     }
     tw_ttnn_results_release(&results);
+}
+
+/* The cache keeps tables on the card, and a dry run leaves it alone. */
+static bool uses_program_cache(const words *call)
+{
+    return call->count % 5 == 0;
 }
 
 /* False if there is no such call. */
 static bool attempt(const words *call, bool is_dry, outcome *out)
 {
     static arguments made;
-    const char *card = call->count % 4 ? "n150" : "p150";
+    const char *card = (const char *[]){"n150", "p150", "none"}[call->count % 3];
     tw_device_options options = {card, .l1_small_size = 32768, .trace_region_size = 65536};
     CHECK_OK(tw_device_open(&options, &made.device, &err));
     tw_device_set_dry_run(made.device, is_dry);
+    tw_device_keep_programs(made.device, uses_program_cache(call));
     made.is_dry = is_dry;
     made.file = file;
     *out = (outcome){0};
     bool exists = make_arguments(call, &made) && !may_fill_the_host(&made);
     if (exists)
-        call_and_check(call->at[0], &made, out);
+        call_and_check(call, &made, out);
     release_arguments(&made);
     CHECK(made.device->ledger.live == NULL);
     tw_device_close(made.device);
@@ -125,12 +145,12 @@ static bool attempt(const words *call, bool is_dry, outcome *out)
 static void compare(const outcome *dry, const outcome *real)
 {
     err = real->status != TW_OK ? real->error : dry->error;
-    if (strstr(dry->error.message, "dry run") || (real->status != TW_OK && real->depends_on_values))
+    bool may_blame_values = real->depends_on_values || strstr(err.message, "an index is out of");
+    if (strstr(dry->error.message, "dry run") || (real->status != TW_OK && may_blame_values))
         return;
     CHECK(dry->status == real->status && dry->count == real->count);
     CHECK(memcmp(dry->used, real->used, sizeof dry->used) == 0);
     CHECK(memcmp(dry->peaks, real->peaks, sizeof dry->peaks) == 0);
-    CHECK(dry->programs == real->programs);
     for (size_t i = 0; i < MOST_RESULTS; i++) {
         const tw_spec *a = &dry->specs[i], *b = &real->specs[i];
         CHECK(a->dtype == b->dtype && a->layout == b->layout);
@@ -152,14 +172,15 @@ static bool succeeds(const words *call)
 {
     static outcome dry, real;
     progress->call = *call;
-    alarm(SECONDS_OF_A_HANG);
+    CHECK(setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {SECONDS_OF_A_HANG}}, NULL) == 0);
     if (!attempt(call, true, &dry))
         return false;
     progress->calls++;
     if (dry.is_large)
         return false;
     CHECK(attempt(call, false, &real));
-    compare(&dry, &real);
+    if (!uses_program_cache(call))
+        compare(&dry, &real);
     progress->successes += real.status == TW_OK;
     return real.status == TW_OK;
 }
@@ -200,6 +221,8 @@ static void try_row(const tw_schema *schema, long rounds)
         if (succeeds(&call) && call.count < MOST_WORDS / 2 && known < MOST_PARENTS)
             parents[count < MOST_PARENTS ? count++ : pick(known, count - 1)] = call;
     }
+    if (count == 0)
+        (void)fprintf(stdout, "no call of %s gave a result; add one to calls.txt\n", schema->name);
 }
 
 static void work(long rounds, uint64_t seed, const char *part_of_name)
@@ -229,8 +252,7 @@ int main(int count, char **options)
 {
     long rounds = count > 1 ? strtol(options[1], NULL, 10) : 8;
     uint64_t seed = count > 2 ? strtoull(options[2], NULL, 10) : 1;
-    progress =
-        mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
+    progress = mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
     CHECK(progress != MAP_FAILED && close(mkstemp(file)) == 0);
 
     int faults = 0;

@@ -324,8 +324,8 @@ static void change_tensors(words *call)
         add_memory(&field);
     } else if (change < 7) {
         APPEND(&field, "%s",
-               ANY("values= 1", "values= 3", "values= 999", "values= -1", "values= -1", "padding= 1",
-                   "padding= 32", "tile_height= 16", "is_freed= True"));
+               ANY("values= 1", "values= 3", "values= 999", "values= -1", "values= -1",
+                   "padding= 1", "padding= 32", "tile_height= 16", "is_freed= True"));
     }
     int chosen = find_any(call, is_tensor);
     bool changes_all = one_in(2);

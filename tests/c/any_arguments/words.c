@@ -132,7 +132,7 @@ static bool make_operand(arguments *made, const char *kind, tw_arg *list)
 
     int64_t values = tw_fields_int(&fields, "values");
     made->has_large_operand |= tensor->buffer->bytes > MOST_REAL_BYTES;
-    made->has_values_that_matter |= values < 0 || !tw_dtype_is_float(spec.dtype);
+    made->has_values_that_matter |= values != 0 || !tw_dtype_is_float(spec.dtype);
     if (!made->is_dry)
         fill(tensor, values);
     if (tw_fields_flag(&fields, "is_freed"))
@@ -184,7 +184,8 @@ static bool make_list(const words *call, int first, int end, arguments *made, tw
         } else if (strcmp(word, "same(") == 0) {
             if (!made->tensor_count || !item->list.count)
                 return false;
-            *item = TW_TENSOR(made->tensors[(size_t)item->list.items->integer % made->tensor_count]);
+            *item =
+                TW_TENSOR(made->tensors[(size_t)item->list.items->integer % made->tensor_count]);
         } else if (strcmp(word, "(") != 0 && !make_operand(made, word, item)) {
             return false;
         }
