@@ -129,11 +129,10 @@ static tw_status backward(tw_call *call)
         else if (i == 1)
             TW_TRY(multiply(call, transposed(&matrices[0]), grad, &terms));
         tw_shape of_bias = TW_SHAPE(1, tw_shape_back(&given->spec.shape, -1));
-        TW_DEMAND(call,
-                  i < 2 || of_bias.dims[1] == 1 ||
-                      of_bias.dims[1] == tw_shape_back(&grad.shape, -1),
-                  "bias_grad must be [1, 1] or as wide as output_grad, not %s",
-                  tw_shape_text(&given->spec.shape).text);
+        TW_NEED(call,
+                i < 2 || of_bias.dims[1] == 1 || of_bias.dims[1] == tw_shape_back(&grad.shape, -1),
+                "bias_grad must be [1, 1] or as wide as output_grad, not %s",
+                tw_shape_text(&given->spec.shape).text);
         const tw_shape *shape =
             i == 2 ? &of_bias : &tw_fields_at(&call->args, (size_t)i + 1)->tensor->spec.shape;
         TW_TRY(return_gradient(call, i, &terms, shape));

@@ -239,7 +239,7 @@ static tw_status read_pages(tw_call *call, int64_t count, const int32_t **out_pa
                 "Batch idx tensor must have a single element");
         TW_TRY(tw_read_integers(call, &chosen.view, &given));
     }
-    int64_t user = given ? *given : tw_fields_int(&call->args, "batch_idx");
+    int64_t user = given ? *given : chosen.tensor ? 0 : tw_fields_int(&call->args, "batch_idx");
     TW_TRY(need_index(call, "Batch idx", user, table.view.shape.dims[0]));
     TW_TRY(tw_need_at_most(call, "the pages that the input fills", count, "max_num_blocks_per_seq",
                            table.view.shape.dims[1]));

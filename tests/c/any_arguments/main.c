@@ -42,8 +42,10 @@ static void count_used(tw_device *device, int64_t *used)
 
 static void note_large_buffers(void *context, const tw_event *event)
 {
-    if (event->spec && tw_spec_storage_bytes(event->spec) > 4 * (int64_t)MOST_REAL_BYTES)
-        *(bool *)context = true;
+    int64_t bytes = event->spec ? tw_spec_storage_bytes(event->spec) : 0;
+    if (event->kind == TW_EVENT_TEMPORARY)
+        bytes = event->block.size;
+    *(bool *)context |= bytes > 4 * (int64_t)MOST_REAL_BYTES;
 }
 
 static void note_results(const tw_ttnn_results *results, outcome *out)
