@@ -319,3 +319,18 @@ def test_a_config_without_multicast_gives_each_core_whole_matrices(device):
     assert_near(ttnn.matmul(a, b, program_config=config(2), compute_kernel_config=HIFI4), x @ y)
     with pytest.raises(RuntimeError, match="per_core_N"):
         ttnn.matmul(a, b, program_config=config(1))
+
+
+@pytest.mark.parametrize(
+    ("activation", "function"),
+    [
+        ("gelu_approx", F.gelu),
+        (ttnn.UnaryWithParam(ttnn.UnaryOpType.LEAKY_RELU, 0.5), lambda x: F.leaky_relu(x, 0.5)),
+        (ttnn.UnaryWithParam(ttnn.UnaryOpType.POWER, 2), torch.square),
+    ],
+)
+def test_the_op_and_its_golden_take_the_numbers_of_an_activation(device, activation, function):
+    (a, x), (b, y) = (random(device, 32, 32, dtype=ttnn.float32) for _ in range(2))
+    golden = ttnn.matmul.golden_function(x, y, activation=activation)
+    torch.testing.assert_close(golden, function(x @ y))
+    assert_near(ttnn.matmul(a, b, activation=activation), golden)

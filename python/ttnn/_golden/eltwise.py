@@ -151,10 +151,14 @@ _ACTIVATIONS = {
 }
 
 
-def _activate(x: Any, activations: Iterable[Any] | None) -> Any:
+def activate(x: Any, activations: Iterable[Any] | None) -> Any:
+    """Fused activations, in any spelling. None among them changes nothing."""
     for activation in activations or ():
+        if activation is None:
+            continue
         kind, *numbers = activation if isinstance(activation, tuple) else (activation,)
-        name = (kind.op_type if hasattr(kind, "op_type") else kind).name.lower()
+        op_type = getattr(kind, "op_type", kind)
+        name = str(getattr(op_type, "name", op_type)).lower().removesuffix("_approx")
         golden = GOLDEN[_ACTIVATIONS.get(name, name.removeprefix("unary_"))]
         x = golden(x, *getattr(kind, "params", numbers)).to(x.dtype)
     return x
@@ -162,9 +166,9 @@ def _activate(x: Any, activations: Iterable[Any] | None) -> Any:
 
 def _binary(function: Golden) -> Golden:
     def golden(input_tensor_a: Any, input_tensor_b: Any, *_: object, **options: Any) -> Any:
-        a = _activate(input_tensor_a, options.get("input_tensor_a_activations"))
-        b = _activate(input_tensor_b, options.get("input_tensor_b_activations"))
-        return _activate(function(a, b), options.get("activations"))
+        a = activate(input_tensor_a, options.get("input_tensor_a_activations"))
+        b = activate(input_tensor_b, options.get("input_tensor_b_activations"))
+        return activate(function(a, b), options.get("activations"))
 
     return golden
 
@@ -227,7 +231,7 @@ GOLDEN: dict[str, Golden] = (
         "lerp": _taking(_in_float32(lambda a, b, c: a + c * (b - a)), _B, _C),
         "mac": _taking(_in_float32(lambda a, b, c: a * b + c), _B, _C),
         "subalpha": _taking(lambda a, b, alpha: torch.sub(a, b, alpha=alpha), _B, alpha=1.0),
-        "unary_chain": _taking(_activate, "ops_chain"),
+        "unary_chain": _taking(activate, "ops_chain"),
         "where": _where,
     }
 )

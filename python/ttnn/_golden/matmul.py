@@ -4,19 +4,8 @@ from typing import Any
 
 import torch
 
-from ttnn._golden import Golden, find
-
-
-def _activated(values: torch.Tensor, activation: Any) -> torch.Tensor:
-    if activation is None:
-        return values
-    kind = getattr(activation, "op_type", activation)
-    name = getattr(kind, "name", kind).lower().removesuffix("_approx")
-    function = find({"recip": "reciprocal"}.get(name, name))
-    if function is None:
-        raise RuntimeError(f"the activation {name} has no golden function")
-    activated: torch.Tensor = function(values)
-    return activated
+from ttnn._golden import Golden
+from ttnn._golden.eltwise import activate
 
 
 def _linear(
@@ -35,8 +24,9 @@ def _linear(
     result = left @ right.to(left.dtype)
     if bias is not None:
         result = result + bias.to(result.dtype)
-    result = _activated(result, getattr(program_config, "fused_activation", None))
-    return _activated(result, activation)
+    activations = getattr(program_config, "fused_activation", None), activation
+    activated: torch.Tensor = activate(result, activations)
+    return activated
 
 
 def _addmm(

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ttnn._golden import Golden
-from ttnn.operations.conv2d import get_torch_act_func_from_string
+from ttnn._golden.eltwise import activate
 
 
 def _planes(values: Tensor, batch: int, height: int, width: int, channels: int) -> Tensor:
@@ -48,8 +48,7 @@ def _convolution(convolve: Callable[..., Tensor]) -> Golden:
         bias = None if bias_tensor is None else bias_tensor.float().flatten()[:out_channels]
         shared = {"bias": bias, "stride": stride, "dilation": dilation, "groups": groups}
         result = _flat(convolve(planes, weight_tensor.float(), padding, shared, **options))
-        if activate := get_torch_act_func_from_string(conv_config and conv_config.activation):
-            result = activate(result)
+        result = activate(result, [conv_config and conv_config.activation])
         returns_more = options.get("return_output_dim") or options.get("return_weights_and_bias")
         return [result] if returns_more else result
 

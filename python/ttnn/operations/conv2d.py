@@ -35,6 +35,6 @@ def get_conv_output_dim(
 
 def get_torch_act_func_from_string(activation: Any) -> Callable[[Any], Any] | None:
     """The activation of a Conv2dConfig as a function of a torch tensor; None for None."""
-    from ttnn._golden.eltwise import _activate
+    from ttnn._golden.eltwise import activate
 
-    return None if activation is None else lambda values: _activate(values, [activation])
+    return None if activation is None else lambda values: activate(values, [activation])
