@@ -4,7 +4,14 @@
 
 #include "base/error.h"
 #include "base/spare_pages.h"
+#include "device/tensor.h"
 #include "device/trace.h"
+
+/* An index table that a cached program keeps on the card. */
+struct tw_program_table {
+    tw_buffer buffer; /* without values; walks of the ledger expect one around each allocation */
+    tw_program_table *next;
+};
 
 static bool init_recursive_lock(pthread_mutex_t *lock)
 {
@@ -143,7 +150,7 @@ void tw_device_clear_programs(tw_device *device)
     while (device->program_tables) {
         tw_program_table *table = device->program_tables;
         device->program_tables = table->next;
-        tw_ledger_free(&device->ledger, &table->allocation);
+        tw_ledger_free(&device->ledger, &table->buffer.allocation);
         free(table);
     }
     tw_device_unlock(device);
@@ -165,10 +172,10 @@ void tw_device_allow_new_programs(tw_device *device, bool allows)
 
 tw_status tw_device_keep_table(tw_device *device, const tw_spec *spec, tw_error *err)
 {
-    tw_program_table *table = malloc(sizeof *table);
+    tw_program_table *table = calloc(1, sizeof *table);
     if (!table)
         return tw_fail_no_memory(err);
-    tw_status status = tw_ledger_allocate(&device->ledger, spec, &table->allocation, err);
+    tw_status status = tw_ledger_allocate(&device->ledger, spec, &table->buffer.allocation, err);
     if (status != TW_OK) {
         free(table);
         return status;

@@ -10,12 +10,7 @@
 #include "tilework/device.h"
 
 typedef struct tw_trace tw_trace;
-
-/* An index table that a cached program keeps on the card. */
-typedef struct tw_program_table {
-    tw_allocation allocation;
-    struct tw_program_table *next;
-} tw_program_table;
+typedef struct tw_program_table tw_program_table;
 
 struct tw_device {
     atomic_int references;

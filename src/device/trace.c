@@ -13,7 +13,8 @@ tw_status tw_trace_begin(tw_device *device, int64_t queue, tw_error *err)
         return tw_fail_no_memory(err);
     tw_card card = device->ledger.card;
     card.l1_size = card.dram_bank_size = TW_UNLIMITED;
-    tw_device_options options = {.queue_count = device->queue_count};
+    tw_device_options options = {.trace_region_size = TW_UNLIMITED / 2,
+                                 .queue_count = device->queue_count};
     tw_status status = tw_device_open_card(&card, &options, &trace->stage, err);
     if (status != TW_OK) {
         free(trace);
@@ -100,6 +101,7 @@ static bool add_tensor(tw_trace *trace, const tw_tensor *tensor, tw_arg *arg)
             (tw_traced_buffer){*allocation, tensor->buffer->bytes, .is_result = !arg};
     }
     trace->buffers[number - 1].last_call = trace->call_count;
+    trace->buffers[number - 1].is_freed = tensor->buffer->is_freed;
     trace->tensors[trace->tensor_count++] =
         (tw_traced_tensor){tensor->spec, tensor->padded, number - 1, arg};
     return true;

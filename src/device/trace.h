@@ -9,6 +9,7 @@ typedef struct tw_traced_buffer {
     tw_allocation allocation; /* a copy, whose links are not to be followed */
     size_t bytes;
     bool is_result;   /* a traced call makes it; otherwise it is an input */
+    bool is_freed;    /* by the last call */
     size_t last_call; /* the index of the last that uses it */
 } tw_traced_buffer;
 

@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "check.h"
+#include "device/device.h"
 #include "tilework/tilework.h"
 #include "ttnn/runtime/tensorbin.h"
 
@@ -64,6 +65,26 @@ static void test_a_trace_outlives_its_arguments_and_dies_with_its_device(void)
     tw_device_release(device);
 }
 
+static void test_the_tables_of_programs_count_as_buffers(void)
+{
+    tw_device *device = NULL;
+    tw_device_options options = {"n150", .l1_small_size = 4096, .trace_region_size = 4096};
+    CHECK_OK(tw_device_open(&options, &device, &err));
+    tw_tensor *image = call("ones", TW_ARGS(TW_LIST(TW_INT(1), TW_INT(1), TW_INT(16), TW_INT(32)),
+                                            tw_named("device", TW_DEVICE(device))));
+    tw_arg two = TW_LIST(TW_INT(2), TW_INT(2)), none = TW_LIST(TW_INT(0), TW_INT(0));
+    CHECK_OK(attempt("begin_trace_capture", TW_ARGS(TW_DEVICE(device))));
+    CHECK_OK(attempt("avg_pool2d", TW_ARGS(TW_TENSOR(image), TW_INT(1), TW_INT(4), TW_INT(4),
+                                           TW_INT(32), two, two, none)));
+    CHECK_OK(attempt("end_trace_capture", TW_ARGS(TW_DEVICE(device), TW_INT(0))));
+    CHECK(device->program_tables != NULL);
+    CHECK_OK(attempt("execute_trace", TW_ARGS(TW_DEVICE(device), TW_INT(0))));
+    CHECK_OK(attempt("device.DeallocateBuffers", TW_ARGS(TW_DEVICE(device))));
+    CHECK(device->ledger.live == NULL);
+    tw_tensor_release(image);
+    tw_device_release(device);
+}
+
 static void write_file(const char *path, const tw_flat *header, size_t value_bytes)
 {
     FILE *file = fopen(path, "wb");
@@ -122,4 +143,5 @@ static void test_a_damaged_header_is_refused_or_harmless(void)
 }
 
 RUN_TESTS(test_a_trace_outlives_its_arguments_and_dies_with_its_device,
+          test_the_tables_of_programs_count_as_buffers,
           test_a_damaged_header_is_refused_or_harmless)

@@ -56,6 +56,26 @@ def test_a_replay_computes_what_the_calls_would_into_the_same_buffer(device):
         assert torch.equal(stored(output), stored(model()))
 
 
+SHARDED = ttnn.create_sharded_memory_config(
+    [64, 32], ttnn.CoreGrid(y=1, x=2), ttnn.ShardStrategy.HEIGHT
+)
+
+
+@pytest.mark.parametrize("memory", [ttnn.L1_MEMORY_CONFIG, SHARDED])
+@pytest.mark.parametrize("is_made_before", [False, True])
+def test_a_traced_reallocation_keeps_the_values(device, memory, is_made_before):
+    x, values = random(device, 64, 32)
+    x = ttnn.to_memory_config(x, memory)
+    placed = ttnn.neg(x)
+    if not is_made_before:
+        ttnn.reallocate(placed)
+    with capture(device) as execute:
+        moved = ttnn.reallocate(placed if is_made_before else ttnn.neg(x))
+    for _ in range(2):
+        execute()
+        assert torch.equal(stored(moved), -values)
+
+
 def test_a_convolution_with_prepared_weights_is_traced(device):
     x, _ = random(device, 1, 1, 64, 16, layout=ttnn.ROW_MAJOR_LAYOUT)
     options = {"input_tensor": x, "device": device, "in_channels": 16, "out_channels": 32}

@@ -82,6 +82,7 @@ static tw_status reserve_local_l1(tw_call *call)
 
 static tw_status deallocate_all(tw_call *call)
 {
+    tw_device_clear_programs(call->device); /* their tables are buffers too */
     while (call->device->ledger.live) {
         tw_tensor view = {.buffer = tw_buffer_of(call->device->ledger.live)};
         view.buffer->holders++;

@@ -144,6 +144,16 @@ static tw_status run_call(replay *run, size_t index)
             operand->arg->tensor->padded = operand->padded;
     }
 
+    /* A call that frees an operand, as ttnn.move does, must find no other holder. */
+    for (size_t i = traced->first_operand; i < made; i++) {
+        const tw_traced_buffer *buffer = &run->trace->buffers[tensors[i].buffer];
+        binding *bound = &run->bindings[tensors[i].buffer];
+        if (buffer->is_freed && buffer->last_call == index) {
+            tw_tensor_release(bound->stand_in);
+            bound->stand_in = NULL;
+        }
+    }
+
     tw_ttnn_results results = {0};
     if (status == TW_OK)
         status = tw_ttnn_call(traced->origin.op, traced->args.list.items, traced->args.list.count,

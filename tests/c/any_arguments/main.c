@@ -1,5 +1,6 @@
 /* Every row of every TT-NN op, with arguments made up from its schema or changed from those in
  * calls.txt. A call gives a sound result or a clear error, and a dry run does as a real one.
+ * Neither a trace nor the aliasing of operands changes values.
  *
  *     test_any_arguments [ROUNDS [SEED [PART_OF_A_NAME]]]
  *
@@ -24,12 +25,20 @@ enum {
 
 static char file[] = "/tmp/tilework-XXXXXX";
 
+typedef enum run_mode {
+    DRY,
+    EAGER,
+    TRACED,
+    UNALIASED, /* each same( ) is a copy */
+} run_mode;
+
 typedef struct outcome {
     tw_status status;
     tw_error error;
     size_t count;
     tw_spec specs[MOST_RESULTS];
     int64_t addresses[MOST_RESULTS];
+    tw_digest values;
     int64_t used[TW_BUFFER_TYPE_COUNT], peaks[TW_BUFFER_TYPE_COUNT];
     bool is_large, depends_on_values;
 } outcome;
@@ -48,6 +57,17 @@ static void note_large_buffers(void *context, const tw_event *event)
     *(bool *)context |= bytes > 4 * (int64_t)MOST_REAL_BYTES;
 }
 
+static tw_digest add_values(tw_digest digest, tw_tensor *tensor)
+{
+    size_t count = (size_t)tw_shape_count(&tensor->spec.shape);
+    float *values = malloc(count * sizeof *values + 1);
+    tw_array array = tw_array_dense(values, (tw_type){TW_FLOAT32, tensor->spec.shape});
+    if (tw_tensor_read(tensor, &array, NULL) == TW_OK)
+        digest = tw_digest_add(digest, values, count * sizeof *values);
+    free(values);
+    return digest;
+}
+
 static void note_results(const tw_ttnn_results *results, outcome *out)
 {
     out->count = results->count;
@@ -59,6 +79,8 @@ static void note_results(const tw_ttnn_results *results, outcome *out)
         tw_spec stored = tw_tensor_stored_spec(tensor);
         CHECK(tw_spec_storage_bytes(&stored) <= (int64_t)tensor->buffer->bytes);
         out->is_large |= tensor->buffer->bytes > 4 * (size_t)MOST_REAL_BYTES;
+        if (!out->is_large)
+            out->values = add_values(out->values, tensor);
         if (i < MOST_RESULTS) {
             out->specs[i] = tensor->spec;
             out->addresses[i] = tw_tensor_address(tensor);
@@ -85,7 +107,27 @@ static bool mentions(const words *call, const char *text)
     return false;
 }
 
-static void call_and_check(const words *call, arguments *made, outcome *out)
+static tw_status command(const char *name, const tw_arg *args, size_t count)
+{
+    tw_ttnn_results results;
+    tw_status status = tw_ttnn_call(name, args, count, (tw_source){0}, &results, &err);
+    tw_ttnn_results_release(&results);
+    return status;
+}
+
+static tw_status run_as_trace(const char *name, arguments *made, tw_ttnn_results *out_results)
+{
+    tw_arg device = TW_DEVICE(made->device);
+    CHECK_OK(command("begin_trace_capture", TW_ARGS(device)));
+    TW_TRY(tw_ttnn_call(name, made->items, made->count, (tw_source){0}, out_results, &err));
+    CHECK_OK(command("end_trace_capture", TW_ARGS(device, TW_INT(0))));
+    tw_status status = command("execute_trace", TW_ARGS(device, TW_INT(0)));
+    if (status != TW_OK)
+        tw_ttnn_results_release(out_results);
+    return status;
+}
+
+static void call_and_check(const words *call, run_mode mode, arguments *made, outcome *out)
 {
     const char *name = call->at[0];
     tw_device *device = made->device;
@@ -99,7 +141,9 @@ static void call_and_check(const words *call, arguments *made, outcome *out)
 
     tw_ttnn_results results;
     *err.message = '\0';
-    out->status = tw_ttnn_call(name, made->items, made->count, (tw_source){0}, &results, &err);
+    out->status = mode == TRACED ? run_as_trace(name, made, &results)
+                                 : tw_ttnn_call(name, made->items, made->count, (tw_source){0},
+                                                &results, &err);
     out->error = err;
     memcpy(out->peaks, device->ledger.peaks, sizeof out->peaks);
     note_results(&results, out);
@@ -109,7 +153,7 @@ static void call_and_check(const words *call, arguments *made, outcome *out)
         CHECK(strlen(err.message) > strlen("ttnn.: ") + strlen(name) && results.count == 0);
         CHECK(!strstr(err.message, ", but the output is")); /* a primitive's words to a row */
         /* An input that the caller gave up is freed in the middle of the op, as on a card. */
-        for (int kind = 0; kind < TW_BUFFER_TYPE_COUNT; kind++)
+        for (int kind = 0; kind < TW_BUFFER_TYPE_COUNT && mode != TRACED; kind++)
             CHECK(out->used[kind] == before[kind] ||
                   (out->used[kind] < before[kind] && mentions(call, "deallocate_")));
     }
@@ -123,20 +167,21 @@ static bool uses_program_cache(const words *call)
 }
 
 /* False if there is no such call. */
-static bool attempt(const words *call, bool is_dry, outcome *out)
+static bool attempt(const words *call, run_mode mode, outcome *out)
 {
     static arguments made;
     const char *card = (const char *[]){"n150", "p150", "none"}[call->count % 3];
     tw_device_options options = {card, .l1_small_size = 32768, .trace_region_size = 65536};
     CHECK_OK(tw_device_open(&options, &made.device, &err));
-    tw_device_set_dry_run(made.device, is_dry);
+    tw_device_set_dry_run(made.device, mode == DRY);
     tw_device_keep_programs(made.device, uses_program_cache(call));
-    made.is_dry = is_dry;
+    made.is_dry = mode == DRY;
+    made.copies_aliases = mode == UNALIASED;
     made.file = file;
     *out = (outcome){0};
     bool exists = make_arguments(call, &made) && !may_fill_the_host(&made);
     if (exists)
-        call_and_check(call, &made, out);
+        call_and_check(call, mode, &made, out);
     release_arguments(&made);
     CHECK(made.device->ledger.live == NULL);
     tw_device_close(made.device);
@@ -161,6 +206,20 @@ static void compare(const outcome *dry, const outcome *real)
     }
 }
 
+static void expect_same_values(const words *call, run_mode mode, const outcome *eager)
+{
+    static outcome other;
+    if (!attempt(call, mode, &other))
+        return;
+    if (other.status != TW_OK) {
+        CHECK(mode == UNALIASED || strstr(err.message, "trace capture") ||
+              strstr(err.message, "which has been freed"));
+        return;
+    }
+    bool is_random = strstr(tw_ttnn_schema(call->at[0]), " seed");
+    CHECK(is_random || tw_digest_equal(other.values, eager->values));
+}
+
 /* Outlives a worker, so that the next one can go on after a fault. */
 static struct {
     words call;
@@ -175,16 +234,22 @@ static bool succeeds(const words *call)
     static outcome dry, real;
     progress->call = *call;
     CHECK(setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {SECONDS_OF_A_HANG}}, NULL) == 0);
-    if (!attempt(call, true, &dry))
+    if (!attempt(call, DRY, &dry))
         return false;
     progress->calls++;
     if (dry.is_large)
         return false;
-    CHECK(attempt(call, false, &real));
+    CHECK(attempt(call, EAGER, &real));
     if (!uses_program_cache(call))
         compare(&dry, &real);
-    progress->successes += real.status == TW_OK;
-    return real.status == TW_OK;
+    if (real.status != TW_OK)
+        return false;
+    progress->successes++;
+    if (mentions(call, "same("))
+        expect_same_values(call, UNALIASED, &real);
+    else if (pick(0, 3) == 0 && tw_registry_find(call->at[0])->op->tracing == TW_TRACED)
+        expect_same_values(call, TRACED, &real);
+    return true;
 }
 
 static int read_calls(const char *name, words *calls)
@@ -223,8 +288,8 @@ static void try_row(const tw_schema *schema, long rounds)
         if (succeeds(&call) && call.count < MOST_WORDS / 2 && known < MOST_PARENTS)
             parents[count < MOST_PARENTS ? count++ : pick(known, count - 1)] = call;
     }
-    if (count == 0)
-        (void)fprintf(stdout, "no call of %s gave a result; add one to calls.txt\n", schema->name);
+    if (count == 0 && !strstr(schema->text, "trace_id"))
+        printf("no call of %s gave a result; add one to calls.txt\n", schema->name);
 }
 
 static void work(long rounds, uint64_t seed, const char *part_of_name)

@@ -103,7 +103,7 @@ static int find_any(const words *call, bool (*test)(const char *word))
 static void add_tensor(words *out, const words *call, bool may_be_on_host)
 {
     int other = find_any(call, is_tensor);
-    if (other && one_in(8)) {
+    if (other && one_in(4)) {
         APPEND(out, "same( %" PRId64 " )", pick(0, 3));
     } else if (other && !one_in(5)) {
         for (int i = other, end = end_of_value(call, other); i < end; i++)

@@ -131,12 +131,35 @@ static bool make_operand(arguments *made, const char *kind, tw_arg *list)
     tw_tensor_narrow(tensor, &shape);
 
     int64_t values = tw_fields_int(&fields, "values");
-    made->has_large_operand |= tensor->buffer->bytes > MOST_REAL_BYTES;
     made->has_values_that_matter |= values != 0 || !tw_dtype_is_float(spec.dtype);
+    if (!tw_fields_has(&fields, "values") && tw_dtype_is_float(spec.dtype))
+        values = 7;
+    made->has_large_operand |= tensor->buffer->bytes > MOST_REAL_BYTES;
     if (!made->is_dry)
         fill(tensor, values);
     if (tw_fields_flag(&fields, "is_freed"))
         tw_tensor_deallocate(tensor, true);
+    *list = TW_TENSOR(tensor);
+    return true;
+}
+
+static bool make_alias(arguments *made, tw_arg *list)
+{
+    if (!made->tensor_count || made->tensor_count == MOST_OPERANDS || !list->list.count)
+        return false;
+    tw_tensor *source = made->tensors[(size_t)list->list.items->integer % made->tensor_count];
+    tw_tensor *tensor = made->copies_aliases
+                            ? create(made, tw_tensor_stored_spec(source), !source->buffer->device)
+                            : tw_tensor_retain(source);
+    if (!tensor)
+        return false;
+    made->tensors[made->tensor_count++] = tensor;
+    if (tensor != source && source->buffer->storage) {
+        fill(tensor, 0);
+        memcpy(tensor->buffer->storage, source->buffer->storage, source->buffer->bytes);
+        tensor->spec = source->spec;
+        tensor->padded = source->padded;
+    }
     *list = TW_TENSOR(tensor);
     return true;
 }
@@ -182,10 +205,8 @@ static bool make_list(const words *call, int first, int end, arguments *made, tw
         } else if (!make_list(call, i + 1, end_of_value(call, i) - 1, made, item)) {
             return false;
         } else if (strcmp(word, "same(") == 0) {
-            if (!made->tensor_count || !item->list.count)
+            if (!make_alias(made, item))
                 return false;
-            *item =
-                TW_TENSOR(made->tensors[(size_t)item->list.items->integer % made->tensor_count]);
         } else if (strcmp(word, "(") != 0 && !make_operand(made, word, item)) {
             return false;
         }

@@ -9,10 +9,11 @@
 
 #include "ttnn/call.h"
 
-/* Values count up to `values` and start again; if that is negative, they are random bits. */
+/* Values count up to `values` and start again; if that is negative, they are random bits.
+ * By default floats count up to 7, and integers, which may be indexes, are zero. */
 #define OPERAND_SCHEMA                                                                             \
     "Shape shape, str dtype, Layout layout=ROW_MAJOR, MemoryConfig? memory_config=None, *, "       \
-    "int values=0, size tile_height=0, size padding=0, bool is_freed=False"
+    "int? values=None, size tile_height=0, size padding=0, bool is_freed=False"
 
 enum {
     MOST_WORDS = 512,
@@ -45,7 +46,7 @@ typedef struct arguments {
 
     tw_device *device;
     const char *file;
-    bool is_dry;
+    bool is_dry, copies_aliases;
     bool has_large_operand, names_device, has_values_that_matter;
 } arguments;
 
