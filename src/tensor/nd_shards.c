@@ -103,6 +103,8 @@ tw_status tw_nd_check(const tw_spec *spec, tw_error *err)
         return tw_fail(err, TW_ERR_INVALID,
                        "Tensor shape rank can't be less than shard shape rank: %s has shards of %s",
                        tw_spec_text(spec).text, tw_shape_text(&memory->nd_shard).text);
+    if (spec->layout == TW_ROW_MAJOR) /* a wide shard pads every row */
+        TW_TRY(tw_shape_check(&padded, err));
     if (memory->nd_on_grid &&
         (memory->nd_shard.rank > 2 || equivalent_layout(spec) == TW_INTERLEAVED))
         return tw_fail(err, TW_ERR_INVALID,

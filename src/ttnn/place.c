@@ -1,5 +1,6 @@
 /* Where a call's tensors go, and what it charges to the ledger. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -77,9 +78,41 @@ tw_status tw_call_create_view(tw_call *call, tw_tensor *tensor, const tw_spec *s
     return TW_OK;
 }
 
+/* Optimizers read each x_in before they write its x_out. */
+static bool is_own_update(const char *operand, const char *output)
+{
+    size_t stem = strlen(operand) > strlen("in") ? strlen(operand) - strlen("in") : 0;
+    return strcmp(operand + stem, "in") == 0 && strncmp(operand, output, stem) == 0 &&
+           strcmp(output + stem, "out") == 0;
+}
+
+/* Results are written in turn, so a later one may be computed from what the last overwrote. */
+static tw_status warn_of_overwritten_operand(tw_call *call)
+{
+    const tw_ttnn_results *results = call->results;
+    if (results->count == 0 || results->items[results->count - 1].kind != TW_ARG_TENSOR)
+        return TW_OK;
+    const tw_buffer *written = results->items[results->count - 1].tensor->buffer;
+    const char *first = NULL;
+    for (size_t i = 0; i < call->args.schema->count; i++) {
+        const tw_arg *arg = tw_fields_at(&call->args, i);
+        const char *name = call->args.schema->params[i].name;
+        if (arg->kind != TW_ARG_TENSOR || arg->tensor->buffer != written)
+            continue;
+        if (first && !is_own_update(first, name))
+            return tw_call_warn(call,
+                                "%s shares its buffer with %s and has been written, so later "
+                                "results may be wrong; give each result a tensor of its own",
+                                name, first);
+        first = name;
+    }
+    return TW_OK;
+}
+
 tw_status tw_call_output(tw_call *call, const char *name, const tw_spec *spec,
                          tw_tensor **out_tensor)
 {
+    TW_TRY(warn_of_overwritten_operand(call));
     tw_tensor *given = tw_fields_tensor(&call->args, name);
     if (!given)
         return tw_call_create(call, spec, out_tensor);

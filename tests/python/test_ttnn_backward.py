@@ -189,3 +189,9 @@ def test_refusals(device):
     ]:
         with pytest.raises(RuntimeError, match=phrase):
             call()
+
+
+def test_a_gradient_written_over_an_operand_of_the_next_warns(device):
+    (grad, _), (a, _), (b, _) = (random(device, 3, 5) for _ in range(3))
+    with pytest.warns(tilework.PortabilityWarning, match="input_grad shares its buffer with"):
+        ttnn.mul_bw(grad, a, b, input_grad=a)

@@ -20,6 +20,7 @@ static tw_status read_form(tw_call *call, norm_form *form)
                 "input must be [N, C, H, W] with C divisible by num_groups, but it is %s and "
                 "num_groups is %" PRId64,
                 tw_shape_text(input).text, groups);
+        TW_NEED(call, dims[1] > 0, "input has no channels: %s", tw_shape_text(input).text);
         form->shape = TW_SHAPE(dims[0], groups, dims[1] / groups, dims[2], dims[3]);
         form->axes = 1 << 2 | 1 << 3 | 1 << 4;
         form->axes_outside_affine = 1 << 0 | 1 << 3 | 1 << 4;

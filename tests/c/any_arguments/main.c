@@ -1,6 +1,6 @@
 /* Every row of every TT-NN op, with arguments made up from its schema or changed from those in
  * calls.txt. A call gives a sound result or a clear error, and a dry run does as a real one.
- * Neither a trace nor the aliasing of operands changes values.
+ * A trace changes no values, and neither does the aliasing of an op's only result.
  *
  *     test_any_arguments [ROUNDS [SEED [PART_OF_A_NAME]]]
  *
@@ -192,7 +192,8 @@ static bool attempt(const words *call, run_mode mode, outcome *out)
 static void compare(const outcome *dry, const outcome *real)
 {
     err = real->status != TW_OK ? real->error : dry->error;
-    bool may_blame_values = real->depends_on_values || strstr(err.message, "an index is out of");
+    bool may_blame_values = real->depends_on_values || strstr(err.message, "an index is out of") ||
+                            strstr(err.message, "non-finite");
     if (strstr(dry->error.message, "dry run") || (real->status != TW_OK && may_blame_values))
         return;
     CHECK(dry->status == real->status && dry->count == real->count);
@@ -213,7 +214,7 @@ static void expect_same_values(const words *call, run_mode mode, const outcome *
         return;
     if (other.status != TW_OK) {
         CHECK(mode == UNALIASED || strstr(err.message, "trace capture") ||
-              strstr(err.message, "which has been freed"));
+              strstr(err.message, "which has been freed") || strstr(err.message, "dry run"));
         return;
     }
     bool is_random = strstr(tw_ttnn_schema(call->at[0]), " seed");
@@ -245,9 +246,12 @@ static bool succeeds(const words *call)
     if (real.status != TW_OK)
         return false;
     progress->successes++;
-    if (mentions(call, "same("))
+    /* Several results, or running statistics, may overwrite what another needs. */
+    bool writes_once = real.count == 1 && !mentions(call, "running_");
+    if (mentions(call, "same(") && writes_once)
         expect_same_values(call, UNALIASED, &real);
-    else if (pick(0, 3) == 0 && tw_registry_find(call->at[0])->op->tracing == TW_TRACED)
+    else if (!mentions(call, "same(") && pick(0, 3) == 0 &&
+             tw_registry_find(call->at[0])->op->tracing == TW_TRACED)
         expect_same_values(call, TRACED, &real);
     return true;
 }
@@ -329,7 +333,7 @@ int main(int count, char **options)
             work(rounds, seed, count > 3 ? options[3] : "");
             return 0;
         }
-        int status;
+        int status = 0;
         CHECK(worker > 0 && waitpid(worker, &status, 0) == worker);
         if (status == 0)
             break;

@@ -68,7 +68,7 @@ static void fill(tw_tensor *tensor, int64_t values)
     size_t count = (size_t)tw_shape_count(&target.shape);
     int32_t *numbers = malloc(count * sizeof *numbers + 1);
     CHECK(numbers != NULL);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; numbers && i < count; i++)
         numbers[i] = (int32_t)(1 + (int64_t)i % values);
     tw_view source = tw_view_dense(numbers, (tw_type){TW_INT32, target.shape});
     tw_copy_params params = {.dtype = target.dtype};
@@ -92,6 +92,7 @@ static tw_tensor *create(arguments *made, tw_spec spec, bool is_on_host)
 {
     tw_call call = {.device = is_on_host ? NULL : made->device, .is_dry = made->is_dry, &err};
     tw_tensor *tensor = NULL;
+    CHECK_OK(tw_ledger_begin_op(&made->device->ledger, "empty", (tw_source){0}, &err));
     if (tw_call_create(&call, &spec, &tensor) != TW_OK) {
         /* The shards no longer suit the shape. */
         spec.memory = (tw_memory_config){spec.memory.layout, spec.memory.buffer};
@@ -135,6 +136,10 @@ static bool make_operand(arguments *made, const char *kind, tw_arg *list)
     if (!tw_fields_has(&fields, "values") && tw_dtype_is_float(spec.dtype))
         values = 7;
     made->has_large_operand |= tensor->buffer->bytes > MOST_REAL_BYTES;
+    int64_t extent = 1; /* an empty operand may still have a large result */
+    for (int64_t axis = 0; axis < shape.rank; axis++)
+        extent *= tw_max(shape.dims[axis], 1);
+    made->has_large_operand |= extent > MOST_REAL_BYTES;
     if (!made->is_dry)
         fill(tensor, values);
     if (tw_fields_flag(&fields, "is_freed"))
@@ -162,6 +167,14 @@ static bool make_alias(arguments *made, tw_arg *list)
     }
     *list = TW_TENSOR(tensor);
     return true;
+}
+
+/* Turns `list` into what the word that opened it stands for. */
+static bool make_meant(arguments *made, const char *opening, tw_arg *list)
+{
+    if (strcmp(opening, "same(") == 0)
+        return make_alias(made, list);
+    return strcmp(opening, "(") == 0 || make_operand(made, opening, list);
 }
 
 static tw_arg plain_value(arguments *made, const char *word)
@@ -200,16 +213,11 @@ static bool make_list(const words *call, int first, int end, arguments *made, tw
             i++;
         }
         const char *word = call->at[i];
-        if (!opens_list(word)) {
+        if (!opens_list(word))
             *item = plain_value(made, word);
-        } else if (!make_list(call, i + 1, end_of_value(call, i) - 1, made, item)) {
+        else if (!make_list(call, i + 1, end_of_value(call, i) - 1, made, item) ||
+                 !make_meant(made, word, item))
             return false;
-        } else if (strcmp(word, "same(") == 0) {
-            if (!make_alias(made, item))
-                return false;
-        } else if (strcmp(word, "(") != 0 && !make_operand(made, word, item)) {
-            return false;
-        }
         item->name = name;
     }
     return true;
