@@ -67,8 +67,11 @@ tw_status tw_attention_read(tw_call *call, tw_attention *out_job)
     TW_TRY(tw_read_tiles(call, "attention_sink", 0, TW_TAKES_NARROW_FLOATS, &job.sinks));
     TW_TRY(tw_need_dram(call, job.sinks.name, job.sinks.tensor));
     TW_TRY(tw_read_page_table(call, "page_table_tensor", &job.pages));
-    if (job.pages.tensor) /* a page is whole tiles */
+    if (job.pages.tensor) { /* a page is whole tiles */
+        TW_TRY(tw_need_equal(call, "the padded block size of V", job.v.padded.shape.dims[2],
+                             "that of K", job.k.padded.shape.dims[2]));
         job.k.view.shape.dims[2] = job.v.view.shape.dims[2] = job.k.padded.shape.dims[2];
+    }
     TW_TRY(read_program_config(call, &job));
 
     /* A card scales the sinks with the scores. */
