@@ -8,7 +8,8 @@ import torch
 from torch import nn
 
 import tilework
-from bench import models
+import ttnn
+from bench import eager, models
 from bench.breakdown import Step, breakdown_section, profile
 from bench.machine import Ceilings
 from bench.race import RaceError, Result, race
@@ -75,3 +76,11 @@ def test_a_profile_counts_the_arithmetic_of_the_model():
 def test_an_unknown_model_lists_the_known_ones():
     with pytest.raises(ValueError, match="resnet50.*timm:NAME"):
         models.build("resnet51", 1)
+
+
+def test_an_eager_case_is_checked_before_it_is_timed(device):
+    x = torch.randn(32, 32).bfloat16()
+    tiles = ttnn.from_torch(x, layout=ttnn.TILE_LAYOUT, device=device)
+    eager.check(eager.Case("relu", lambda: ttnn.relu(tiles), x.relu))
+    with pytest.raises(AssertionError):
+        eager.check(eager.Case("wrong", lambda: ttnn.abs(tiles), x.relu))
