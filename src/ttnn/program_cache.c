@@ -48,7 +48,7 @@ static tw_digest add_argument(tw_digest key, const tw_arg *arg)
 static bool lists_word(const char *words, const char *word)
 {
     size_t length = strlen(word);
-    for (const char *at = words; at && (at = strstr(at, word)); at += length)
+    for (const char *at = words ? strstr(words, word) : NULL; at; at = strstr(at + length, word))
         if ((at == words || at[-1] == ' ') && (at[length] == ' ' || !at[length]))
             return true;
     return false;

@@ -30,16 +30,17 @@ static corner corner_of(const winograd_state *state, int64_t item)
                     tile % state->tiles_across * state->size};
 }
 
-/* The pixel at (y, x) of the padded input that starts at `at`, or NULL in the padding. */
-static const float *pixel_of(const winograd_state *state, const tw_view *input, corner at,
-                             int64_t y, int64_t x)
+/* The pixel at (y, x) of the padded input that starts at `at`. False in the padding. */
+static bool find_pixel(const winograd_state *state, const tw_view *input, corner at, int64_t y,
+                       int64_t x, const float **out_pixel)
 {
     y += at.y - state->pad_before[0];
     x += at.x - state->pad_before[1];
     if (y < 0 || y >= input->shape.dims[1] || x < 0 || x >= input->shape.dims[2])
-        return NULL;
-    return tw_view_floats(input) + at.image * input->strides[0] + y * input->strides[1] +
-           x * input->strides[2];
+        return false;
+    *out_pixel = tw_view_floats(input) + at.image * input->strides[0] + y * input->strides[1] +
+                 x * input->strides[2];
+    return true;
 }
 
 /* What tap `tap` counts for at point `point`: that power of it, over its distances to the others.
@@ -92,8 +93,8 @@ static void transform_patches(const tw_task_call *call, int64_t begin, int64_t e
         corner at = corner_of(state, item);
         for (int64_t y = 0; y < state->size + 2; y++) {
             for (int64_t x = 0; x < state->size + 2; x++) {
-                const float *pixel = pixel_of(state, input, at, y, x);
-                patch.pixels[y][x] = pixel ? pixel : zeros;
+                if (!find_pixel(state, input, at, y, x, &patch.pixels[y][x]))
+                    patch.pixels[y][x] = zeros;
             }
         }
         patch.points = tw_view_floats(points) + item * points->strides[0];
@@ -106,12 +107,13 @@ static float direct_sum(const tw_task_call *call, corner at, int64_t output)
     const tw_view *weights = &call->inputs[TW_PRODUCT_WEIGHT];
     float sum = 0;
     for (int tap = 0; tap < 9; tap++) {
-        const float *pixel =
-            pixel_of(call->state, &call->inputs[TW_PRODUCT_INPUT], at, tap / 3, tap % 3);
+        const float *pixel = NULL;
+        bool is_inside =
+            find_pixel(call->state, &call->inputs[TW_PRODUCT_INPUT], at, tap / 3, tap % 3, &pixel);
         const float *taps =
             tw_view_floats(weights) + output * weights->strides[0] + tap * weights->strides[1];
         for (int64_t c = 0; c < weights->shape.dims[2] && !isnan(sum); c++)
-            sum += (pixel ? pixel[c] : 0) * taps[c];
+            sum += (is_inside ? pixel[c] : 0) * taps[c];
     }
     return sum;
 }
