@@ -37,15 +37,16 @@ def cases(device: ttnn.Device) -> Iterator[Case]:
         title = f"{title} of {' and '.join('x'.join(map(str, shape)) for shape in shapes)}"
         return Case(title, partial(ours, *tiled), partial(theirs, *values), **options)
 
-    large = (4096, 4096)
+    # From 32 MiB on, glibc maps each of PyTorch's results anew, and page faults decide the race.
+    large = (2048, 2048)
     yield pair("add", ttnn.add, torch.add, (32, 32), (32, 32))
     yield pair("add", ttnn.add, torch.add, large, large)
-    yield pair("multiply", ttnn.multiply, torch.mul, large, (1, 4096))
+    yield pair("multiply", ttnn.multiply, torch.mul, large, (1, 2048))
     yield pair("relu", ttnn.relu, torch.relu, large)
     yield pair("exp", ttnn.exp, torch.exp, large)
     yield pair("gelu", ttnn.gelu, F.gelu, large)
     yield pair("silu", ttnn.silu, F.silu, large)
-    for left, right in [((1024, 1024), (1024, 1024)), ((32, 4096), large)]:
+    for left, right in [((1024, 1024), (1024, 1024)), ((32, 2048), large)]:
         # The default math fidelity drops the last bit of the left operand.
         yield pair("matmul", ttnn.matmul, torch.matmul, left, right, tolerance=2**-5)
     yield pair(
