@@ -28,8 +28,17 @@ struct aten_call {
 };
 
 /* Each ends with a row that has no name. */
-extern const aten_row tw_aten_elementwise[], tw_aten_movement[], tw_aten_reductions[],
-    tw_aten_layers[], tw_aten_windows[];
+extern const aten_row tw_aten_attention[];
+extern const aten_row tw_aten_batch_norms[];
+extern const aten_row tw_aten_convolutions[];
+extern const aten_row tw_aten_elementwise[];
+extern const aten_row tw_aten_movement[];
+extern const aten_row tw_aten_norms[];
+extern const aten_row tw_aten_pools[];
+extern const aten_row tw_aten_products[];
+extern const aten_row tw_aten_random[];
+extern const aten_row tw_aten_reductions[];
+extern const aten_row tw_aten_resampling[];
 
 /* The position of a parameter in the row, or -1. */
 int aten_find_param(const aten_row *row, const char *name);
@@ -67,5 +76,8 @@ tw_value aten_drop_axes(tw_builder *builder, tw_value value, int32_t axes);
 tw_value aten_emit_binary(tw_builder *builder, tw_fn fn, tw_arg left, tw_arg right);
 
 tw_value aten_swap_axes(tw_builder *builder, tw_value value, int64_t a, int64_t b);
+
+/* As torch.matmul. `bias` may be absent. */
+tw_value aten_multiply(tw_builder *builder, tw_value left, tw_value right, tw_value bias);
 
 #endif

@@ -4,8 +4,21 @@
 #include "base/numbers.h"
 #include "graph/aten/aten.h"
 
-static const aten_row *const families[] = {tw_aten_layers, tw_aten_windows, tw_aten_elementwise,
-                                           tw_aten_movement, tw_aten_reductions};
+/* clang-format off */
+static const aten_row *const families[] = {
+    tw_aten_attention,
+    tw_aten_batch_norms,
+    tw_aten_convolutions,
+    tw_aten_elementwise,
+    tw_aten_movement,
+    tw_aten_norms,
+    tw_aten_pools,
+    tw_aten_products,
+    tw_aten_random,
+    tw_aten_reductions,
+    tw_aten_resampling,
+};
+/* clang-format on */
 
 /* By name, or by number if `name` is NULL. */
 static const aten_row *find_row(const char *name, size_t number)
