@@ -80,8 +80,12 @@ typedef enum tw_product_input {
 } tw_product_input;
 
 typedef struct tw_epilogue {
-    tw_expr activation; /* of one input */
+    /* Of one input. That of a matmul may have the residual as a second, which is then not added. */
+    tw_expr activation;
     int64_t dtype;
+    /* Set for a weight that stays from run to run: the float format in which it is kept. A matmul
+     * rounds it to that and packs it; in a block format 16 output channels share an exponent. */
+    int64_t weight_format;
 } tw_epilogue;
 
 /* [..., M, K] by [..., K, N], whose leading axes broadcast. Its parameters are a tw_epilogue. */

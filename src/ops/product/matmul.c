@@ -9,7 +9,15 @@ static tw_shape batch_of(const tw_shape *shape)
     return tw_geometry_of(&(tw_view){.shape = *shape}, shape->rank - 2).shape;
 }
 
-tw_status tw_matmul_infer(const tw_op_args *args, tw_type *outputs, tw_error *err)
+tw_view tw_across_batch(const tw_view *view, const tw_shape *result)
+{
+    tw_shape shape = *result;
+    for (int64_t back = 1; back <= 2; back++)
+        shape.dims[shape.rank - back] = tw_shape_back(&view->shape, -back);
+    return tw_view_broadcast(view, &shape);
+}
+
+tw_status tw_matmul_shape(const tw_op_args *args, tw_shape *out_shape, tw_error *err)
 {
     const tw_shape *left = &args->inputs[TW_PRODUCT_INPUT].shape,
                    *right = &args->inputs[TW_PRODUCT_WEIGHT].shape;
@@ -22,6 +30,14 @@ tw_status tw_matmul_infer(const tw_op_args *args, tw_type *outputs, tw_error *er
                        tw_shape_text(left).text, tw_shape_text(right).text);
     shape.dims[shape.rank++] = tw_shape_back(left, -2);
     shape.dims[shape.rank++] = tw_shape_back(right, -1);
+    *out_shape = shape;
+    return TW_OK;
+}
+
+tw_status tw_matmul_infer(const tw_op_args *args, tw_type *outputs, tw_error *err)
+{
+    tw_shape shape;
+    TW_TRY(tw_matmul_shape(args, &shape, err));
     return tw_product_infer(args, &shape, &outputs[0], err);
 }
 

@@ -15,6 +15,12 @@ enum {
 TW_MUST_USE tw_status tw_product_infer(const tw_op_args *args, const tw_shape *shape,
                                        tw_type *out_type, tw_error *err);
 
+/* The shape of the matrix product of the first two inputs. */
+TW_MUST_USE tw_status tw_matmul_shape(const tw_op_args *args, tw_shape *out_shape, tw_error *err);
+
+/* `view` with the leading axes of `result`. */
+tw_view tw_across_batch(const tw_view *view, const tw_shape *result);
+
 /* The `infer` of a matrix product whose parameters start with a tw_epilogue. */
 TW_MUST_USE tw_status tw_matmul_infer(const tw_op_args *args, tw_type *outputs, tw_error *err);
 

@@ -160,15 +160,6 @@ static tw_status streamed_infer(const tw_op_args *args, tw_type *outputs, tw_err
     return tw_matmul_infer(args, outputs, err);
 }
 
-/* `view` with the leading axes of `result`. */
-static tw_view across_batch(const tw_view *view, const tw_shape *result)
-{
-    tw_shape shape = *result;
-    for (int64_t back = 1; back <= 2; back++)
-        shape.dims[shape.rank - back] = tw_shape_back(&view->shape, -back);
-    return tw_view_broadcast(view, &shape);
-}
-
 /* The size of `parts` nearly equal parts of `total`, in multiples of `unit`. */
 static int64_t part_of(int64_t total, int64_t parts, int64_t unit)
 {
@@ -179,8 +170,8 @@ static void streamed_plan(tw_schedule *schedule, const tw_op_args *args, const t
 {
     const tw_shape *shape = &outputs[0].shape;
     const tw_view *weight = &args->inputs[TW_PRODUCT_WEIGHT];
-    tw_view operands[] = {across_batch(&args->inputs[TW_PRODUCT_INPUT], shape),
-                          across_batch(weight, shape),
+    tw_view operands[] = {tw_across_batch(&args->inputs[TW_PRODUCT_INPUT], shape),
+                          tw_across_batch(weight, shape),
                           {0},
                           outputs[0]};
     if (args->input_count > TW_PRODUCT_BIAS && tw_view_is_present(&args->inputs[TW_PRODUCT_BIAS]))

@@ -15,4 +15,36 @@ def products(x):
     ]
 
 
-CALLS = [products]
+def vector_products(x):
+    a, v, u = x[0, 0], x[0, 0, 0], x[1, 0, :, 0]
+    return [
+        *(a.mv(v), a.T @ u, v.dot(v), v.vdot(a[1]), torch.outer(u, v), a[:, :0].mv(v[:0])),
+        *(torch.addmv(u, a, v), torch.addmv(u[0], a, v, beta=-1, alpha=3)),
+    ]
+
+
+def batched_products(x):
+    a, b, term = x[0], x[1].mT, x[0, :, :1, :5]
+    wide = x.reshape(2, 1, 2, 1, 2, 1, 5, 7)
+    return [
+        *(torch.baddbmm(term, a, b), torch.baddbmm(term[0, 0], a, b, beta=0.5)),
+        *(torch.baddbmm(term / 0, a, b, beta=0, alpha=0.125), wide @ wide.transpose(0, 1).mT),
+        *(torch.addbmm(term[0], a, b), torch.addbmm(term[1], a, b, beta=2, alpha=-1)),
+    ]
+
+
+def integer_products(x):
+    big, small = (x * 1e9).long(), (x * 20).to(torch.int8)
+    return [
+        *(
+            big @ big[0].mT,
+            small @ small.mT,
+            big[0, 0] @ big[0, 0, 0],
+            big[..., :0] @ big.mT[0, 0, :0],
+        ),
+        torch.addmm(big[0, 0, 0], big[0, 0].T, big[0, 1], beta=3, alpha=2**40 + 1),
+        aten._int_mm(small[0, 0], small[1, 1].T),
+    ]
+
+
+CALLS = [products, vector_products, batched_products, integer_products]
