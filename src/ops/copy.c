@@ -17,6 +17,10 @@ typedef struct copy_state {
 static void copy_blocks(const tw_task_call *call, int64_t begin, int64_t end)
 {
     const copy_state *state = call->state;
+    /* The arena has laid the copy on top of a source that nothing else needs. */
+    if (call->inputs->data == call->outputs->data &&
+        tw_view_same_geometry(call->inputs, call->outputs))
+        return;
     for (int64_t index = begin; index < end; index++) {
         tw_block blocks[2];
         tw_walk_blocks(&state->walk, call->inputs, index, blocks);
@@ -40,6 +44,7 @@ static void add_copy_task(tw_schedule *schedule, tw_view *operands, copy_state s
         .operands = operands,
         .input_count = 1,
         .output_count = 1,
+        .overwritable = 1,
     };
     tw_schedule_add(schedule, &task);
 }

@@ -87,11 +87,11 @@ static void scatter_replaces_or_adds_in_order(void)
         double *expected = values_of(&in[0]);
         for (int64_t i = 0; i < tw_shape_count(&shape); i++) {
             int64_t at = redirect(&shape, i, &in[0].shape, axis, (int64_t)get(&in[1], i));
-            expected[at] = get(&in[2], i) + (params.adds ? expected[at] : 0);
+            expected[at] = get(&in[2], i) + (params.mode ? expected[at] : 0);
         }
         double rounding = in[0].dtype == TW_BFLOAT16 ? 0x1p-8 : 1e-5;
         expect_values(&tw_op_scatter, &(tw_op_args){&params, in, 3}, expected,
-                      params.adds ? rounding : 0);
+                      params.mode ? rounding : 0);
         free_tensors();
     }
 }

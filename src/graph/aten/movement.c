@@ -1,19 +1,18 @@
-/* Views, joins, splits and padding. */
+/* Views and splits. */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "base/numbers.h"
-#include "graph/aten/aten.h"
+#include "graph/aten/movement.h"
+#include "ops/rearrange.h"
 
-static int64_t axis_of(const aten_call *call, const char *name, int64_t otherwise, tw_value value)
+int64_t aten_axis_in(const aten_call *call, const char *name, int64_t otherwise, tw_value value)
 {
     return aten_axis(call->builder, aten_int(call, name, otherwise),
                      tw_shape_of(call->builder, value).rank);
 }
 
-/* `shape` with `removed` axes from `at` on replaced by those of `inserted`. */
-static tw_shape splice(tw_builder *builder, tw_shape shape, int64_t at, int64_t removed,
-                       tw_shape inserted)
+tw_shape aten_splice(tw_builder *builder, tw_shape shape, int64_t at, int64_t removed,
+                     tw_shape inserted)
 {
     tw_shape result = {.rank = shape.rank - removed + inserted.rank};
     if (result.rank > TW_MAX_RANK || at + removed > shape.rank) {
@@ -68,43 +67,69 @@ static tw_value reshape(tw_builder *builder, aten_call *call)
                            resolve(builder, target_shape(call), tw_shape_count(&shape)));
 }
 
+static tw_value view(tw_builder *builder, aten_call *call)
+{
+    if (!aten_has(call, "dtype"))
+        return reshape(builder, call);
+    tw_value x = aten_tensor(call, "self");
+    tw_dtype dtype = aten_dtype(call, TW_UINT8);
+    if (dtype == tw_dtype_of(builder, x))
+        return x;
+    /* A byte other than 0 and 1 is no valid bool. */
+    tw_bitcast_params params = {dtype == TW_BOOL ? TW_UINT8 : dtype};
+    return tw_emit_cast(builder, tw_emit(builder, &tw_op_bitcast, &params, &x, 1), dtype);
+}
+
+tw_value aten_merge_axes(tw_builder *builder, tw_value value, int64_t first, int64_t count)
+{
+    tw_shape shape = tw_shape_of(builder, value);
+    int64_t size = 1;
+    for (int64_t i = first; i < tw_min(first + count, shape.rank); i++)
+        size *= shape.dims[i];
+    return tw_emit_reshape(builder, value,
+                           aten_splice(builder, shape, first, count, TW_SHAPE(size)));
+}
+
+tw_value aten_lay_along(tw_builder *builder, tw_value value, int64_t axis, int64_t rank)
+{
+    tw_shape given = tw_shape_of(builder, value), shape = tw_shape_with_rank(&(tw_shape){0}, rank);
+    return tw_emit_reshape(builder, value,
+                           aten_splice(builder, shape, axis, 1, TW_SHAPE(tw_shape_count(&given))));
+}
+
 static tw_value flatten(tw_builder *builder, aten_call *call)
 {
     tw_value x = aten_tensor(call, "self");
     tw_shape shape = tw_shape_of(builder, x);
-    int64_t first = axis_of(call, "start_dim", 0, x), last = axis_of(call, "end_dim", -1, x),
-            size = 1;
+    int64_t first = aten_axis_in(call, "start_dim", 0, x),
+            last = aten_axis_in(call, "end_dim", -1, x);
     if (first > last)
         return tw_builder_fail(builder, TW_ERR_INVALID, "start_dim comes after end_dim");
-    if (shape.rank == 0)
-        return tw_emit_reshape(builder, x, TW_SHAPE(1));
-    for (int64_t i = first; i <= last; i++)
-        size *= shape.dims[i];
-    return tw_emit_reshape(builder, x,
-                           splice(builder, shape, first, last - first + 1, TW_SHAPE(size)));
+    return aten_merge_axes(builder, x, first, shape.rank ? last - first + 1 : 0);
 }
 
 static tw_value unflatten(tw_builder *builder, aten_call *call)
 {
     tw_value x = aten_tensor(call, "self");
     tw_shape shape = tw_shape_of(builder, x);
-    int64_t axis = axis_of(call, "dim", 0, x);
-    return tw_emit_reshape(builder, x,
-                           splice(builder, shape, axis, 1,
-                                  resolve(builder, aten_shape(call, "sizes"), shape.dims[axis])));
+    int64_t axis = aten_axis_in(call, "dim", 0, x);
+    return tw_emit_reshape(
+        builder, x,
+        aten_splice(builder, shape, axis, 1,
+                    resolve(builder, aten_shape(call, "sizes"), shape.dims[axis])));
 }
 
-static tw_value insert_axis(tw_builder *builder, tw_value x, int64_t dim)
+tw_value aten_insert_axis(tw_builder *builder, tw_value x, int64_t dim)
 {
     tw_shape shape = tw_shape_of(builder, x);
     return tw_emit_reshape(
         builder, x,
-        splice(builder, shape, aten_axis(builder, dim, shape.rank + 1), 0, TW_SHAPE(1)));
+        aten_splice(builder, shape, aten_axis(builder, dim, shape.rank + 1), 0, TW_SHAPE(1)));
 }
 
 static tw_value unsqueeze(tw_builder *builder, aten_call *call)
 {
-    return insert_axis(builder, aten_tensor(call, "self"), aten_int(call, "dim", 0));
+    return aten_insert_axis(builder, aten_tensor(call, "self"), aten_int(call, "dim", 0));
 }
 
 tw_value aten_drop_axes(tw_builder *builder, tw_value value, int32_t axes)
@@ -132,23 +157,6 @@ static tw_value expand(tw_builder *builder, aten_call *call)
     for (int64_t i = 0; i < to.rank; i++)
         to.dims[i] = to.dims[i] == -1 ? tw_shape_back(&from, i - to.rank) : to.dims[i];
     return tw_emit_broadcast(builder, x, to);
-}
-
-static tw_value repeat(tw_builder *builder, aten_call *call)
-{
-    tw_value x = aten_tensor(call, "self");
-    tw_shape repeats = aten_shape(call, "repeats"), shape = tw_shape_of(builder, x);
-    x = tw_emit_reshape(builder, x, tw_shape_with_rank(&shape, repeats.rank));
-    for (int64_t axis = 0; axis < repeats.rank && builder->status == TW_OK; axis++) {
-        if (repeats.dims[axis] == 1)
-            continue;
-        shape = tw_shape_of(builder, x);
-        x = tw_emit_broadcast(builder, insert_axis(builder, x, axis),
-                              splice(builder, shape, axis, 0, TW_SHAPE(repeats.dims[axis])));
-        shape.dims[axis] *= builder->status == TW_OK ? repeats.dims[axis] : 1;
-        x = tw_emit_reshape(builder, x, shape);
-    }
-    return x;
 }
 
 static tw_value permute(tw_builder *builder, aten_call *call)
@@ -195,21 +203,28 @@ static int64_t from_start(int64_t index, int64_t size)
     return index < 0 ? index + size : index;
 }
 
+tw_slice_params aten_slice_in(const aten_call *call, tw_value value)
+{
+    int64_t axis = aten_axis_in(call, "dim", 0, value),
+            size = tw_shape_of(call->builder, value).dims[axis];
+    if (aten_find_param(call->row, "index") >= 0)
+        return (tw_slice_params){axis, from_start(aten_int(call, "index", 0), size), 1, 1};
+    int64_t start = tw_clamp(from_start(aten_int(call, "start", 0), size), 0, size);
+    int64_t end = tw_clamp(from_start(aten_int(call, "end", size), size), start, size);
+    int64_t step = aten_int(call, "step", 1);
+    return (tw_slice_params){axis, start, tw_div_up(end - start, tw_max(step, 1)), step};
+}
+
 static tw_value slice(tw_builder *builder, aten_call *call)
 {
     tw_value x = aten_tensor(call, "self");
-    int64_t axis = axis_of(call, "dim", 0, x), size = tw_shape_of(builder, x).dims[axis],
-            step = aten_int(call, "step", 1);
-    int64_t start = tw_clamp(from_start(aten_int(call, "start", 0), size), 0, size);
-    int64_t end = tw_clamp(from_start(aten_int(call, "end", size), size), start, size);
-    return tw_emit_slice(
-        builder, x, (tw_slice_params){axis, start, tw_div_up(end - start, tw_max(step, 1)), step});
+    return tw_emit_slice(builder, x, aten_slice_in(call, x));
 }
 
 static tw_value narrow(tw_builder *builder, aten_call *call)
 {
     tw_value x = aten_tensor(call, "self");
-    int64_t axis = axis_of(call, "dim", 0, x),
+    int64_t axis = aten_axis_in(call, "dim", 0, x),
             start = from_start(aten_int(call, "start", 0), tw_shape_of(builder, x).dims[axis]);
     return tw_emit_slice(builder, x,
                          (tw_slice_params){axis, start, aten_int(call, "length", 0), 1});
@@ -224,15 +239,14 @@ static tw_value pick_index(tw_builder *builder, tw_value x, int64_t axis, int64_
 static tw_value select_index(tw_builder *builder, aten_call *call)
 {
     tw_value x = aten_tensor(call, "self");
-    int64_t axis = axis_of(call, "dim", 0, x);
-    return pick_index(builder, x, axis,
-                      from_start(aten_int(call, "index", 0), tw_shape_of(builder, x).dims[axis]));
+    tw_slice_params place = aten_slice_in(call, x);
+    return pick_index(builder, x, place.axis, place.start);
 }
 
 static tw_value unbind(tw_builder *builder, aten_call *call)
 {
     tw_value x = aten_tensor(call, "self");
-    int64_t axis = axis_of(call, "dim", 0, x);
+    int64_t axis = aten_axis_in(call, "dim", 0, x);
     for (int64_t i = 1; i < tw_shape_of(builder, x).dims[axis] && builder->status == TW_OK; i++)
         aten_set_result(call, (size_t)i, pick_index(builder, x, axis, i));
     return pick_index(builder, x, axis, 0);
@@ -242,7 +256,8 @@ static tw_value unbind(tw_builder *builder, aten_call *call)
 static tw_value split(tw_builder *builder, aten_call *call)
 {
     tw_value x = aten_tensor(call, "self");
-    int64_t axis = axis_of(call, "dim", 0, x), size = tw_shape_of(builder, x).dims[axis], start = 0;
+    int64_t axis = aten_axis_in(call, "dim", 0, x), size = tw_shape_of(builder, x).dims[axis],
+            start = 0;
     tw_arg sizes = call->args[1];
     bool is_list = sizes.kind == TW_ARG_LIST;
     if (is_list && sizes.list.count != call->result_count)
@@ -265,64 +280,6 @@ static tw_value split(tw_builder *builder, aten_call *call)
     return call->results[0];
 }
 
-/* Variant 1 stacks. */
-static tw_value concatenate(tw_builder *builder, aten_call *call)
-{
-    tw_arg tensors = call->args[0];
-    size_t given = tensors.kind == TW_ARG_LIST ? tensors.list.count : 0;
-    bool all_tensors = given > 0;
-    for (size_t i = 0; i < given; i++)
-        all_tensors &= tensors.list.items[i].kind == TW_ARG_VALUE;
-    if (!all_tensors)
-        return tw_builder_fail(builder, TW_ERR_INVALID, "'tensors' must be a list of tensors");
-    tw_value *parts = malloc(given * sizeof *parts);
-    if (!parts)
-        return tw_builder_fail(builder, TW_ERR_NO_MEMORY, "the host is out of memory");
-    tw_dtype dtype = aten_promote(builder, tensors.list.items, given);
-    int count = 0;
-    for (size_t i = 0; i < given; i++) {
-        tw_value part = tw_emit_cast(builder, tensors.list.items[i].value, dtype);
-        part = call->row->variant ? insert_axis(builder, part, aten_int(call, "dim", 0)) : part;
-        /* PyTorch lets a tensor of shape [0] join anything. */
-        tw_shape shape = tw_shape_of(builder, part);
-        if (!tw_shape_equal(&shape, &TW_SHAPE(0)) || (count == 0 && i + 1 == given))
-            parts[count++] = part;
-    }
-    tw_value result = count ? parts[0] : TW_NO_VALUE;
-    tw_concat_params params = {axis_of(call, "dim", 0, result)};
-    if (count > 1)
-        result = tw_emit(builder, &tw_op_concat, &params, parts, count);
-    free(parts);
-    return result;
-}
-
-static tw_value pad(tw_builder *builder, aten_call *call)
-{
-    tw_value x = aten_tensor(call, "self");
-    tw_shape shape = tw_shape_of(builder, x);
-    if (aten_has(call, "mode") && !aten_text_is(call, "mode", "constant"))
-        return tw_builder_fail(builder, TW_ERR_UNSUPPORTED,
-                               "only the mode \"constant\" is supported");
-    int64_t amounts[2 * TW_MAX_RANK] = {0}, count = aten_ints(call, "pad", amounts, 2 * shape.rank);
-    if (count % 2)
-        return tw_builder_fail(builder, TW_ERR_INVALID, "'pad' must hold pairs");
-    tw_arg value = aten_arg(call, "value", TW_INT(0));
-    tw_pad_params params = {
-        .value = tw_scalar_of(builder, value, !tw_dtype_is_float(tw_dtype_of(builder, x)))};
-    bool grows = false;
-    for (int64_t pair = 0; pair < count / 2; pair++) {
-        /* Negative amounts cut. */
-        int64_t axis = shape.rank - 1 - pair, before = amounts[2 * pair],
-                after = amounts[2 * pair + 1];
-        int64_t kept = shape.dims[axis] + tw_min(before, 0) + tw_min(after, 0);
-        x = tw_emit_slice(builder, x, (tw_slice_params){axis, tw_max(-before, 0), kept, 1});
-        params.before[axis] = tw_max(before, 0);
-        params.after[axis] = tw_max(after, 0);
-        grows |= before > 0 || after > 0;
-    }
-    return grows ? tw_emit(builder, &tw_op_pad, &params, &x, 1) : x;
-}
-
 /* What `self.copy_(src)` leaves in `self`. */
 static tw_value copy(tw_builder *builder, aten_call *call)
 {
@@ -338,7 +295,7 @@ const aten_row tw_aten_movement[] = {
     {"detach", "self", identity},
     {"lift_fresh_copy", "self", identity},
     {"copy", "self src", copy},
-    {"view", "self size", reshape},
+    {"view", "self size dtype", view},
     {"_unsafe_view", "self size", reshape},
     {"reshape", "self shape", reshape},
     {"view_as", "self other", reshape},
@@ -349,7 +306,6 @@ const aten_row tw_aten_movement[] = {
     {"unsqueeze", "self dim", unsqueeze},
     {"expand", "self size implicit", expand},
     {"expand_as", "self other", expand},
-    {"repeat", "self repeats", repeat},
     {"permute", "self dims", permute},
     {"transpose", "self dim0 dim1", transpose},
     {"mT", "self", transpose, .variant = -2},
@@ -362,10 +318,5 @@ const aten_row tw_aten_movement[] = {
     {"split", "self split_size dim", split},
     {"split_with_sizes", "self split_sizes dim", split},
     {"chunk", "self chunks dim", split, .variant = 1},
-    {"cat", "tensors dim", concatenate},
-    {"concat", "tensors dim", concatenate},
-    {"stack", "tensors dim", concatenate, .variant = 1},
-    {"pad", "self pad mode value", pad},
-    {"constant_pad_nd", "self pad value", pad},
     {0},
 };

@@ -390,7 +390,7 @@ static tw_status embedding_bw(tw_call *call)
                   tw_digest_add_spec(tw_digest_of_text("embedding_bw"),
                                      &tensor_of(call, "input_tensor")->spec),
                   &shape, &memory);
-    tw_scatter_params params = {.index.axis = 2, .adds = true};
+    tw_scatter_params params = {.index.axis = 2, .mode = TW_SCATTER_ADD};
     return tw_route_return_result(&route, &tw_op_scatter, &(tw_op_args){&params, views, 3});
 }
 

@@ -1,4 +1,4 @@
-"""Views, joins and splits."""
+"""Views, joins, splits, padding and windows."""
 
 import torch
 import torch.nn.functional as F
@@ -40,4 +40,61 @@ def joins_and_splits(x):
     ]
 
 
-CALLS = [views, joins_and_splits]
+def reorderings(x):
+    return [
+        *(x.flip(0, -1), x[:1].flip(0), x.roll(3), x.roll((-1, 16, 5), (1, 3, 2))),
+        *(x.triu(), x.tril(-2), (x > 0).triu(9), x.long().tril(1)),
+        *(
+            x.view(torch.int32),
+            x.view(torch.uint8),
+            x[..., 1:].clone().view(torch.int16).view(torch.int64),
+        ),
+    ]
+
+
+def paddings(x):
+    results = [F.pad(x, (2, 3, -1, 4), mode) for mode in ("reflect", "replicate", "circular")]
+    for name in ("reflection", "replication"):
+        for rank, values in ((1, x[0]), (2, x), (3, x)):
+            amounts = [3, 0, -1, 4, 1, 2][: 2 * rank]
+            padded = getattr(aten, f"{name}_pad{rank}d")(values, amounts)
+            results += [
+                padded,
+                getattr(aten, f"{name}_pad{rank}d_backward")(padded, values, amounts),
+            ]
+    return results
+
+
+def strided(x):
+    patches = {"kernel_size": (2, 3), "dilation": (2, 1), "padding": (1, 2), "stride": (1, 2)}
+    columns = aten.im2col(x, **patches)
+    return [
+        *(
+            x.slice_scatter(-x[..., :3], -1, 1, None, 2),
+            x.slice_scatter(-x),
+            x.select_scatter(-x[:, 0], 1, -1),
+        ),
+        *(
+            aten.slice_backward(x, [2, 9, 5, 7], 1, 2, 6, 1),
+            aten.slice_backward(x, [2, 9, 5, 7], 1, 1, 99, 2),
+        ),
+        aten.select_backward(x, [2, 4, 3, 5, 7], 2, -1),
+        *(x.diagonal(), x.diagonal(2, -2, -1), x.diagonal(-1, 3, 1), x.diagonal(9)),
+        x.diagonal_scatter(-x[:, 0, :, :4], -1, 3, 1),
+        *(x.as_strided((3, 1, 4), (2, 9, 6), 5), x.as_strided((6, 2, 5), (1, 0, 3))),
+        x.as_strided_scatter(x[0, :3, 0, :4], (3, 4), (2, 6), 5),
+        x.as_strided_scatter(x[0, :3, 0, :4], (3, 4), (20, 3), 1),
+        *(
+            x.unfold(2, 3, 1),
+            x.unfold(-1, 2, 3),
+            aten.unfold_backward(x.unfold(1, 2, 1), x.shape, 1, 2, 1),
+        ),
+        *(
+            columns,
+            aten.col2im(columns, (5, 7), **patches),
+            aten.col2im(columns[0], (5, 7), **patches),
+        ),
+    ]
+
+
+CALLS = [views, joins_and_splits, reorderings, paddings, strided]
