@@ -27,6 +27,14 @@ static tw_status copy_named_values(rewriter *work, tw_error *err)
     return TW_OK;
 }
 
+static const tw_op_def *least_op_for(const rewriter *work, const tw_node *node)
+{
+    for (int i = 1; i < node->op->output_count; i++)
+        if (work->readers[node->output + i])
+            return node->op;
+    return node->op->first_result_only ? node->op->first_result_only : node->op;
+}
+
 static tw_status copy_node(rewriter *work, const tw_node *node, tw_rule *rule, tw_error *err)
 {
     TW_TRY(tw_graph_set_source(work->builder.graph, node->source, err));
@@ -34,14 +42,17 @@ static tw_status copy_node(rewriter *work, const tw_node *node, tw_rule *rule, t
         work->inputs[i] = work->renamed[node->inputs[i]];
         work->is_only_reader[i] = work->readers[node->inputs[i]] == 1;
     }
-    tw_match match = {node->op,          node->params,
-                      work->inputs,      work->is_only_reader,
-                      node->input_count, work->old->values[node->output].type};
-    tw_value result =
-        rule && node->op->output_count == 1 ? rule(&work->builder, &match) : TW_NO_VALUE;
+    const tw_op_def *op = least_op_for(work, node);
+    tw_match match = {op,
+                      node->params,
+                      work->inputs,
+                      work->is_only_reader,
+                      node->input_count,
+                      work->old->values[node->output].type};
+    tw_value result = rule && op->output_count == 1 ? rule(&work->builder, &match) : TW_NO_VALUE;
     if (result == TW_NO_VALUE)
-        result = tw_emit(&work->builder, node->op, node->params, work->inputs, node->input_count);
-    for (int i = 0; i < node->op->output_count; i++)
+        result = tw_emit(&work->builder, op, node->params, work->inputs, node->input_count);
+    for (int i = 0; i < op->output_count; i++)
         work->renamed[node->output + i] = result + i;
     return work->builder.status;
 }

@@ -40,6 +40,7 @@ typedef struct tw_gemm_panel {
 /* A stretch of one row of attention scores. */
 typedef struct tw_score_run {
     float *scores;
+    const float *kept; /* a score counts as zero where this is; may be NULL */
     const float *mask; /* added after scaling; may be NULL */
     int64_t count;
     float scale;
@@ -50,6 +51,12 @@ typedef struct tw_score_run {
 typedef struct tw_running_softmax {
     float largest, sum;
 } tw_running_softmax;
+
+/* `count` rows of `length` adjacent floats, `step` apart. */
+typedef struct tw_float_rows {
+    const float *first;
+    int64_t count, step, length;
+} tw_float_rows;
 
 /* One row of output pixels, channels last. */
 typedef struct tw_depthwise_row {
@@ -97,6 +104,20 @@ typedef struct tw_normal_row {
     bool removes_mean; /* otherwise the mean counts as zero */
 } tw_normal_row;
 
+typedef struct tw_row_statistics {
+    float mean, inverse_deviation;
+} tw_row_statistics;
+
+/* The gradient of the input of a tw_normal_row, from that of its result. */
+typedef struct tw_normal_gradient {
+    int64_t count;
+    const float *gradient, *input, *weight; /* the weight may be NULL */
+    float *result;                          /* may be the gradient or the input */
+    float *weight_sums, *bias_sums;         /* gain this row's share; both or neither are NULL */
+    tw_row_statistics statistics;
+    bool removes_mean;
+} tw_normal_gradient;
+
 #define TW_BLEND_PIXELS 4
 
 /* One output pixel, channels last: the weighted sum of `count` others. */
@@ -119,15 +140,26 @@ typedef struct tw_kernels {
     void (*spread_face)(float *face, int64_t rows, bool first_row, bool first_column);
     /* Turns scores into e^(logit - largest), and returns the factor that updates earlier ones. */
     float (*softmax_step)(const tw_score_run *run, tw_running_softmax *row);
+    /* Turns scores into their softmax, and its gradients into those of the scores. */
+    void (*score_gradients)(const tw_score_run *run, float log_sum, float mean_gradient,
+                            float *gradients);
+    void (*scale)(int64_t count, float factor, float *x);
+    bool (*all_below)(int64_t count, const float *x, float bound);
+    /* results[i] = rows[i] . x, and sums += weights[i] * rows[i] */
+    void (*dot_rows)(const tw_float_rows *rows, const float *x, float *results);
+    void (*add_rows)(const tw_float_rows *rows, const float *weights, float *sums);
     void (*depthwise)(const tw_depthwise_row *row);
     void (*winograd_input)(const tw_winograd_patch *patch);
     bool (*winograd_output)(const tw_winograd_tile *tile); /* false if a sum was not finite */
     void (*max_pool)(const tw_pool_window *window);
     void (*average_pool)(const tw_pool_window *window);
     void (*blend)(const tw_blend *blend);
-    /* `y` may be `x`. */
-    void (*softmax)(int64_t count, const float *x, float *y, bool take_log);
-    void (*normalize)(const tw_normal_row *row);
+    /* The result of these two may be an operand. A safe softmax of only -inf is zero, not NaN. */
+    void (*softmax)(int64_t count, const float *x, float *y, bool take_log, bool is_safe);
+    void (*softmax_backward)(int64_t count, const float *gradient, const float *y, float *result,
+                             bool took_log);
+    tw_row_statistics (*normalize)(const tw_normal_row *row);
+    void (*normalize_backward)(const tw_normal_gradient *row);
     /* In each of `rows` adjacent rows, byte i of `to` is byte pattern[i] of `from`. A row is 16, 32
      * or 64 bytes, and each aligned 16 of the pattern name bytes of one aligned 16. */
     void (*shuffle_rows)(int64_t rows, int64_t row_bytes, const uint8_t *pattern,

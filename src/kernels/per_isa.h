@@ -22,14 +22,23 @@ void PER_ISA(tw_gemm)(const tw_gemm_panel *panel);
 void PER_ISA(tw_unpack_face)(const tw_face *face);
 void PER_ISA(tw_spread_face)(float *face, int64_t rows, bool first_row, bool first_column);
 float PER_ISA(tw_softmax_step)(const tw_score_run *run, tw_running_softmax *row);
+void PER_ISA(tw_score_gradients)(const tw_score_run *run, float log_sum, float mean_gradient,
+                                 float *gradients);
+void PER_ISA(tw_scale)(int64_t count, float factor, float *x);
+bool PER_ISA(tw_all_below)(int64_t count, const float *x, float bound);
+void PER_ISA(tw_dot_rows)(const tw_float_rows *rows, const float *x, float *results);
+void PER_ISA(tw_add_rows)(const tw_float_rows *rows, const float *weights, float *sums);
 void PER_ISA(tw_depthwise)(const tw_depthwise_row *row);
 void PER_ISA(tw_winograd_input)(const tw_winograd_patch *patch);
 bool PER_ISA(tw_winograd_output)(const tw_winograd_tile *tile);
 void PER_ISA(tw_blend_pixels)(const tw_blend *blend);
 void PER_ISA(tw_max_pool)(const tw_pool_window *window);
 void PER_ISA(tw_average_pool)(const tw_pool_window *window);
-void PER_ISA(tw_softmax)(int64_t count, const float *x, float *y, bool take_log);
-void PER_ISA(tw_normalize)(const tw_normal_row *row);
+void PER_ISA(tw_softmax)(int64_t count, const float *x, float *y, bool take_log, bool is_safe);
+void PER_ISA(tw_softmax_backward)(int64_t count, const float *gradient, const float *y,
+                                  float *result, bool took_log);
+tw_row_statistics PER_ISA(tw_normalize)(const tw_normal_row *row);
+void PER_ISA(tw_normalize_backward)(const tw_normal_gradient *row);
 void PER_ISA(tw_shuffle_rows)(int64_t rows, int64_t row_bytes, const uint8_t *pattern,
                               const uint8_t *from, uint8_t *to);
 

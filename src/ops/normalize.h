@@ -21,4 +21,26 @@ typedef struct tw_normalize_params {
 } tw_normalize_params;
 extern const tw_op_def tw_op_normalize;
 
+/* Also gives each row's mean and 1 / sqrt(variance + epsilon), as float32 [..., 1]. */
+extern const tw_op_def tw_op_normalize_with_statistics;
+
+typedef enum tw_normalize_backward_input {
+    TW_NORMALIZE_BACKWARD_GRADIENT,
+    TW_NORMALIZE_BACKWARD_INPUT,
+    TW_NORMALIZE_BACKWARD_INVERSE_DEVIATION, /* one value for each row, in any shape */
+    TW_NORMALIZE_BACKWARD_MEAN,              /* the same; absent for an RMS norm */
+    TW_NORMALIZE_BACKWARD_WEIGHT,            /* optional */
+    TW_NORMALIZE_BACKWARD_INPUT_COUNT,
+} tw_normalize_backward_input;
+
+typedef struct tw_normalize_backward_params {
+    int64_t dtype; /* of the input's gradient */
+} tw_normalize_backward_params;
+
+/* Gives the gradients of the input, the weight and the bias; the last two as float32 vectors. */
+extern const tw_op_def tw_op_normalize_backward;
+
+/* Gives only the first of them. */
+extern const tw_op_def tw_op_normalize_input_gradient;
+
 #endif

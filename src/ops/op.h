@@ -23,6 +23,9 @@ typedef struct tw_op_def {
     bool is_random;       /* never folded or merged */
     bool writes_in_order; /* whole rows at a time, so a block format needs no float32 between */
 
+    /* Optional: takes the same call, and stands in when only the first result is read. */
+    const struct tw_op_def *first_result_only;
+
     /* Sees only dtypes and shapes, and makes every check. */
     tw_status (*infer)(const tw_op_args *args, tw_type *outputs, tw_error *err);
 

@@ -66,8 +66,12 @@ extern const tw_op_def tw_op_reduce;
 typedef struct tw_softmax_params {
     int32_t axis;
     int32_t log;
+    int32_t is_safe; /* a line of only -inf gives shares of zero, not NaN */
 } tw_softmax_params;
 extern const tw_op_def tw_op_softmax;
+
+/* Takes the gradient of a softmax's result, and that result. */
+extern const tw_op_def tw_op_softmax_backward;
 
 /* Products: activation(input * weight + bias + residual), accumulated in float32 */
 

@@ -47,7 +47,7 @@ static void sample_rows(const tw_task_call *call, int64_t begin, int64_t end)
         float scale = setting_of(&inputs[TW_SAMPLE_SCALE], row);
         for (int64_t i = 0; i < count; i++)
             weights[i] = logits[i] * scale;
-        call->kernels->softmax(count, weights, weights, false);
+        call->kernels->softmax(count, weights, weights, false, false);
 
         double mass;
         count = count_past(weights, count, setting_of(&inputs[TW_SAMPLE_TOP_P], row), &mass);

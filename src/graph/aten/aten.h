@@ -4,7 +4,7 @@
 
 #include "graph/builder.h"
 
-#define ATEN_MAX_PARAMS 12
+#define ATEN_MAX_PARAMS 20
 
 typedef struct aten_call aten_call;
 
@@ -44,6 +44,7 @@ extern const aten_row tw_aten_products[];
 extern const aten_row tw_aten_random[];
 extern const aten_row tw_aten_reductions[];
 extern const aten_row tw_aten_resampling[];
+extern const aten_row tw_aten_softmax[];
 
 /* The position of a parameter in the row, or -1. */
 int aten_find_param(const aten_row *row, const char *name);

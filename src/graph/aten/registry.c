@@ -22,6 +22,7 @@ static const aten_row *const families[] = {
     tw_aten_random,
     tw_aten_reductions,
     tw_aten_resampling,
+    tw_aten_softmax,
 };
 /* clang-format on */
 

@@ -2,8 +2,11 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "ops/normalize.h"
+#include "ops/product/attention.h"
 #include "ops/scan.h"
 #include "program/card/builder.h"
+#include "program/card/lower_transformer.h"
 
 static const struct {
     const tw_op_def *op;
@@ -18,7 +21,15 @@ static const struct {
     {&tw_op_elementwise, tw_lower_elementwise},
     {&tw_op_reduce, tw_lower_reduce},
     {&tw_op_scan, tw_lower_scan},
-    {&tw_op_softmax, tw_lower_softmax},
+    {&tw_op_softmax, tw_lower_any_softmax},
+    {&tw_op_softmax_backward, tw_lower_softmax_backward},
+    {&tw_op_normalize, tw_lower_normalize},
+    {&tw_op_normalize_with_statistics, tw_lower_normalize},
+    {&tw_op_normalize_backward, tw_lower_normalize_backward},
+    {&tw_op_normalize_input_gradient, tw_lower_normalize_backward},
+    {&tw_op_attention, tw_lower_attention},
+    {&tw_op_attention_with_log_sums, tw_lower_attention},
+    {&tw_op_attention_backward, tw_lower_attention_backward},
     {&tw_op_matmul, tw_lower_matmul},
     {&tw_op_conv2d, tw_lower_conv2d},
     {&tw_op_pool2d, tw_lower_pool2d},
