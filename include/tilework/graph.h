@@ -27,6 +27,16 @@ TW_API TW_MUST_USE tw_status tw_graph_add_output(tw_graph *graph, tw_value value
 TW_API TW_MUST_USE tw_status tw_graph_add_weight(tw_graph *graph, const char *name, tw_type type,
                                                  tw_value *out_value, tw_error *err);
 
+/* A slot that is bound as a weight is, but read anew by each run: nothing is folded or packed from
+ * it, and a run may update it. */
+TW_API TW_MUST_USE tw_status tw_graph_add_state(tw_graph *graph, const char *name, tw_type type,
+                                                tw_value *out_value, tw_error *err);
+
+/* Each run leaves `value` in the memory of `target`, an input or a state of the same type. Ops that
+ * read `target` still see what it held before. A run that fails may have changed a part of it. */
+TW_API TW_MUST_USE tw_status tw_graph_add_update(tw_graph *graph, tw_value target, tw_value value,
+                                                 tw_error *err);
+
 /* Adds an ATen op, named without namespace or overload ("conv2d"). Arguments go by the names or in
  * the order of PyTorch's schema; those with defaults may be left out. `out_results` has room for
  * all that PyTorch gives. Those that we do not compute, such as a pool's indices, are TW_NO_VALUE.

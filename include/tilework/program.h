@@ -54,8 +54,9 @@ TW_API void tw_program_destroy(tw_program *program);
 /* Folds and packs the weights now; otherwise the next run does. */
 TW_API TW_MUST_USE tw_status tw_program_prepare(tw_program *program, tw_error *err);
 
-/* Inputs may have any strides. Outputs are dense arrays of the program's output types, and overlap
- * nothing else. Runs that share a set of weights take turns. */
+/* Inputs may have any strides, and those that the graph updates are written. Outputs are dense
+ * arrays of the program's output types, and overlap nothing else. Runs that share a set of weights
+ * take turns. */
 TW_API TW_MUST_USE tw_status tw_program_run(tw_program *program, const tw_array *inputs,
                                             size_t input_count, const tw_array *outputs,
                                             size_t output_count, tw_error *err);

@@ -87,6 +87,20 @@ static PyObject *graph_add_weight(PyObject *self, PyObject *args)
     return add_named(self, args, tw_graph_add_weight);
 }
 
+static PyObject *graph_add_state(PyObject *self, PyObject *args)
+{
+    return add_named(self, args, tw_graph_add_state);
+}
+
+static PyObject *graph_add_update(PyObject *self, PyObject *args)
+{
+    tw_value target, value;
+    tw_error err;
+    if (!PyArg_ParseTuple(args, "ii", &target, &value))
+        return NULL;
+    return py_none_or_raise(tw_graph_add_update(graph_of(self), target, value, &err), &err);
+}
+
 static PyObject *graph_add_output(PyObject *self, PyObject *args)
 {
     tw_value value;
@@ -217,6 +231,8 @@ bool py_add_graph(PyObject *module)
     static PyMethodDef graph_methods[] = {
         {"add_input", graph_add_input, METH_VARARGS},
         {"add_weight", graph_add_weight, METH_VARARGS},
+        {"add_state", graph_add_state, METH_VARARGS},
+        {"add_update", graph_add_update, METH_VARARGS},
         {"add_output", graph_add_output, METH_VARARGS},
         {"add_op", graph_add_op, METH_VARARGS},
         {"set_source", graph_set_source, METH_VARARGS},

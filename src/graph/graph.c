@@ -40,6 +40,7 @@ void tw_graph_destroy(tw_graph *graph)
     free(graph->nodes);
     free(graph->inputs);
     free(graph->outputs);
+    free(graph->updated);
     free((void *)graph->files);
     tw_table_free(&graph->known);
     free(graph);
@@ -87,8 +88,8 @@ tw_status tw_graph_add_input(tw_graph *graph, const char *name, tw_type type, tw
     return TW_OK;
 }
 
-tw_status tw_graph_add_weight(tw_graph *graph, const char *name, tw_type type, tw_value *out_value,
-                              tw_error *err)
+static tw_status add_slot(tw_graph *graph, tw_value_kind kind, const char *name, tw_type type,
+                          tw_value *out_value, tw_error *err)
 {
     if (!name)
         return tw_fail(err, TW_ERR_INVALID, "a weight needs a name");
@@ -97,10 +98,45 @@ tw_status tw_graph_add_weight(tw_graph *graph, const char *name, tw_type type, t
     if (*out_value && !tw_type_equal(&graph->values[*out_value].type, &type))
         return tw_fail(err, TW_ERR_INVALID, "weight '%s' was added as %s before", name,
                        tw_type_text(&graph->values[*out_value].type).text);
+    if (*out_value && graph->values[*out_value].kind != kind)
+        return tw_fail(err, TW_ERR_INVALID, "'%s' cannot be both a weight and a state", name);
     if (*out_value)
         return TW_OK;
-    TW_TRY(add_named(graph, TW_VALUE_WEIGHT, name, type, out_value, err));
+    TW_TRY(add_named(graph, kind, name, type, out_value, err));
     return tw_table_put(&graph->known, key, (size_t)*out_value) ? TW_OK : tw_fail_no_memory(err);
+}
+
+tw_status tw_graph_add_weight(tw_graph *graph, const char *name, tw_type type, tw_value *out_value,
+                              tw_error *err)
+{
+    return add_slot(graph, TW_VALUE_WEIGHT, name, type, out_value, err);
+}
+
+tw_status tw_graph_add_state(tw_graph *graph, const char *name, tw_type type, tw_value *out_value,
+                             tw_error *err)
+{
+    return add_slot(graph, TW_VALUE_STATE, name, type, out_value, err);
+}
+
+tw_status tw_graph_add_update(tw_graph *graph, tw_value target, tw_value value, tw_error *err)
+{
+    tw_type old = tw_graph_value_type(graph, target), new = tw_graph_value_type(graph, value);
+    if (old.dtype == TW_DTYPE_NONE || new.dtype == TW_DTYPE_NONE)
+        return tw_fail(err, TW_ERR_INVALID, "value %d or %d is not in this graph", target, value);
+    tw_value_info *info = &graph->values[target];
+    if (info->kind != TW_VALUE_INPUT && info->kind != TW_VALUE_STATE)
+        return tw_fail(err, TW_ERR_INVALID, "only an input or a state can be updated");
+    if (info->update)
+        return tw_fail(err, TW_ERR_INVALID, "'%s' has an update already", info->name);
+    if (!tw_type_equal(&old, &new))
+        return tw_fail(err, TW_ERR_INVALID, "'%s' is %s, and cannot be updated with %s", info->name,
+                       tw_type_text(&old).text, tw_type_text(&new).text);
+    if (!tw_reserve((void *)&graph->updated, &graph->updated_capacity, graph->updated_count + 1,
+                    sizeof(tw_value)))
+        return tw_fail_no_memory(err);
+    info->update = value;
+    graph->updated[graph->updated_count++] = target;
+    return TW_OK;
 }
 
 tw_status tw_graph_add_output(tw_graph *graph, tw_value value, tw_error *err)
@@ -208,6 +244,8 @@ int32_t *tw_graph_count_readers(const tw_graph *graph)
         return NULL;
     for (size_t i = 0; i < graph->output_count; i++)
         readers[graph->outputs[i]]++;
+    for (size_t i = 0; i < graph->updated_count; i++)
+        readers[graph->values[graph->updated[i]].update]++;
     for (size_t n = graph->node_count; n-- > 0;) {
         const tw_node *node = &graph->nodes[n];
         for (int i = tw_node_is_read(node, readers) ? node->input_count : 0; i-- > 0;)

@@ -5,12 +5,14 @@
 
 #include "base/memory.h"
 #include "graph/passes.h"
+#include "graph/updates.h"
 #include "ops/staging.h"
 
 typedef struct planner {
     const tw_graph *graph;
     tw_schedule *schedule;
-    tw_view *views; /* for each value; absent until it has a place */
+    const tw_host_plan *host;
+    tw_view *views; /* for each value, absent until it has a place; then one for each update */
     tw_view *operands;
     size_t operand_capacity;
 } planner;
@@ -78,24 +80,50 @@ static tw_status plan_node(planner *plan, const tw_node *node, tw_error *err)
     return TW_OK;
 }
 
-static tw_view output_view(const tw_graph *graph, size_t index)
+static tw_view output_view(const planner *plan, size_t index)
 {
-    tw_view view = tw_view_dense(NULL, graph->values[graph->outputs[index]].type);
-    view.buffer = (int32_t)(1 + graph->input_count + index);
+    tw_view view = tw_view_dense(NULL, plan->graph->values[plan->graph->outputs[index]].type);
+    view.buffer = (int32_t)(1 + plan->host->live_count + index);
     return view;
+}
+
+/* Each new value goes to a temporary of its own, so that no update sees the result of another.
+ * Then the temporaries that can be spared are. */
+static tw_status plan_updates(planner *plan, const tw_view *fresh, tw_error *err)
+{
+    const tw_graph *graph = plan->graph;
+    for (size_t i = 0; i < graph->updated_count; i++)
+        tw_schedule_copy(plan->schedule, &plan->views[graph->values[graph->updated[i]].update],
+                         &fresh[i]);
+    for (size_t i = 0; i < graph->updated_count; i++)
+        tw_schedule_copy(plan->schedule, &fresh[i], &plan->views[graph->updated[i]]);
+    if (plan->schedule->out_of_memory)
+        return tw_fail_no_memory(err);
+    for (size_t i = 0; i < graph->updated_count; i++)
+        tw_update_in_place(plan->schedule, fresh[i].buffer, plan->views[graph->updated[i]].buffer);
+    return TW_OK;
 }
 
 static tw_status plan_tasks(planner *plan, tw_error *err)
 {
     const tw_graph *graph = plan->graph;
-    for (size_t i = 0; i < graph->input_count; i++)
-        plan->views[graph->inputs[i]] = tw_schedule_buffer(plan->schedule, TW_BUFFER_EXTERNAL,
-                                                           graph->values[graph->inputs[i]].type);
+    for (size_t i = 0; i < plan->host->live_count; i++) {
+        const tw_value_info *live = plan->host->live[i].value;
+        plan->views[live - graph->values] =
+            tw_schedule_buffer(plan->schedule, TW_BUFFER_EXTERNAL, live->type);
+    }
     for (size_t i = 0; i < graph->output_count; i++) {
         tw_view output = tw_schedule_buffer(plan->schedule, TW_BUFFER_EXTERNAL,
                                             graph->values[graph->outputs[i]].type);
         if (can_be_placed(plan, graph->outputs[i]))
             plan->views[graph->outputs[i]] = output;
+    }
+    tw_view *fresh = &plan->views[graph->value_count];
+    for (size_t i = 0; i < graph->updated_count; i++) {
+        const tw_value_info *target = &graph->values[graph->updated[i]];
+        fresh[i] = tw_schedule_buffer(plan->schedule, TW_BUFFER_TEMPORARY, target->type);
+        if (can_be_placed(plan, target->update))
+            plan->views[target->update] = fresh[i];
     }
     for (size_t value = 1; value < graph->value_count; value++)
         if (graph->values[value].kind == TW_VALUE_WEIGHT)
@@ -107,10 +135,10 @@ static tw_status plan_tasks(planner *plan, tw_error *err)
     for (size_t i = 0; i < graph->node_count; i++)
         TW_TRY(plan_node(plan, &graph->nodes[i], err));
     for (size_t i = 0; i < graph->output_count; i++) {
-        tw_view output = output_view(graph, i);
+        tw_view output = output_view(plan, i);
         tw_schedule_copy(plan->schedule, &plan->views[graph->outputs[i]], &output);
     }
-    return plan->schedule->out_of_memory ? tw_fail_no_memory(err) : TW_OK;
+    return plan_updates(plan, fresh, err);
 }
 
 static tw_status split_constants(tw_host_plan *plan, const tw_view *views, tw_error *err)
@@ -127,6 +155,23 @@ static tw_status split_constants(tw_host_plan *plan, const tw_view *views, tw_er
     return status;
 }
 
+static tw_status list_live_arrays(tw_host_plan *plan, tw_error *err)
+{
+    const tw_graph *graph = plan->graph;
+    size_t count = graph->input_count;
+    for (size_t value = 1; value < graph->value_count; value++)
+        count += graph->values[value].kind == TW_VALUE_STATE;
+    plan->live = calloc(count + 1, sizeof *plan->live);
+    if (!plan->live)
+        return tw_fail_no_memory(err);
+    for (size_t i = 0; i < graph->input_count; i++)
+        plan->live[plan->live_count++].value = &graph->values[graph->inputs[i]];
+    for (size_t value = 1; value < graph->value_count; value++)
+        if (graph->values[value].kind == TW_VALUE_STATE)
+            plan->live[plan->live_count++].value = &graph->values[value];
+    return TW_OK;
+}
+
 tw_status tw_host_plan_init(tw_host_plan *plan, const tw_graph *graph, tw_weights *weights,
                             tw_error *err)
 {
@@ -134,11 +179,10 @@ tw_status tw_host_plan_init(tw_host_plan *plan, const tw_graph *graph, tw_weight
     TW_TRY(tw_schedule_init(&plan->schedule, err));
     plan->schedule.keeps_constants = true;
     TW_TRY(tw_graph_fuse(graph, &plan->graph, err));
-    plan->dense_inputs = (void **)calloc(graph->input_count + 1, sizeof(void *));
-    planner work = {plan->graph, &plan->schedule,
-                    calloc(plan->graph->value_count, sizeof(tw_view))};
-    tw_status status =
-        work.views && plan->dense_inputs ? plan_tasks(&work, err) : tw_fail_no_memory(err);
+    TW_TRY(list_live_arrays(plan, err));
+    planner work = {plan->graph, &plan->schedule, plan,
+                    calloc(plan->graph->value_count + graph->updated_count, sizeof(tw_view))};
+    tw_status status = work.views ? plan_tasks(&work, err) : tw_fail_no_memory(err);
     if (status == TW_OK)
         status = split_constants(plan, work.views, err);
     free(work.views);
@@ -153,10 +197,10 @@ void tw_host_plan_free(tw_host_plan *plan)
         tw_constants_release(&plan->schedule, plan->constants, plan->weights);
         pthread_mutex_unlock(&plan->weights->lock);
     }
-    for (size_t i = 0; plan->dense_inputs && i < plan->graph->input_count; i++)
-        if (plan->dense_inputs[i])
-            tw_pages_free(plan->dense_inputs[i], plan->schedule.buffers[1 + i].bytes);
-    free((void *)plan->dense_inputs);
+    for (size_t i = 0; i < plan->live_count; i++)
+        if (plan->live[i].dense)
+            tw_pages_free(plan->live[i].dense, plan->schedule.buffers[1 + i].bytes);
+    free(plan->live);
     free(plan->constants);
     tw_schedule_free(&plan->schedule);
     tw_weights_release(plan->weights);

@@ -4,13 +4,22 @@
 
 #include "graph/constants.h"
 
+/* An input or a state: memory of the caller's, which each run looks at anew. */
+typedef struct tw_live_array {
+    const tw_value_info *value;
+    tw_array array; /* of the present run */
+    void *dense;    /* room for it, if it comes with other strides or overlaps another */
+    size_t slot;    /* of a state, among the weights */
+} tw_live_array;
+
 typedef struct tw_host_plan {
     tw_graph *graph;
     tw_weights *weights;
-    tw_schedule schedule; /* its first buffers are the graph's inputs, then its outputs */
+    tw_schedule schedule; /* its first buffers are the live arrays, then the outputs */
     tw_constant *constants;
     tw_stamp refreshed_at;
-    void **dense_inputs; /* room for an input that came with other strides */
+    tw_live_array *live; /* the inputs, then the states */
+    size_t live_count;
 } tw_host_plan;
 
 /* `graph` has been through tw_graph_simplify. Free the plan on failure too. */

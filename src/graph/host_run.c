@@ -22,21 +22,75 @@ tw_status tw_host_plan_prepare(tw_host_plan *plan, tw_error *err)
     return status;
 }
 
-static tw_status bind_input(tw_host_plan *plan, size_t index, const tw_array *input, tw_error *err)
+static tw_status copy_view(const tw_view *from, const tw_view *to, tw_error *err)
 {
+    return tw_op_run(&tw_op_copy, &(tw_op_args){&(tw_copy_params){to->dtype}, from, 1}, to, err);
+}
+
+static tw_status find_live_arrays(tw_host_plan *plan, const tw_array *inputs, tw_error *err)
+{
+    for (size_t i = 0; i < plan->live_count; i++) {
+        tw_live_array *live = &plan->live[i];
+        if (i >= plan->graph->input_count) {
+            TW_TRY(tw_weights_find_state(plan->weights, live->value->name, &live->value->type,
+                                         &live->slot, err));
+        }
+        live->array = live->slot ? plan->weights->slots[live->slot - 1].array : inputs[i];
+        const tw_shape *shape = &live->array.type.shape;
+        for (int64_t axis = 0; live->value->update && axis < shape->rank; axis++)
+            if (shape->dims[axis] > 1 && live->array.strides[axis] == 0 && tw_shape_count(shape))
+                return tw_fail(err, TW_ERR_INVALID,
+                               "the program writes to '%s', whose elements share memory; clone it",
+                               live->value->name);
+    }
+    return TW_OK;
+}
+
+/* An array that is not dense is read before the run, so the bytes of its buffer are enough. */
+static bool overlaps_another(const tw_host_plan *plan, size_t index)
+{
+    const tw_buffer *buffers = &plan->schedule.buffers[1];
+    uintptr_t start = (uintptr_t)plan->live[index].array.data;
+    for (size_t i = 0; i < plan->live_count; i++) {
+        uintptr_t other = (uintptr_t)plan->live[i].array.data;
+        if (i != index && start < other + buffers[i].bytes && other < start + buffers[index].bytes)
+            return true;
+    }
+    return false;
+}
+
+static tw_status bind_live_array(tw_host_plan *plan, size_t index, tw_error *err)
+{
+    tw_live_array *live = &plan->live[index];
     tw_buffer *buffer = &plan->schedule.buffers[1 + index];
-    tw_view given = tw_view_of_array(input);
-    buffer->data = input->data;
-    if (tw_view_is_dense(&given))
+    tw_view given = tw_view_of_array(&live->array);
+    buffer->data = live->array.data;
+    if (tw_view_is_dense(&given) && !(live->value->update && overlaps_another(plan, index)))
         return TW_OK;
-    if (!plan->dense_inputs[index])
-        plan->dense_inputs[index] = tw_pages_alloc(buffer->bytes);
-    buffer->data = plan->dense_inputs[index];
+    if (!live->dense)
+        live->dense = tw_pages_alloc(buffer->bytes);
+    buffer->data = live->dense;
     if (!buffer->data)
         return tw_fail_no_memory(err);
-    tw_view dense = tw_view_dense(buffer->data, input->type);
-    return tw_op_run(&tw_op_copy, &(tw_op_args){&(tw_copy_params){dense.dtype}, &given, 1}, &dense,
-                     err);
+    tw_view dense = tw_view_dense(buffer->data, live->array.type);
+    return copy_view(&given, &dense, err);
+}
+
+static tw_status finish_updates(tw_host_plan *plan, tw_error *err)
+{
+    for (size_t i = 0; i < plan->live_count; i++) {
+        const tw_live_array *live = &plan->live[i];
+        if (!live->value->update)
+            continue;
+        if (plan->schedule.buffers[1 + i].data != live->array.data) {
+            tw_view dense = tw_view_dense(live->dense, live->array.type),
+                    given = tw_view_of_array(&live->array);
+            TW_TRY(copy_view(&dense, &given, err));
+        }
+        if (live->slot)
+            tw_weights_state_changed(plan->weights, live->slot);
+    }
+    return TW_OK;
 }
 
 static void log_tasks(const tw_task *tasks, size_t count)
@@ -54,10 +108,11 @@ static tw_status run_locked(tw_host_plan *plan, const tw_array *inputs, const tw
 {
     tw_schedule *schedule = &plan->schedule;
     TW_TRY(prepare_locked(plan, err));
-    for (size_t i = 0; i < plan->graph->input_count; i++)
-        TW_TRY(bind_input(plan, i, &inputs[i], err));
+    TW_TRY(find_live_arrays(plan, inputs, err));
+    for (size_t i = 0; i < plan->live_count; i++)
+        TW_TRY(bind_live_array(plan, i, err));
     for (size_t i = 0; i < plan->graph->output_count; i++)
-        schedule->buffers[1 + plan->graph->input_count + i].data = outputs[i].data;
+        schedule->buffers[1 + plan->live_count + i].data = outputs[i].data;
     size_t count = schedule->task_count - schedule->first_task;
     if (count == 0)
         return TW_OK;
@@ -66,7 +121,8 @@ static tw_status run_locked(tw_host_plan *plan, const tw_array *inputs, const tw
         tw_schedule_bind(schedule, &tasks[i]);
     if (tw_log_enabled())
         log_tasks(tasks, count);
-    return tw_schedule_execute(schedule, tasks, count, out_seconds, err);
+    TW_TRY(tw_schedule_execute(schedule, tasks, count, out_seconds, err));
+    return finish_updates(plan, err);
 }
 
 tw_status tw_host_plan_run(tw_host_plan *plan, const tw_array *inputs, const tw_array *outputs,

@@ -12,6 +12,7 @@ typedef enum tw_value_kind {
     TW_VALUE_RESULT,
     TW_VALUE_INPUT,
     TW_VALUE_WEIGHT,
+    TW_VALUE_STATE,
 } tw_value_kind;
 
 typedef struct tw_value_info {
@@ -19,7 +20,8 @@ typedef struct tw_value_info {
     tw_type type;
     bool is_constant; /* a weight, or computed from weights alone */
     int32_t node;     /* that computes a result */
-    char *name;       /* of an input or a weight */
+    char *name;       /* of any but a result */
+    tw_value update;  /* what an input or a state holds after a run, if it changes */
 } tw_value_info;
 
 typedef struct tw_node {
@@ -41,6 +43,9 @@ struct tw_graph {
     tw_value *outputs;
     size_t output_count, output_capacity;
 
+    tw_value *updated; /* the values that have an `update` */
+    size_t updated_count, updated_capacity;
+
     char **files; /* owns the file names of all sources */
     size_t file_count, file_capacity;
     tw_source source; /* given to new nodes */
@@ -59,8 +64,8 @@ TW_MUST_USE tw_status tw_graph_add_node(tw_graph *graph, const tw_op_def *op, co
                                         const tw_value *inputs, int input_count,
                                         tw_value *out_value, tw_error *err);
 
-/* For each value, how often live nodes and graph outputs read it. The caller frees the array, which
- * is NULL if the host is out of memory. */
+/* For each value, how often live nodes, outputs and updates read it. The caller frees the array,
+ * which is NULL if the host is out of memory. */
 int32_t *tw_graph_count_readers(const tw_graph *graph);
 bool tw_node_is_read(const tw_node *node, const int32_t *readers);
 

@@ -20,6 +20,9 @@ static tw_status copy_named_values(rewriter *work, tw_error *err)
         if (info->kind == TW_VALUE_INPUT)
             TW_TRY(tw_graph_add_input(work->builder.graph, info->name, info->type,
                                       &work->renamed[value], err));
+        else if (info->kind == TW_VALUE_STATE && (work->readers[value] || info->update))
+            TW_TRY(tw_graph_add_state(work->builder.graph, info->name, info->type,
+                                      &work->renamed[value], err));
         else if (info->kind == TW_VALUE_WEIGHT && work->readers[value])
             TW_TRY(tw_graph_add_weight(work->builder.graph, info->name, info->type,
                                        &work->renamed[value], err));
@@ -69,6 +72,11 @@ static tw_status copy_graph(rewriter *work, tw_rule *rule, tw_error *err)
             TW_TRY(copy_node(work, &old->nodes[i], rule, err));
     for (size_t i = 0; i < old->output_count; i++)
         TW_TRY(tw_graph_add_output(work->builder.graph, work->renamed[old->outputs[i]], err));
+    for (size_t i = 0; i < old->updated_count; i++) {
+        tw_value target = old->updated[i];
+        TW_TRY(tw_graph_add_update(work->builder.graph, work->renamed[target],
+                                   work->renamed[old->values[target].update], err));
+    }
     return TW_OK;
 }
 

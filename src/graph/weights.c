@@ -166,17 +166,37 @@ static tw_status make_dense(tw_slot *slot, tw_error *err)
     return status;
 }
 
-tw_status tw_weights_find(tw_weights *weights, const char *name, const tw_type *type,
-                          void **out_data, tw_stamp *out_stamp, tw_error *err)
+tw_status tw_weights_find_state(tw_weights *weights, const char *name, const tw_type *type,
+                                size_t *number, tw_error *err)
 {
-    size_t number = tw_table_find(&weights->slot_numbers, tw_digest_of_text(name));
-    if (!number)
+    if (!*number)
+        *number = tw_table_find(&weights->slot_numbers, tw_digest_of_text(name));
+    if (!*number)
         return tw_fail(err, TW_ERR_INVALID, "weight '%s' has no values; bind it first", name);
-    tw_slot *slot = &weights->slots[number - 1];
+    const tw_slot *slot = &weights->slots[*number - 1];
     if (!tw_type_equal(&slot->array.type, type))
         return tw_fail(err, TW_ERR_INVALID,
                        "weight '%s' is now %s, but was compiled as %s; compile again", name,
                        tw_type_text(&slot->array.type).text, tw_type_text(type).text);
+    return TW_OK;
+}
+
+void tw_weights_state_changed(tw_weights *weights, size_t number)
+{
+    tw_slot *slot = &weights->slots[number - 1];
+    if (slot->is_folded)
+        renew(weights, slot);
+    else /* so that it is not taken for a change, which has every program check its constants */
+        slot->sample = sample_of(slot);
+}
+
+tw_status tw_weights_find(tw_weights *weights, const char *name, const tw_type *type,
+                          void **out_data, tw_stamp *out_stamp, tw_error *err)
+{
+    size_t number = 0;
+    TW_TRY(tw_weights_find_state(weights, name, type, &number, err));
+    tw_slot *slot = &weights->slots[number - 1];
+    slot->is_folded = true;
     tw_view view = tw_view_of_array(&slot->array);
     if (!slot->dense && !tw_view_is_dense(&view))
         TW_TRY(make_dense(slot, err));

@@ -22,6 +22,7 @@ typedef struct tw_slot {
     uint64_t sample;
     void *dense; /* our copy of an array that is not dense; made when first needed */
     size_t dense_bytes;
+    bool is_folded; /* some program reads it as a weight, not as a state */
 } tw_slot;
 
 /* Something folded or packed from weights, found by the recipe that makes it. */
@@ -48,6 +49,12 @@ tw_weights *tw_weights_retain(tw_weights *weights);
 /* The dense values of a weight that must have `type`. */
 TW_MUST_USE tw_status tw_weights_find(tw_weights *weights, const char *name, const tw_type *type,
                                       void **out_data, tw_stamp *out_stamp, tw_error *err);
+
+/* The number, from 1, of the slot of a state that must have `type`. A number found before is kept.
+ */
+TW_MUST_USE tw_status tw_weights_find_state(tw_weights *weights, const char *name,
+                                            const tw_type *type, size_t *number, tw_error *err);
+void tw_weights_state_changed(tw_weights *weights, size_t number);
 
 /* Counts one more user of a result, which has no data until someone computes it. */
 TW_MUST_USE tw_status tw_weights_use(tw_weights *weights, tw_digest recipe, size_t bytes,

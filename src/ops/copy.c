@@ -45,6 +45,7 @@ static void add_copy_task(tw_schedule *schedule, tw_view *operands, copy_state s
         .input_count = 1,
         .output_count = 1,
         .overwritable = 1,
+        .is_copy = true,
     };
     tw_schedule_add(schedule, &task);
 }

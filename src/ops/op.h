@@ -33,7 +33,8 @@ typedef struct tw_op_def {
     bool (*alias)(const tw_op_args *args, tw_view *out_view);
 
     /* Adds the tasks that fill `outputs`, which have any format and strides. It sees no values.
-     * An op whose `alias` never fails needs none. */
+     * An op whose `alias` never fails needs none. One that changes a part of input 0 should begin
+     * with tw_schedule_copy of it, which an update in place leaves out (graph/updates.h). */
     void (*plan)(tw_schedule *schedule, const tw_op_args *args, const tw_view *outputs);
 
     /* Optional: where input `index` would have to lie for the op not to move it. */

@@ -31,6 +31,7 @@ typedef struct tw_task {
     tw_view *operands; /* the inputs, then the outputs */
     int input_count, output_count;
     uint32_t overwritable; /* a bit for each input that output 0 may lie exactly on top of */
+    bool is_copy;          /* of its one input to its one output */
     double flops;
 
     /* Filled in by the schedule. */

@@ -8,6 +8,11 @@
 
 static const tw_device_options device_options = {.l1_small_size = TW_PLAN_L1_SMALL_SIZE};
 
+static size_t kept_count(const tw_graph *graph)
+{
+    return graph->output_count + graph->updated_count;
+}
+
 static tw_status open_dry_device(const tw_card *card, tw_device **out_device, tw_error *err)
 {
     TW_TRY(tw_device_open_card(card, &device_options, out_device, err));
@@ -37,6 +42,9 @@ static tw_status lower_nodes(tw_card_builder *builder, tw_error *err)
             TW_TRY(tw_card_lower(builder, &graph->nodes[i], err));
     for (size_t i = 0; i < graph->output_count; i++)
         builder->plan->outputs[i] = tw_card_get_any(builder, graph->outputs[i]);
+    for (size_t i = 0; i < graph->updated_count; i++)
+        builder->plan->outputs[graph->output_count + i] =
+            tw_card_get_any(builder, graph->values[graph->updated[i]].update);
     return builder->status == TW_OK ? TW_OK
                                     : tw_fail(err, builder->status, "%s", builder->error.message);
 }
@@ -104,7 +112,7 @@ static tw_status order_calls(tw_card_plan *plan, tw_error *err)
     ordering order = {.plan = plan, .readers = calloc((size_t)count, sizeof(int32_t))};
     if (!order.readers)
         return tw_fail_no_memory(err);
-    for (size_t i = 0; i < plan->graph->output_count; i++)
+    for (size_t i = 0; i < kept_count(plan->graph); i++)
         order.readers[plan->outputs[i]]++;
     for (tw_slot slot = count - 1; slot > 0; slot--)
         if (order.readers[slot] > 0)
@@ -149,7 +157,7 @@ static tw_status fill_plan(tw_card_plan *plan, const tw_compile_options *options
     tw_fidelity fidelity;
     TW_TRY(tw_card_find(options->card, &card, err));
     TW_TRY(find_fidelity(options->math_fidelity, &fidelity, err));
-    plan->outputs = calloc(plan->graph->output_count + 1, sizeof *plan->outputs);
+    plan->outputs = calloc(kept_count(plan->graph) + 1, sizeof *plan->outputs);
     plan->calls = calloc(1, sizeof *plan->calls);
     if (!plan->outputs || !plan->calls)
         return tw_fail_no_memory(err);

@@ -27,7 +27,7 @@ tw_status tw_program_compile(const tw_graph *graph, tw_weights *weights,
     *out_program = NULL;
     if (!graph || !weights)
         return tw_fail(err, TW_ERR_INVALID, "a program needs a graph and a set of weights");
-    if (graph->output_count == 0)
+    if (graph->output_count == 0 && graph->updated_count == 0)
         return tw_fail(err, TW_ERR_INVALID, "the graph has no outputs");
     tw_program *program = calloc(1, sizeof *program);
     if (!program)

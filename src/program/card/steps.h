@@ -39,7 +39,7 @@ struct tw_card_plan {
     size_t call_count, call_capacity;
     tw_slot *order;
     size_t order_count, order_capacity;
-    tw_slot *outputs; /* the graph's outputs in row-major order, perhaps in another shape */
+    tw_slot *outputs; /* the graph's outputs, then its updates; perhaps in other shapes */
     tw_program_memory memory;
 };
 
