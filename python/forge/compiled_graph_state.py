@@ -1,5 +1,7 @@
 """What forge.compile returns."""
 
+from typing import Any
+
 import torch
 
 from tilework._torch.module_program import ModuleProgram
@@ -12,11 +14,11 @@ class CompiledModel:
         self.program = program
         self.module_name = module_name
 
-    def __call__(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
-        return self.program(*inputs)
+    def __call__(self, *args: Any, **kwargs: Any) -> list[torch.Tensor]:
+        return self.program(*args, **kwargs)
 
-    def forward(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
-        return self.program(*inputs)
+    def forward(self, *args: Any, **kwargs: Any) -> list[torch.Tensor]:
+        return self.program(*args, **kwargs)
 
     def training(self) -> bool:
         """Whether a backward pass was compiled."""

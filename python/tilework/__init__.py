@@ -22,5 +22,5 @@ __all__ = [
 
 
 def supported_ops() -> list[str]:
-    """The ATen ops that a compiled model may use."""
+    """The ATen ops that have rows in C. Others compile if PyTorch can decompose them to these."""
     return sorted(_C.aten_op_names())

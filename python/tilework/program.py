@@ -113,9 +113,14 @@ class Program:
         tensors = self._checked(inputs)
         with self._lock:
             self._catch_up()
-            outputs = [_tensors.empty(output) for output in self._output_types]
-            arrays = [_tensors.array_of(tensor) for tensor in tensors + outputs]
-            return outputs, method(self._native, arrays, len(tensors))
+            return self._run_locked(method, tensors)
+
+    def _run_locked(
+        self, method: Callable[..., _Result], tensors: list[torch.Tensor]
+    ) -> tuple[list[torch.Tensor], _Result]:
+        outputs = [_tensors.empty(output) for output in self._output_types]
+        arrays = [_tensors.array_of(tensor) for tensor in tensors + outputs]
+        return outputs, method(self._native, arrays, len(tensors))
 
 
 def _source_text(file: str | None, line: int) -> str:

@@ -12,7 +12,7 @@ from compiling import Apply, check, norm
 from torch import nn
 
 import tilework
-from tilework._torch.lowering import op_name
+from tilework._torch.nodes import op_name
 
 
 @pytest.mark.parametrize("family", CALLS)

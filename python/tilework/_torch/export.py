@@ -1,15 +1,22 @@
 """Exports a module as a graph of ATen ops that can be read as if none worked in place."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.export import ExportedProgram
-from torch.fx import Graph, Node
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx import GraphModule, Node
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
+
+from tilework._torch import aliases, trees
+from tilework._torch.arguments import Arguments
+from tilework._torch.lowering import Input, Weight
+from tilework._torch.nodes import inlined_body, works_in_place
+from tilework._torch.source import WRAPPED
 
 _DATA = vars(torch._C.TensorBase)["data"]
 
@@ -31,15 +38,80 @@ class _TraceData(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def export(module: torch.nn.Module, examples: Sequence[torch.Tensor]) -> ExportedProgram:
+class Exported(NamedTuple):
+    """What `lowering.lower` takes, and the tensors behind the weights' names."""
+
+    module: GraphModule
+    roles: dict[str, Input | Weight]
+    tensors: dict[str, torch.Tensor]
+
+
+class FlatModule(torch.nn.Module):
+    """A module as tensors in and tensors out. Its weights' names begin with WRAPPED."""
+
+    def __init__(
+        self, module: torch.nn.Module, arguments: Arguments, groups: aliases.Groups = ()
+    ) -> None:
+        super().__init__()
+        self.add_module(WRAPPED, module)
+        self._nest = lambda tensors: arguments.nest(aliases.split(tensors, groups))
+
+    def forward(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
+        given = args, kwargs = self._nest(tensors)
+        before = trees.tensors_in(given)
+        outputs = trees.tensors_in(self.get_submodule(WRAPPED)(*args, **kwargs))
+        if list(map(id, trees.tensors_in(given))) != list(map(id, before)):
+            raise NotImplementedError(
+                "the model puts other tensors into one of its inputs, as a cache that grows does; "
+                "use a static cache, or torch.compile with torch_ttnn.backend"
+            )
+        return outputs
+
+
+def export(module: torch.nn.Module, arguments: Arguments, groups: aliases.Groups = ()) -> Exported:
+    examples = aliases.join(arguments.new_tensors(), groups, share=False)
     try:
         with torch.no_grad(), _TraceData():
-            exported = torch.export.export(module, tuple(examples), strict=False)
+            flat = FlatModule(module, arguments, groups)
+            program = torch.export.export(flat, tuple(examples), strict=False)
     except Exception as error:
         error.add_note(f"Raised while torch.export traced {type(module).__name__}.")
         raise
     # Functionalizing traces the model again, which takes as long as all the rest of a compile.
-    return exported.run_decompositions({}) if _needs_functionalizing(exported.graph) else exported
+    if _needs_functionalizing(program.graph_module):
+        program = program.run_decompositions({})
+    return _described(program, [] if groups else arguments.names)
+
+
+def _described(program: ExportedProgram, input_names: list[str]) -> Exported:
+    stored = program.state_dict | program.constants
+    names = iter(input_names)
+    exported = Exported(program.graph_module, {}, {})
+    placeholders = {node.name: node for node in program.graph.find_nodes(op="placeholder")}
+    by_target = dict(placeholders)
+    for spec in program.graph_signature.input_specs:
+        if spec.kind == InputKind.USER_INPUT:
+            exported.roles[spec.arg.name] = Input(next(names, spec.arg.name))
+        elif spec.target is not None:
+            name = spec.target.removeprefix(f"{WRAPPED}.")
+            exported.roles[spec.arg.name] = Weight(name)
+            exported.tensors[name] = stored[spec.target]
+            by_target[spec.target] = placeholders[spec.arg.name]
+
+    # Export lists what was written among the outputs.
+    output = program.graph.output_node()
+    results: Any = output.args[0]
+    kept = []
+    for spec, result in zip(program.graph_signature.output_specs, results, strict=True):
+        if spec.kind == OutputKind.USER_OUTPUT:
+            kept.append(result)
+        elif spec.target is not None:
+            target = by_target[spec.target]
+            with program.graph.inserting_before(output):
+                update = program.graph.call_function(torch.ops.aten.copy_.default, (target, result))
+            update.meta = result.meta | {"val": target.meta["val"]}
+    output.args = (tuple(kept),)
+    return exported
 
 
 def _storages(node: Node) -> Iterator[StorageWeakRef]:
@@ -48,17 +120,15 @@ def _storages(node: Node) -> Iterator[StorageWeakRef]:
             yield StorageWeakRef(leaf.untyped_storage())
 
 
-def works_in_place(node: Node) -> bool:
-    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
-
-
-def _needs_functionalizing(graph: Graph) -> bool:
+def _needs_functionalizing(module: Any) -> bool:
     """`x.relu_()` can be read as `relu(x)` if nothing sees the old tensor's memory afterwards."""
-    position = {node: index for index, node in enumerate(graph.nodes)}
+    position = {node: index for index, node in enumerate(module.graph.nodes)}
     last_read: dict[StorageWeakRef, int] = {}
     for node, index in position.items():
         if isinstance(node.target, torch._ops.HigherOrderOperator):
-            return True
+            block = inlined_body(node)
+            if not block or _needs_functionalizing(module.get_submodule(str(block[0].target))):
+                return True
         storages = list(_storages(node))
         if works_in_place(node):
             # The copy that stands for `self.buffer = new` claims the storage of `new`.

@@ -1,180 +1,399 @@
-"""Walks an exported graph and hands each node to the C library."""
+"""Walks a functional ATen graph and hands each node to the C library."""
 
+import ctypes
+import hashlib
 import operator
+import warnings
 from collections import defaultdict
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import torch
-from torch.export import ExportedProgram
-from torch.export.graph_signature import InputKind, OutputKind, TensorArgument
-from torch.fx import Node
+from torch._ops import OpOverload
+from torch.fx import GraphModule, Node
+from torch.fx.node import map_arg
 
 from tilework import _C
-from tilework._tensors import describe, dtype_name, type_of
-from tilework._torch.export import works_in_place
-from tilework._torch.source import source_of
+from tilework._tensors import Type, describe, dtype_name
+from tilework._torch.decompose import Operand, Recipe, recipes_of, trace
+from tilework._torch.nodes import (
+    examples_of,
+    inlined_body,
+    is_update,
+    live_nodes,
+    op_name,
+    works_in_place,
+)
+from tilework._torch.rewrites import REWRITES
+from tilework._torch.source import Source, source_of
 
 # These say where and how a tensor is stored. None of them changes a value.
 _STORAGE_ARGUMENTS = {"copy", "device", "layout", "memory_format", "non_blocking", "pin_memory"}
 _KNOWN_OPS = frozenset(_C.aten_op_names())
-_NO_VALUE = 0
+_SYMBOLIC = torch.SymInt | torch.SymFloat | torch.SymBool
+_READS_A_NUMBER = {"item", "_local_scalar_dense"}
+_MAX_DEPTH = 24
 
 
-def lower(exported: ExportedProgram) -> tuple[_C.Graph, dict[str, torch.Tensor]]:
-    """Give the graph and the weights that it reads, or list everything that is not supported."""
-    lowering = _Lowering(exported)
-    lowering.add_nodes()
-    if lowering.problems:
-        raise NotImplementedError(_report(lowering.problems))
-    return lowering.graph, lowering.weights
+class Input(NamedTuple):
+    """The role of a placeholder that each run is given, under the name that errors use."""
+
+    name: str
+
+
+class Weight(NamedTuple):
+    """The role of a placeholder that is bound by name. One that is updated becomes a state."""
+
+    name: str
+
+
+@dataclass
+class Lowered:
+    graph: _C.Graph = field(default_factory=_C.Graph)
+    # The names of the weights and states that the graph reads, and of the states alone.
+    weights: list[str] = field(default_factory=list)
+    states: set[str] = field(default_factory=set)
+    # Tensors that the fx graph itself holds. They are weights too, named by their contents.
+    constants: dict[str, torch.Tensor] = field(default_factory=dict)
+    updated_inputs: list[int] = field(default_factory=list)
+    # Outputs that are no tensors, by their position. The program gives the others, in order.
+    other_outputs: dict[int, Any] = field(default_factory=dict)
+
+
+class UnsupportedError(NotImplementedError):
+    """Lists all that cannot be compiled. `nodes` has the reason for each node of the graph."""
+
+    nodes: dict[Node, str]
+
+
+def lower(
+    module: GraphModule,
+    roles: Mapping[str, Input | Weight] | None = None,
+    sizes: Mapping[Any, int] | None = None,
+) -> Lowered:
+    """Lower a graph whose nodes have examples in `meta["val"]`, or raise UnsupportedError.
+
+    `roles` goes by the names of placeholders. A tensor without one is an input; other placeholders
+    are constants. `sizes` has a value for each SymPy symbol of a graph with symbolic shapes.
+    `copy_(placeholder, value)` is an update; any other op in place is read as if it were not.
+    """
+    return _Lowering(sizes or {}).lower(module, roles or {})
+
+
+@dataclass(frozen=True, slots=True)
+class _Value:
+    """A tensor of the C graph. Number 0 is a result that was not computed."""
+
+    number: int
 
 
 class _Lowering:
-    def __init__(self, exported: ExportedProgram) -> None:
-        self.exported = exported
-        self.graph = _C.Graph()
-        self.weights: dict[str, torch.Tensor] = {}
-        self.problems: dict[str, list[str]] = defaultdict(list)
-        self.results: dict[Node, list[int]] = {}
-        self.stored = exported.state_dict | exported.constants
-        self.input_specs = {spec.arg.name: spec for spec in exported.graph_signature.input_specs}
+    def __init__(self, sizes: Mapping[Any, int]) -> None:
+        self.result = Lowered()
+        self.graph = self.result.graph
+        self.sizes = dict(sizes)
+        self.numbers: dict[Any, int | float | bool] = {}
+        self.problems: dict[Node, str] = {}
+        self.open_recipes: list[Recipe] = []
+        self.source = Source(None, 0, "", "")
+        self.narrowed_at: Source | None = None
 
-    def add_nodes(self) -> None:
-        *nodes, output = self.exported.graph.nodes
-        live = {output}
-        for node in reversed(self.exported.graph.nodes):
-            if node in live:
-                live.update(node.all_input_nodes)
+    def lower(self, module: GraphModule, roles: Mapping[str, Input | Weight]) -> Lowered:
+        *nodes, output = module.graph.nodes
+        live = live_nodes(module.graph)
+        updates = {node.args[0]: node for node in nodes if is_update(node)}
+        found: dict[Node, Any] = {}
+        inputs: list[Node] = []
         for node in nodes:
-            spec = self.input_specs.get(node.name)
-            if node in live or (spec and spec.kind == InputKind.USER_INPUT):
-                self._add_or_note(node)
-        self._add_outputs(output)
+            role = roles.get(node.name, Input(node.name))
+            is_tensor_placeholder = node.op == "placeholder" and _is_tensor(node.meta.get("val"))
+            if is_tensor_placeholder and isinstance(role, Input):
+                inputs.append(node)
+            elif node not in live:
+                continue
+            try:
+                if is_tensor_placeholder:
+                    found[node] = self._add_placeholder(node, role, node in updates)
+                elif any(found[operand] is _FAILED for operand in node.all_input_nodes):
+                    found[node] = self._stand_in(node)
+                else:
+                    self._enter(node)
+                    found[node] = self._add(module, node, found, live)
+            except (NotImplementedError, ValueError) as error:
+                self.problems[node] = str(error)
+                found[node] = self._stand_in(node)
+        if not self.problems:
+            self._add_outputs(output, found)
+        if self.problems:
+            raise _report(self.problems)
+        for target, update in updates.items():
+            assert isinstance(target, Node)
+            self.graph.add_update(found[target].number, found[update].number)
+        self.result.updated_inputs = [i for i, node in enumerate(inputs) if node in updates]
+        if self.narrowed_at:
+            warnings.warn(f"float64 is computed as float32, at {self.narrowed_at}", stacklevel=2)
+        return self.result
 
-    def _add_or_note(self, node: Node) -> None:
-        try:
-            self.results[node] = self._add(node)
-        except (NotImplementedError, ValueError) as error:
-            place = f"'{node.name}'" if node.op == "placeholder" else str(source_of(node))
-            self.problems[str(error)].append(place)
-            # Stand-ins of the right types let the walk go on and find the other problems.
-            self.results[node] = [self._stand_in(example) for example in _examples(node)]
+    def _enter(self, node: Node) -> None:
+        """What the node decomposes to counts as its own line."""
+        self.source = source_of(node)
+        self.graph.set_source(self.source.file, self.source.line)
+        if not self.narrowed_at and any(map(_is_float64, examples_of(node))):
+            self.narrowed_at = self.source
 
-    def _stand_in(self, example: object) -> int:
+    def _stand_in(self, node: Node) -> Any:
+        """Values of the right types let the walk go on and find the other problems."""
         try:
-            if isinstance(example, torch.Tensor) and _is_static(example):
-                return self.graph.add_input("", type_of(example))
+            values = [
+                _Value(self.graph.add_input("", self._type(example)))
+                if _is_tensor(example)
+                else None
+                for example in examples_of(node)
+            ]
         except (NotImplementedError, ValueError):
-            pass
-        return _NO_VALUE
+            return _FAILED
+        return _shaped(node, values) if any(values) else _FAILED
 
-    def _add(self, node: Node) -> list[int]:
-        if node.op == "placeholder":
-            return [self._add_placeholder(node)]
+    def _add_placeholder(self, node: Node, role: Input | Weight, is_updated: bool) -> _Value:
+        example = node.meta["val"]
+        if _is_float64(example):
+            raise NotImplementedError(f"'{role.name}' is float64; convert it with .float()")
+        if isinstance(role, Input):
+            return _Value(self.graph.add_input(role.name, self._type(example)))
+        self.result.weights.append(role.name)
+        if is_updated:
+            self.result.states.add(role.name)
+        add = self.graph.add_state if is_updated else self.graph.add_weight
+        return _Value(add(role.name, self._type(example)))
+
+    def _add_outputs(self, output: Node, found: dict[Node, Any]) -> None:
+        for position, result in enumerate(_results_of(output)):
+            value = map_arg(result, found.__getitem__)
+            if not isinstance(value, _Value):
+                self.result.other_outputs[position] = value
+            elif not _is_tensor(result.meta["val"]):
+                self.problems[result] = "a number that depends on a tensor cannot be an output"
+            elif _is_float64(result.meta["val"]):
+                self.problems[result] = "an output is float64; convert it with .float()"
+            else:
+                self.graph.add_output(value.number)
+
+    def _add(self, module: GraphModule, node: Node, found: dict[Node, Any], live: set[Node]) -> Any:
+        example = node.meta.get("val")
+        if node.op == "get_attr":
+            held = operator.attrgetter(str(node.target))(module)
+            return self._add_constant(held) if _is_tensor(held) else held
+        if op_name(node) in _READS_A_NUMBER and self._depends_on_data(example):
+            return self._call("view", self=found[node.all_input_nodes[0]], size=[])
+        if node.op == "placeholder" or isinstance(example, _SYMBOLIC | int | float):
+            return self._number(example, node)
+        args: Any = map_arg(node.args, found.__getitem__)
         if node.target is operator.getitem:
-            return [self._pick(node)]
-        if isinstance(node.target, torch._ops.OpOverload) and node.target.namespace == "aten":
-            return self._add_op(node, node.target)
-        if node.op == "get_attr":  # the body of a control-flow op, which is reported itself
-            return [_NO_VALUE]
+            return args[0][args[1]]
+        if block := inlined_body(node):
+            return self._inline(found[block[0]], map_arg(block[1], found.__getitem__), True)
+        if node.target is torch.ops.higher_order.cond:
+            return self._add_both_branches(*args)
+        if isinstance(node.target, OpOverload):
+            return _shaped(node, self._add_op(node, node.target, found, live))
         raise NotImplementedError(f"{op_name(node)}: not implemented")
 
-    def _add_placeholder(self, node: Node) -> int:
-        spec, example = self.input_specs[node.name], node.meta["val"]
-        if not isinstance(example, torch.Tensor):
-            raise NotImplementedError("an input that is not a tensor is not supported")
-        if spec.target is None:
-            return self.graph.add_input(node.name, type_of(example))
-        self.weights[spec.target] = self.stored[spec.target]
-        return self.graph.add_weight(spec.target, type_of(example))
+    def _inline(self, module: GraphModule, operands: Sequence[Any], has_lines: bool) -> list[Any]:
+        *nodes, output = module.graph.nodes
+        live = live_nodes(module.graph)
+        placeholders = (node for node in nodes if node.op == "placeholder")
+        found = dict(zip(placeholders, operands, strict=True))
+        for node in nodes:
+            if node in live and node not in found:
+                if has_lines:
+                    self._enter(node)
+                found[node] = self._add(module, node, found, live)
+        return list(map_arg(_results_of(output), found.__getitem__))
 
-    def _pick(self, node: Node) -> int:
-        source, index = node.args
-        assert isinstance(source, Node) and isinstance(index, int)
-        value = self.results[source][index]
-        if value == _NO_VALUE and not self._follows_a_problem(source):
-            raise NotImplementedError(f"{op_name(source)}: result {index} is not implemented")
-        return value
+    def _add_both_branches(
+        self, condition: Any, if_true: GraphModule, if_false: GraphModule, operands: Sequence[Any]
+    ) -> list[Any]:
+        if not isinstance(condition, _Value):
+            return self._inline(if_true if condition else if_false, operands, True)
+        condition = self._call("view", self=condition, size=[])
+        branches = self._inline(if_true, operands, True), self._inline(if_false, operands, True)
+        if len({tuple(self.graph.value_type(v.number) for v in side) for side in branches}) > 1:
+            raise NotImplementedError("cond: its branches give different shapes")
+        return [
+            self._call("where", condition=condition, self=first, other=second)
+            for first, second in zip(*branches, strict=True)
+        ]
 
-    def _follows_a_problem(self, node: Node) -> bool:
-        return bool(self.problems) and self.results[node][0] == _NO_VALUE
+    def _add_constant(self, tensor: torch.Tensor) -> _Value:
+        tensor = tensor.detach().to("cpu", _narrowed(tensor.dtype)).resolve_neg().contiguous()
+        contents = hashlib.sha256(describe(self._type(tensor)).encode())
+        contents.update(ctypes.string_at(tensor.data_ptr(), tensor.nbytes))
+        name = f"constant {contents.hexdigest()[:24]}"
+        self.result.constants[name] = tensor
+        return _Value(self.graph.add_weight(name, self._type(tensor)))
 
-    def _add_op(self, node: Node, op: torch._ops.OpOverload) -> list[int]:
-        name = op_name(node)
-        examples = _examples(node)
-        if name not in _KNOWN_OPS:
-            raise NotImplementedError(f"{name}: not implemented")
-        if any(map(self._follows_a_problem, node.all_input_nodes)):
-            return [self._stand_in(example) for example in examples]
+    def _add_op(
+        self, node: Node, op: OpOverload, found: dict[Node, Any], live: set[Node]
+    ) -> list[Any]:
+        wanted = {user.args[1] for user in node.users if user in live and _picks(user, node)}
+        first_failure = None
+        for way in self._ways(node, op, found):
+            try:
+                if (values := way()) is not None:
+                    self._check(node, values, wanted or {0})
+                    return values
+            except (NotImplementedError, ValueError) as error:
+                first_failure = first_failure or error
+        reason = str(first_failure or "not implemented")
+        name = f"{op_name(node)}: "
+        raise NotImplementedError(reason if reason.startswith(name) else name + reason)
+
+    def _ways(
+        self, node: Node, op: OpOverload, found: dict[Node, Any]
+    ) -> Iterator[Callable[[], list[Any] | None]]:
+        if op in REWRITES:
+            yield lambda: self._decompose(node, REWRITES[op], found)
+        if op.namespace == "aten" and op_name(node) in _KNOWN_OPS:
+            yield lambda: self._add_row(node, op, found)
+        for recipe in recipes_of(op):
+            yield lambda recipe=recipe: self._decompose(node, recipe, found)  # type: ignore[misc]
+
+    def _add_row(self, node: Node, op: OpOverload, found: dict[Node, Any]) -> list[Any]:
         named = dict(zip((arg.name for arg in op._schema.arguments), node.args, strict=False))
         arguments = {
-            key: self._argument(value)
+            key: _argument(map_arg(value, found.__getitem__))
             for key, value in (named | node.kwargs).items()
             if key not in _STORAGE_ARGUMENTS
         }
-        source = source_of(node)
-        self.graph.set_source(source.file, source.line)
-        values = self.graph.add_op(name, arguments, len(examples))
+        examples = examples_of(node)
+        values = list(map(_Value, self.graph.add_op(op_name(node), arguments, len(examples))))
         if works_in_place(node):
-            to_own_dtype = {
-                "self": {"value": values[0]},
-                "dtype": self._argument(examples[0].dtype),
-            }
-            values = self.graph.add_op("to", dict(to_own_dtype), 1)
-        # A row that misread an overload must not pass unnoticed.
-        for value, example in zip(values, examples, strict=True):
-            if value != _NO_VALUE and self.graph.value_type(value) != type_of(example):
-                raise NotImplementedError(
-                    f"{name}: this form is not supported; it should give "
-                    f"{describe(type_of(example))}, not {describe(self.graph.value_type(value))}"
-                )
+            return [self._call("to", self=values[0], dtype=examples[0].dtype)]
         return values
 
-    def _argument(self, value: object) -> object:
-        if isinstance(value, Node):
-            return {"value": self.results[value][0]}
-        if isinstance(value, list | tuple):
-            return [self._argument(item) for item in value]
-        return {"dtype": dtype_name(value)} if isinstance(value, torch.dtype) else value
+    def _decompose(self, node: Node, recipe: Recipe, found: dict[Node, Any]) -> list[Any] | None:
+        if recipe in self.open_recipes or len(self.open_recipes) >= _MAX_DEPTH:
+            return None
+        operands: list[Operand] = []
+        values: list[_Value] = []
 
-    def _add_outputs(self, output: Node) -> None:
-        specs = self.exported.graph_signature.output_specs
-        for spec, result in zip(specs, _output_list(output), strict=True):
-            if spec.kind != OutputKind.USER_OUTPUT:
-                problem = "changing an input, a buffer or a parameter in place is not implemented"
-                self.problems[problem].append(f"{source_of(result)} ('{spec.target}')")
-            elif isinstance(spec.arg, TensorArgument) and not self.problems:
-                self.graph.add_output(self.results[result][0])
+        def stand_for(operand: Node) -> Any:
+            if not isinstance(found[operand], _Value):
+                return found[operand]
+            example = operand.meta["val"]
+            if not _is_tensor(example):
+                raise NotImplementedError("it takes a number that depends on a tensor's values")
+            shape, strides = self._numbers(example.shape), self._numbers(example.stride())
+            offset = self._number(example.storage_offset())
+            operands.append(Operand(len(values), example.dtype, shape, strides, offset))
+            values.append(found[operand])
+            return operands[-1]
+
+        args, kwargs = map_arg((node.args, node.kwargs), stand_for)
+        try:
+            traced = trace(recipe, args, kwargs, operands)
+        except Exception as error:  # such as a shape that depends on values
+            raise NotImplementedError("not implemented") from error
+        if traced is None:
+            return None
+        self.open_recipes.append(recipe)
+        try:
+            return self._inline(traced, values, False)
+        finally:
+            self.open_recipes.pop()
+
+    def _check(self, node: Node, values: list[Any], wanted: set[Any]) -> None:
+        """A row that misread an overload must not pass unnoticed."""
+        for index, (value, example) in enumerate(zip(values, examples_of(node), strict=True)):
+            if index not in wanted or not _is_tensor(example):
+                continue
+            if not isinstance(value, _Value) or value.number == 0:
+                raise NotImplementedError(f"result {index} is not implemented")
+            given, expected = self.graph.value_type(value.number), self._type(example)
+            if given != expected:
+                raise NotImplementedError(
+                    f"this form is not supported; it should give {describe(expected)}, "
+                    f"not {describe(given)}"
+                )
+
+    def _call(self, name: str, /, **arguments: Any) -> _Value:
+        named = {key: _argument(value) for key, value in arguments.items()}
+        return _Value(self.graph.add_op(name, named, 1)[0])
+
+    def _type(self, example: torch.Tensor) -> Type:
+        if example.layout != torch.strided:
+            raise NotImplementedError(f"{example.layout} tensors are not supported")
+        return dtype_name(_narrowed(example.dtype)), self._numbers(example.shape)
+
+    def _numbers(self, numbers: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple(map(self._number, numbers))
+
+    def _depends_on_data(self, number: Any) -> bool:
+        return isinstance(number, _SYMBOLIC) and not number.node.expr.free_symbols.issubset(
+            self.sizes
+        )
+
+    def _number(self, number: Any, node: Node | None = None) -> Any:
+        if not isinstance(number, _SYMBOLIC):
+            return number
+        expression = number.node.expr
+        if expression not in self.numbers:
+            if self._depends_on_data(number):
+                subject = f"{op_name(node)}: a number" if node else "a shape"
+                raise NotImplementedError(f"{subject} depends on a tensor's values")
+            self.numbers[expression] = expression.xreplace(self.sizes)
+        return number.node.pytype(self.numbers[expression])
 
 
-def _output_list(output: Node) -> Any:
-    return output.args[0]
+_FAILED = object()
 
 
-def _examples(node: Node) -> list[Any]:
-    example = node.meta.get("val")
-    return list(example) if isinstance(example, list | tuple) else [example]
+def _is_tensor(value: object) -> bool:
+    return isinstance(value, torch.Tensor)
 
 
-def _is_static(tensor: torch.Tensor) -> bool:
-    return all(isinstance(size, int) for size in tensor.shape)
+def _is_float64(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and value.dtype == torch.float64
 
 
-def op_name(node: Node) -> str:
-    if not isinstance(node.target, torch._ops.OpOverload):
-        return str(getattr(node.target, "__name__", node.target))
-    name = node.target._schema.name.removeprefix("aten::")
-    if name.startswith("__i") and works_in_place(node):
-        return "__" + name.removeprefix("__i")
-    return name if name.endswith("__") else name.removesuffix("_")
+def _narrowed(dtype: torch.dtype) -> torch.dtype:
+    return torch.float32 if dtype == torch.float64 else dtype
 
 
-def _report(problems: dict[str, list[str]]) -> str:
+def _picks(user: Node, node: Node) -> bool:
+    return user.target is operator.getitem and user.args[0] is node
+
+
+def _shaped(node: Node, values: list[Any]) -> Any:
+    return values if isinstance(node.meta.get("val"), list | tuple) else values[0]
+
+
+def _results_of(output: Node) -> Any:
+    results = output.args[0]
+    return results if isinstance(results, list | tuple) else [results]
+
+
+def _argument(value: object) -> object:
+    if isinstance(value, _Value):
+        return {"value": value.number}
+    if isinstance(value, list | tuple):
+        return [_argument(item) for item in value]
+    return {"dtype": dtype_name(_narrowed(value))} if isinstance(value, torch.dtype) else value
+
+
+def _report(problems: dict[Node, str]) -> UnsupportedError:
+    places_of: dict[str, list[str]] = defaultdict(list)
+    for node, problem in problems.items():
+        place = f"'{node.name}'" if node.op == "placeholder" else str(source_of(node))
+        places_of[problem].append(place)
     lines = ["The model uses what Tilework cannot compile:"]
-    for problem, places in problems.items():
+    for problem, places in places_of.items():
         # A block that is repeated is listed once, by its line.
         distinct = list({place.partition(" (in ")[0]: place for place in reversed(places)}.values())
         lines.append(f"  {problem}" + f" ({len(places)} uses)" * (len(places) > 1))
         lines += [f"      at {place}" for place in reversed(distinct)]
-    lines.append("tilework.supported_ops() lists the ops that it knows.")
-    return "\n".join(lines)
+    lines.append("With torch.compile and torch_ttnn.backend, such ops can run in PyTorch.")
+    error = UnsupportedError("\n".join(lines))
+    error.nodes = problems
+    return error

@@ -1,16 +1,20 @@
 """A program that follows the module it was compiled from."""
 
 import time
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from tilework import _C, _tensors
+from tilework import _C
+from tilework._torch import aliases
+from tilework._torch.arguments import Arguments
 from tilework._torch.export import export
 from tilework._torch.lowering import lower
 from tilework._torch.watch import ModuleWatch
 from tilework.program import Program
+
+_Result = TypeVar("_Result")
 
 
 class CompileTimes(NamedTuple):
@@ -25,33 +29,44 @@ class ModuleProgram(Program):
     """Sees new weights, and compiles again after a change of modes, layers, hooks or attributes."""
 
     def __init__(
-        self, module: torch.nn.Module, samples: Sequence[torch.Tensor], math_fidelity: str | None
+        self,
+        module: torch.nn.Module,
+        arguments: Arguments,
+        math_fidelity: str | None,
+        groups: aliases.Groups = (),
     ) -> None:
         _C.share_openmp()
         self._module = module
-        self._samples = [(_tensors.type_of(sample), sample.device) for sample in samples]
+        self._arguments = arguments
         self._math_fidelity = math_fidelity
+        self._groups = groups
+        self._for_aliases: ModuleProgram | None = None
         super().__init__(self._compile())
+
+    def __call__(self, *args: Any, **kwargs: Any) -> list[torch.Tensor]:
+        return super().__call__(*self._arguments.flatten(args, kwargs))
 
     def refresh_weights(self) -> None:
         """Have the next call read every weight again."""
         with self._lock:
             self._watch.forget()
+            self._for_aliases = None
 
     def _compile(self) -> _C.Program:
         start = time.perf_counter()
-        # New tensors: export would merge two inputs whose samples are one object.
-        exported = export(self._module, [_tensors.empty(*sample) for sample in self._samples])
+        exported = export(self._module, self._arguments, self._groups)
         exported_at = time.perf_counter()
-        graph, tensors = lower(exported)
-        watch = ModuleWatch(self._module, tensors)
-        native = _C.Program(graph, watch.weights, self._math_fidelity)
+        lowered = lower(exported.module, exported.roles)
+        tensors = {name: exported.tensors[name] for name in lowered.weights} | lowered.constants
+        watch = ModuleWatch(self._module, tensors, lowered.states)
+        native = _C.Program(lowered.graph, watch.weights, self._math_fidelity)
         built_at = time.perf_counter()
         # A model on the meta device can be planned but not run.
         if not any(tensor.is_meta for tensor in tensors.values()):
             watch.update()
             native.prepare()
         self._watch = watch
+        self._updated_inputs = lowered.updated_inputs
         self.timings = CompileTimes(
             exported_at - start, built_at - exported_at, time.perf_counter() - built_at
         )
@@ -61,3 +76,18 @@ class ModuleProgram(Program):
         if not self._watch.update():
             self._adopt(self._compile())
             self._watch.update()
+
+    def _run_locked(
+        self, method: Callable[..., _Result], tensors: list[torch.Tensor]
+    ) -> tuple[list[torch.Tensor], _Result]:
+        written = [tensors[index] for index in self._updated_inputs]
+        if written and (groups := aliases.find_groups(tensors, self._updated_inputs)):
+            if self._for_aliases is None or self._for_aliases._groups != groups:
+                self._for_aliases = ModuleProgram(
+                    self._module, self._arguments, self._math_fidelity, groups
+                )
+            return self._for_aliases._run(method, aliases.join(tensors, groups, share=True))
+        result = super()._run_locked(method, tensors)
+        if written := written + self._watch.states():
+            torch.autograd.graph.increment_version(written)
+        return result

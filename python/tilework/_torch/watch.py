@@ -1,7 +1,7 @@
 """Notices when a module no longer is what was compiled."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Any, TypeAlias
 
 import torch
@@ -16,8 +16,14 @@ _version = operator.attrgetter("_version")
 class ModuleWatch:
     """Keeps a set of C weights bound to the tensors that a module holds under the same names."""
 
-    def __init__(self, module: torch.nn.Module, tensors: dict[str, torch.Tensor]) -> None:
+    def __init__(
+        self,
+        module: torch.nn.Module,
+        tensors: dict[str, torch.Tensor],
+        states: Set[str] = frozenset(),
+    ) -> None:
         self.weights = _C.Weights()
+        self._states = states
         self._places = {
             name: _find(module, name) or ({name: tensor}, name) for name, tensor in tensors.items()
         }
@@ -41,10 +47,14 @@ class ModuleWatch:
             if not outline.matches(self._outline) or not self._has_same_ties():
                 return False
             self._bind_changed()
-            self._glance = _Glance(outline, [binding.tensor for binding in self._bound.values()])
+            tensors = {name: binding.tensor for name, binding in self._bound.items()}
+            self._glance = _Glance(outline, tensors, self._states)
         # Writes through .data, and to tensors made in inference mode, leave no mark.
         self.weights.notice_changes()
         return True
+
+    def states(self) -> list[torch.Tensor]:
+        return [self._bound[name].tensor for name in self._states]
 
     def _has_same_ties(self) -> bool:
         return all(_at(place) is _at(other) for place, other in self._ties)
@@ -73,18 +83,21 @@ class _Binding:
 class _Glance:
     """Tells quickly that nothing has changed, which is the case before nearly every call."""
 
-    def __init__(self, outline: Outline, tensors: list[torch.Tensor]) -> None:
+    def __init__(
+        self, outline: Outline, tensors: dict[str, torch.Tensor], states: Set[str]
+    ) -> None:
         self._outline = outline  # keeps alive the objects whose addresses are compared
         self._watched = (
             tuple(outline.containers),
-            tuple(tensors),
+            tuple(tensors.values()),
             torch.Tensor.__dlpack_c_exchange_api__,
         )
         # Reading a version is slow, and the C library compares all of a small weight's values.
         self._versioned = [
             tensor
-            for tensor in tensors
-            if not tensor.is_inference()
+            for name, tensor in tensors.items()
+            if name not in states
+            and not tensor.is_inference()
             and (tensor.nbytes > _C.WEIGHT_BYTES_COMPARED_WHOLE or not tensor.is_contiguous())
         ]
         self._seen = self._look()
