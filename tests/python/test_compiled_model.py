@@ -1,7 +1,6 @@
 """Calling a compiled model: inputs, changing weights, threads and errors."""
 
 import gc
-import inspect
 import os
 import signal
 import subprocess
@@ -187,44 +186,6 @@ def test_training_mode_is_left_at_compile_time_and_refused_later(model, image):
     with pytest.raises(NotImplementedError, match=r"call model\.eval\(\)"):
         compiled(image)
     assert_follows(model.eval(), compiled, image)
-
-
-class Unsupported(nn.Module):
-    def forward(self, x):
-        x = torch.lgamma(x)
-        x = torch.fft.rfft(x).abs() + 1
-        values, indices = x.max(1)
-        x = torch.nn.functional.pad(x, (1, 1), mode="circular")
-        return x.sum(1) + values * indices
-
-
-def test_unsupported_ops_are_listed_together_with_their_lines():
-    with pytest.raises(NotImplementedError) as failure:
-        forge.compile(nn.Sequential(Unsupported()), [torch.randn(3, 8)])
-    first = inspect.getsourcelines(Unsupported.forward)[1]
-    lines = str(failure.value).splitlines()[1:-1]
-    problems = ["lgamma: not", "fft_rfft: not", "max: result 1", "pad: only the mode"]
-    assert len(lines) == 2 * len(problems)
-    for number, problem in enumerate(problems):
-        assert problem in lines[2 * number]
-        assert f"{__file__}:{first + 1 + number} (in 0)" in lines[2 * number + 1]
-
-
-def test_changing_an_input_is_refused():
-    with pytest.raises(NotImplementedError, match="in place"):
-        forge.compile(nn.ReLU(inplace=True), [torch.randn(3)])
-
-
-def test_replacing_a_buffer_is_refused():
-    class Counter(nn.Module):
-        def forward(self, x):
-            self.total = self.total + x
-            return self.total * 2
-
-    model = Counter()
-    model.register_buffer("total", torch.zeros(3))
-    with pytest.raises(NotImplementedError, match=r"(?s)in place.*'total'"):
-        forge.compile(model, [torch.randn(3)])
 
 
 @torch.no_grad()

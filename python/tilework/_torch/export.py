@@ -1,6 +1,7 @@
 """Exports a module as a graph of ATen ops that can be read as if none worked in place."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -12,6 +13,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from tilework._tensors import type_of
 from tilework._torch import aliases, trees
 from tilework._torch.arguments import Arguments
 from tilework._torch.lowering import Input, Weight
@@ -59,13 +61,39 @@ class FlatModule(torch.nn.Module):
     def forward(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
         given = args, kwargs = self._nest(tensors)
         before = trees.tensors_in(given)
-        outputs = trees.tensors_in(self.get_submodule(WRAPPED)(*args, **kwargs))
+        with _buffers_replaced_in_place(self):
+            outputs = trees.tensors_in(self.get_submodule(WRAPPED)(*args, **kwargs))
         if list(map(id, trees.tensors_in(given))) != list(map(id, before)):
             raise NotImplementedError(
                 "the model puts other tensors into one of its inputs, as a cache that grows does; "
                 "use a static cache, or torch.compile with torch_ttnn.backend"
             )
         return outputs
+
+
+@contextmanager
+def _buffers_replaced_in_place(module: torch.nn.Module) -> Iterator[None]:
+    """torch.export drops `self.buffer = new` in a submodule without a word."""
+    held = [
+        (f"{path}.{key}".removeprefix(f"{WRAPPED}."), layer._buffers, key, old)
+        for path, layer in module.named_modules()
+        for key, old in layer._buffers.items()
+        if old is not None
+    ]
+    yield
+    writes = []
+    for name, holder, key, old in held:
+        new, holder[key] = holder.get(key), old
+        if new is old:
+            continue
+        if new is None or type_of(new) != type_of(old):
+            raise NotImplementedError(
+                f"forward gives the buffer '{name}' another shape or dtype; if that is a cache, "
+                "run the model once before compiling it"
+            )
+        writes.append((old, new.clone()))
+    for old, new in writes:
+        old.copy_(new)
 
 
 def export(module: torch.nn.Module, arguments: Arguments, groups: aliases.Groups = ()) -> Exported:
@@ -131,7 +159,6 @@ def _needs_functionalizing(module: Any) -> bool:
                 return True
         storages = list(_storages(node))
         if works_in_place(node):
-            # The copy that stands for `self.buffer = new` claims the storage of `new`.
             written = node.all_input_nodes and list(_storages(node.all_input_nodes[0]))
             if len(storages) != 1 or written != storages or "out" in node.kwargs:
                 return True

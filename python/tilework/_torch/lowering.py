@@ -17,6 +17,7 @@ from torch.fx.node import map_arg
 from tilework import _C
 from tilework._tensors import Type, describe, dtype_name
 from tilework._torch.decompose import Operand, Recipe, recipes_of, trace
+from tilework._torch.image_rewrites import IMAGE_REWRITES
 from tilework._torch.nodes import (
     examples_of,
     inlined_body,
@@ -33,6 +34,7 @@ _STORAGE_ARGUMENTS = {"copy", "device", "layout", "memory_format", "non_blocking
 _KNOWN_OPS = frozenset(_C.aten_op_names())
 _SYMBOLIC = torch.SymInt | torch.SymFloat | torch.SymBool
 _READS_A_NUMBER = {"item", "_local_scalar_dense"}
+_OUR_RECIPES = REWRITES | IMAGE_REWRITES
 _MAX_DEPTH = 24
 
 
@@ -43,7 +45,10 @@ class Input(NamedTuple):
 
 
 class Weight(NamedTuple):
-    """The role of a placeholder that is bound by name. One that is updated becomes a state."""
+    """The role of a placeholder that is bound by name. One that is updated becomes a state.
+
+    A float64 weight is to be bound as float32.
+    """
 
     name: str
 
@@ -97,7 +102,7 @@ class _Lowering:
         self.problems: dict[Node, str] = {}
         self.open_recipes: list[Recipe] = []
         self.source = Source(None, 0, "", "")
-        self.narrowed_at: Source | None = None
+        self.narrowed_at = ""
 
     def lower(self, module: GraphModule, roles: Mapping[str, Input | Weight]) -> Lowered:
         *nodes, output = module.graph.nodes
@@ -140,7 +145,7 @@ class _Lowering:
         self.source = source_of(node)
         self.graph.set_source(self.source.file, self.source.line)
         if not self.narrowed_at and any(map(_is_float64, examples_of(node))):
-            self.narrowed_at = self.source
+            self.narrowed_at = str(self.source)
 
     def _stand_in(self, node: Node) -> Any:
         """Values of the right types let the walk go on and find the other problems."""
@@ -157,11 +162,13 @@ class _Lowering:
 
     def _add_placeholder(self, node: Node, role: Input | Weight, is_updated: bool) -> _Value:
         example = node.meta["val"]
-        if _is_float64(example):
+        if _is_float64(example) and (is_updated or isinstance(role, Input)):
             raise NotImplementedError(f"'{role.name}' is float64; convert it with .float()")
         if isinstance(role, Input):
             return _Value(self.graph.add_input(role.name, self._type(example)))
         self.result.weights.append(role.name)
+        if _is_float64(example):
+            self.narrowed_at = self.narrowed_at or f"'{role.name}'"
         if is_updated:
             self.result.states.add(role.name)
         add = self.graph.add_state if is_updated else self.graph.add_weight
@@ -252,8 +259,8 @@ class _Lowering:
     def _ways(
         self, node: Node, op: OpOverload, found: dict[Node, Any]
     ) -> Iterator[Callable[[], list[Any] | None]]:
-        if op in REWRITES:
-            yield lambda: self._decompose(node, REWRITES[op], found)
+        if op in _OUR_RECIPES:
+            yield lambda: self._decompose(node, _OUR_RECIPES[op], found)
         if op.namespace == "aten" and op_name(node) in _KNOWN_OPS:
             yield lambda: self._add_row(node, op, found)
         for recipe in recipes_of(op):

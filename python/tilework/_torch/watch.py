@@ -77,6 +77,8 @@ class _Binding:
         self.tensor = tensor
         # The alias keeps the memory alive even if the parameter is given other data.
         self.alias = _tensors.readable(tensor, f"weight '{name}'").detach()
+        if tensor.dtype == torch.float64:
+            self.alias = self.alias.float()
         self.marks: object = _marks(tensor)
 
 
@@ -98,7 +100,7 @@ class _Glance:
             for name, tensor in tensors.items()
             if name not in states
             and not tensor.is_inference()
-            and (tensor.nbytes > _C.WEIGHT_BYTES_COMPARED_WHOLE or not tensor.is_contiguous())
+            and (tensor.nbytes > _C.WEIGHT_BYTES_COMPARED_WHOLE or not tensor.is_contiguous() or tensor.dtype == torch.float64)
         ]
         self._seen = self._look()
 
