@@ -89,7 +89,11 @@ def _part(numbers: Ints | int, in_depth: bool, neutral: int) -> list[int]:
 
 
 def _window(size: Ints, stride: Ints, padding: Ints | int, in_depth: bool) -> list[list[int]]:
-    return [_part(size, in_depth, 1), _part(stride or size, in_depth, 1), _part(padding, in_depth, 0)]
+    return [
+        _part(size, in_depth, 1),
+        _part(stride or size, in_depth, 1),
+        _part(padding, in_depth, 0),
+    ]
 
 
 def _avg_pool3d(

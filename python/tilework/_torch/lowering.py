@@ -254,7 +254,9 @@ class _Lowering:
                 first_failure = first_failure or error
         reason = str(first_failure or "not implemented")
         name = f"{op_name(node)}: "
-        raise NotImplementedError(reason if reason.startswith(name) else name + reason)
+        # Of a chain of decompositions, the first and the last op are named.
+        is_named = reason.startswith(name) or (self.open_recipes and ": " in reason)
+        raise NotImplementedError(reason if is_named else name + reason)
 
     def _ways(
         self, node: Node, op: OpOverload, found: dict[Node, Any]

@@ -100,7 +100,11 @@ class _Glance:
             for name, tensor in tensors.items()
             if name not in states
             and not tensor.is_inference()
-            and (tensor.nbytes > _C.WEIGHT_BYTES_COMPARED_WHOLE or not tensor.is_contiguous() or tensor.dtype == torch.float64)
+            and (
+                tensor.nbytes > _C.WEIGHT_BYTES_COMPARED_WHOLE
+                or not tensor.is_contiguous()
+                or tensor.dtype == torch.float64
+            )
         ]
         self._seen = self._look()
 

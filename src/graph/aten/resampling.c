@@ -38,7 +38,8 @@ static tw_value resize(tw_builder *builder, aten_call *call)
         bool is_plain = params.size[axis] == old_size ||
                         (params.mode == TW_RESIZE_NEAREST && params.size[axis] == 2 * old_size);
         if (is_plain && scale > 0 && scale * (double)old_size != (double)params.size[axis])
-            return tw_builder_fail(builder, TW_ERR_UNSUPPORTED, "the scale disagrees with the size");
+            return tw_builder_fail(builder, TW_ERR_UNSUPPORTED,
+                                   "the scale disagrees with the size");
         params.scale[axis] = scale;
     }
     return aten_channels_first(builder, &input,

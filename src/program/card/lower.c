@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "ops/images.h"
 #include "ops/normalize.h"
 #include "ops/product/attention.h"
 #include "ops/scan.h"
@@ -32,6 +33,7 @@ static const struct {
     {&tw_op_attention_backward, tw_lower_attention_backward},
     {&tw_op_matmul, tw_lower_matmul},
     {&tw_op_conv2d, tw_lower_conv2d},
+    {&tw_op_resize, tw_lower_resize},
     {&tw_op_pool2d, tw_lower_pool2d},
     {&tw_op_adaptive_pool2d, tw_lower_adaptive_pool2d},
 };
