@@ -67,6 +67,17 @@ TW_API TW_MUST_USE tw_status tw_program_profile(tw_program *program, const tw_ar
                                                 size_t output_count, double *out_seconds,
                                                 tw_error *err);
 
+/* A run in two halves, such as a forward and a backward pass, which share the program's arena.
+ * The first takes the leading inputs and gives the leading outputs, whose ops must all precede
+ * those that read another input. Its arrays must stay as they are until the second, which takes and
+ * gives the rest. Any other run of the program in between makes the second half fail. */
+TW_API TW_MUST_USE tw_status tw_program_begin(tw_program *program, const tw_array *inputs,
+                                              size_t input_count, const tw_array *outputs,
+                                              size_t output_count, tw_error *err);
+TW_API TW_MUST_USE tw_status tw_program_finish(tw_program *program, const tw_array *inputs,
+                                               size_t input_count, const tw_array *outputs,
+                                               size_t output_count, tw_error *err);
+
 TW_API tw_program_memory tw_program_get_memory(const tw_program *program);
 
 /* Each returns false past the last index. */

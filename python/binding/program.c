@@ -46,8 +46,11 @@ static PyObject *program_prepare(PyObject *self, PyObject *Py_UNUSED(none))
     return py_none_or_raise(status, &err);
 }
 
-/* `arrays` lists the inputs and then the outputs. */
-static bool run(PyObject *self, PyObject *args, double *out_seconds)
+typedef tw_status half_run(tw_program *, const tw_array *, size_t, const tw_array *, size_t,
+                           tw_error *);
+
+/* `arrays` lists the inputs and then the outputs. Without `half`, the run is whole. */
+static bool run(PyObject *self, PyObject *args, half_run *half, double *out_seconds)
 {
     PyObject *list;
     Py_ssize_t input_count;
@@ -63,9 +66,11 @@ static bool run(PyObject *self, PyObject *args, double *out_seconds)
     if (converted) {
         tw_error err;
         PyThreadState *state = PyEval_SaveThread();
+        size_t inputs = (size_t)input_count, outputs = (size_t)(count - input_count);
         tw_status status =
-            tw_program_profile(program_of(self), arrays, (size_t)input_count, arrays + input_count,
-                               (size_t)(count - input_count), out_seconds, &err);
+            half ? half(program_of(self), arrays, inputs, arrays + inputs, outputs, &err)
+                 : tw_program_profile(program_of(self), arrays, inputs, arrays + inputs, outputs,
+                                      out_seconds, &err);
         PyEval_RestoreThread(state);
         if (status != TW_OK)
             py_raise(status, &err, PyExc_ValueError);
@@ -76,7 +81,17 @@ static bool run(PyObject *self, PyObject *args, double *out_seconds)
 
 static PyObject *program_run(PyObject *self, PyObject *args)
 {
-    return run(self, args, NULL) ? Py_NewRef(Py_None) : NULL;
+    return run(self, args, NULL, NULL) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *program_begin(PyObject *self, PyObject *args)
+{
+    return run(self, args, tw_program_begin, NULL) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *program_finish(PyObject *self, PyObject *args)
+{
+    return run(self, args, tw_program_finish, NULL) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *program_profile(PyObject *self, PyObject *args)
@@ -88,7 +103,7 @@ static PyObject *program_profile(PyObject *self, PyObject *args)
     double *seconds = PyMem_Calloc(count, sizeof *seconds);
     if (!seconds)
         return PyErr_NoMemory();
-    PyObject *list = run(self, args, seconds) ? PyList_New(0) : NULL;
+    PyObject *list = run(self, args, NULL, seconds) ? PyList_New(0) : NULL;
     for (size_t i = 0; list && tw_program_get_host_step(program_of(self), i, &step); i++)
         list = py_append(list, Py_BuildValue("(sN(zi)ddd)", step.kernel, py_from_type(&step.type),
                                              step.source.file, step.source.line, step.flops,
@@ -140,6 +155,8 @@ bool py_add_program(PyObject *module)
     static PyMethodDef methods[] = {
         {"prepare", program_prepare, METH_NOARGS},
         {"run", program_run, METH_VARARGS},
+        {"begin", program_begin, METH_VARARGS},
+        {"finish", program_finish, METH_VARARGS},
         {"profile", program_profile, METH_VARARGS},
         {"input_types", program_input_types, METH_NOARGS},
         {"output_types", program_output_types, METH_NOARGS},

@@ -87,6 +87,19 @@ static tw_view output_view(const planner *plan, size_t index)
     return view;
 }
 
+/* In their order and as soon as they exist, so that half a run can give the leading ones. */
+static void copy_outputs(planner *plan, size_t planned_nodes, size_t *next)
+{
+    for (; *next < plan->graph->output_count; ++*next) {
+        tw_value value = plan->graph->outputs[*next];
+        const tw_node *maker = tw_graph_producer(plan->graph, value);
+        if (maker && maker >= plan->graph->nodes + planned_nodes)
+            return;
+        tw_view output = output_view(plan, *next);
+        tw_schedule_copy(plan->schedule, &plan->views[value], &output);
+    }
+}
+
 /* Each new value goes to a temporary of its own, so that no update sees the result of another.
  * Then the temporaries that can be spared are. */
 static tw_status plan_updates(planner *plan, const tw_view *fresh, tw_error *err)
@@ -132,12 +145,12 @@ static tw_status plan_tasks(planner *plan, tw_error *err)
 
     for (size_t i = graph->node_count; i-- > 0;)
         TW_TRY(place_inputs_of(plan, &graph->nodes[i], err));
-    for (size_t i = 0; i < graph->node_count; i++)
+    size_t next_output = 0;
+    for (size_t i = 0; i < graph->node_count; i++) {
+        copy_outputs(plan, i, &next_output);
         TW_TRY(plan_node(plan, &graph->nodes[i], err));
-    for (size_t i = 0; i < graph->output_count; i++) {
-        tw_view output = output_view(plan, i);
-        tw_schedule_copy(plan->schedule, &plan->views[graph->outputs[i]], &output);
     }
+    copy_outputs(plan, graph->node_count, &next_output);
     return plan_updates(plan, fresh, err);
 }
 

@@ -12,6 +12,12 @@ typedef struct tw_live_array {
     size_t slot;    /* of a state, among the weights */
 } tw_live_array;
 
+/* How far a run has come: the counts of inputs taken, of outputs given and of tasks done. */
+typedef struct tw_progress {
+    size_t inputs, outputs, tasks;
+    bool is_paused;
+} tw_progress;
+
 typedef struct tw_host_plan {
     tw_graph *graph;
     tw_weights *weights;
@@ -20,6 +26,7 @@ typedef struct tw_host_plan {
     tw_stamp refreshed_at;
     tw_live_array *live; /* the inputs, then the states */
     size_t live_count;
+    tw_progress progress;
 } tw_host_plan;
 
 /* `graph` has been through tw_graph_simplify. Free the plan on failure too. */
@@ -29,8 +36,25 @@ void tw_host_plan_free(tw_host_plan *plan);
 
 TW_MUST_USE tw_status tw_host_plan_prepare(tw_host_plan *plan, tw_error *err);
 
-/* The arrays have been checked against the graph. `out_seconds` may be NULL. */
-TW_MUST_USE tw_status tw_host_plan_run(tw_host_plan *plan, const tw_array *inputs,
-                                       const tw_array *outputs, double *out_seconds, tw_error *err);
+/* A whole run, or a half of one: the first has the leading arrays, the second the trailing ones. */
+typedef struct tw_run {
+    enum {
+        TW_WHOLE_RUN,
+        TW_FIRST_HALF,
+        TW_SECOND_HALF
+    } part;
+    const tw_array *inputs, *outputs;
+    size_t input_count, output_count;
+    double *out_seconds; /* may be NULL */
+} tw_run;
+
+/* The index of the first of `given` arrays among all `total`. */
+static inline size_t tw_run_first(const tw_run *run, size_t given, size_t total)
+{
+    return run->part == TW_SECOND_HALF ? total - given : 0;
+}
+
+/* The arrays have been checked against the graph. */
+TW_MUST_USE tw_status tw_host_plan_run(tw_host_plan *plan, const tw_run *run, tw_error *err);
 
 #endif

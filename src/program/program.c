@@ -65,10 +65,10 @@ static tw_status check_array(const tw_array *array, const tw_type *expected, tw_
     return TW_OK;
 }
 
-static tw_status check_inputs(const tw_graph *graph, const tw_array *inputs, size_t count,
-                              tw_error *err)
+static tw_status check_inputs(const tw_graph *graph, const tw_run *run, tw_error *err)
 {
-    if (count != graph->input_count) {
+    size_t count = run->input_count, first = tw_run_first(run, count, graph->input_count);
+    if (run->part == TW_WHOLE_RUN ? count != graph->input_count : count > graph->input_count) {
         tw_error_set(err, "got %zu input%s, but the program takes %zu", count,
                      count == 1 ? "" : "s", graph->input_count);
         for (size_t i = 0; i < graph->input_count; i++) {
@@ -79,40 +79,63 @@ static tw_status check_inputs(const tw_graph *graph, const tw_array *inputs, siz
         return TW_ERR_INVALID;
     }
     for (size_t i = 0; i < count; i++) {
-        const tw_value_info *input = &graph->values[graph->inputs[i]];
-        if (check_array(&inputs[i], &input->type, err) != TW_OK) {
-            tw_error_prepend(err, "input %zu (%s): ", i, input->name);
+        const tw_value_info *input = &graph->values[graph->inputs[first + i]];
+        if (check_array(&run->inputs[i], &input->type, err) != TW_OK) {
+            tw_error_prepend(err, "input %zu (%s): ", first + i, input->name);
             return TW_ERR_INVALID;
         }
     }
     return TW_OK;
 }
 
-static tw_status check_outputs(const tw_graph *graph, const tw_array *outputs, size_t count,
-                               tw_error *err)
+static tw_status check_outputs(const tw_graph *graph, const tw_run *run, tw_error *err)
 {
-    if (count != graph->output_count)
+    const tw_array *outputs = run->outputs;
+    size_t count = run->output_count, first = tw_run_first(run, count, graph->output_count);
+    if (run->part == TW_WHOLE_RUN ? count != graph->output_count : count > graph->output_count)
         return tw_fail(err, TW_ERR_INVALID, "got room for %zu outputs, but the program gives %zu",
                        count, graph->output_count);
     for (size_t i = 0; i < count; i++) {
-        if (check_array(&outputs[i], &graph->values[graph->outputs[i]].type, err) != TW_OK) {
-            tw_error_prepend(err, "output %zu: ", i);
+        if (check_array(&outputs[i], &graph->values[graph->outputs[first + i]].type, err) !=
+            TW_OK) {
+            tw_error_prepend(err, "output %zu: ", first + i);
             return TW_ERR_INVALID;
         }
         tw_view view = tw_view_of_array(&outputs[i]);
         if (!tw_view_is_dense(&view))
-            return tw_fail(err, TW_ERR_INVALID, "output %zu is not dense", i);
+            return tw_fail(err, TW_ERR_INVALID, "output %zu is not dense", first + i);
     }
     return TW_OK;
+}
+
+static tw_status check_and_run(tw_program *program, tw_run run, tw_error *err)
+{
+    TW_TRY(check_inputs(program->graph, &run, err));
+    TW_TRY(check_outputs(program->graph, &run, err));
+    return tw_host_plan_run(&program->host, &run, err);
+}
+
+tw_status tw_program_begin(tw_program *program, const tw_array *inputs, size_t input_count,
+                           const tw_array *outputs, size_t output_count, tw_error *err)
+{
+    return check_and_run(program,
+                         (tw_run){TW_FIRST_HALF, inputs, outputs, input_count, output_count}, err);
+}
+
+tw_status tw_program_finish(tw_program *program, const tw_array *inputs, size_t input_count,
+                            const tw_array *outputs, size_t output_count, tw_error *err)
+{
+    return check_and_run(program,
+                         (tw_run){TW_SECOND_HALF, inputs, outputs, input_count, output_count}, err);
 }
 
 tw_status tw_program_profile(tw_program *program, const tw_array *inputs, size_t input_count,
                              const tw_array *outputs, size_t output_count, double *out_seconds,
                              tw_error *err)
 {
-    TW_TRY(check_inputs(program->graph, inputs, input_count, err));
-    TW_TRY(check_outputs(program->graph, outputs, output_count, err));
-    return tw_host_plan_run(&program->host, inputs, outputs, out_seconds, err);
+    return check_and_run(
+        program, (tw_run){TW_WHOLE_RUN, inputs, outputs, input_count, output_count, out_seconds},
+        err);
 }
 
 tw_status tw_program_run(tw_program *program, const tw_array *inputs, size_t input_count,
