@@ -13,6 +13,13 @@ typedef struct rewriter {
     bool *is_only_reader;
 } rewriter;
 
+static bool is_read_once(const rewriter *work, tw_value value)
+{
+    const tw_node *producer = tw_graph_producer(work->old, value);
+    return work->readers[value] == 1 &&
+           (!producer || !producer->op->alias || work->readers[producer->inputs[0]] == 1);
+}
+
 static tw_status copy_named_values(rewriter *work, tw_error *err)
 {
     for (size_t value = 1; value < work->old->value_count; value++) {
@@ -43,7 +50,7 @@ static tw_status copy_node(rewriter *work, const tw_node *node, tw_rule *rule, t
     TW_TRY(tw_graph_set_source(work->builder.graph, node->source, err));
     for (int i = 0; i < node->input_count; i++) {
         work->inputs[i] = work->renamed[node->inputs[i]];
-        work->is_only_reader[i] = work->readers[node->inputs[i]] == 1;
+        work->is_only_reader[i] = is_read_once(work, node->inputs[i]);
     }
     const tw_op_def *op = least_op_for(work, node);
     tw_match match = {op,
@@ -134,6 +141,7 @@ tw_status tw_graph_fuse(const tw_graph *graph, tw_graph **out_graph, tw_error *e
 {
     /* Residuals go first, before a chain can swallow them. x * sigmoid(x) becomes an activation
      * only once it is a chain. */
-    static tw_rule *const rules[] = {tw_fuse_epilogue, tw_fuse_chain, tw_fuse_epilogue};
+    static tw_rule *const rules[] = {tw_fuse_epilogue, tw_fuse_chain, tw_split_at_concat,
+                                     tw_fuse_chain, tw_fuse_epilogue};
     return run_passes(graph, rules, TW_COUNT_OF(rules), out_graph, err);
 }

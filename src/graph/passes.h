@@ -16,7 +16,7 @@ typedef struct tw_match {
     const tw_op_def *op;
     const void *params;
     tw_value *inputs; /* in the new graph; a rule that returns a value may overwrite them */
-    const bool *is_only_reader; /* for each input */
+    const bool *is_only_reader; /* of each input and, if that is a view, of its source */
     int input_count;
     tw_type type; /* of the result */
 } tw_match;
@@ -29,6 +29,7 @@ tw_rule tw_permute_to_reshape;
 tw_rule tw_fold_into_weights;
 tw_rule tw_fuse_epilogue;
 tw_rule tw_fuse_chain;
+tw_rule tw_split_at_concat;
 
 /* The node's expression, if it is element-wise and both computes on and stores floats. */
 const tw_expr *tw_float_expr(const tw_op_def *op, const void *params);

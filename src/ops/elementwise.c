@@ -15,10 +15,21 @@ static void evaluate_blocks(const tw_task_call *call, int64_t begin, int64_t end
     tw_evaluator evaluator;
     tw_evaluator_init(&evaluator, &state->expr, call->kernels, call->scratch,
                       state->walk.block_rows * state->walk.block_columns);
+    const void *inputs[TW_EXPR_MAX_INPUTS] = {0};
+    tw_block held[TW_EXPR_MAX_INPUTS] = {0};
+    int count = state->expr.input_count;
     for (int64_t index = begin; index < end; index++) {
         tw_block blocks[TW_WALK_MAX_VIEWS];
         tw_walk_blocks(&state->walk, call->inputs, index, blocks);
-        tw_evaluator_run(&evaluator, call->inputs, blocks);
+        for (int i = 0; i < count; i++) {
+            /* A broadcast operand often has the same block as before. */
+            if (blocks[i].at == held[i].at && blocks[i].rows <= held[i].rows &&
+                blocks[i].columns == held[i].columns)
+                continue;
+            inputs[i] = tw_evaluator_read(&evaluator, i, &call->inputs[i], &blocks[i]);
+            held[i] = blocks[i];
+        }
+        tw_evaluator_write(&evaluator, inputs, call->outputs, &blocks[count]);
     }
 }
 

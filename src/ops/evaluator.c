@@ -2,6 +2,10 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "ops/move.h"
+
+/* Longer rows are converted where they lie. */
+#define SHORT_ROW 128
 
 static tw_domain domain_of(const tw_expr *expr)
 {
@@ -20,6 +24,33 @@ size_t tw_evaluator_scratch_bytes(const tw_expr *expr)
            buffer_bytes(expr);
 }
 
+/* A step takes the buffer of one that is no longer needed, which keeps a long chain in the level 1
+ * cache. Gives the end of the buffers. */
+static char *place_steps(tw_evaluator *evaluator, char *next)
+{
+    const tw_expr *expr = evaluator->expr;
+    uint8_t last_reader[TW_EXPR_REGISTERS] = {0};
+    for (int i = 0; i < expr->step_count; i++)
+        for (int k = 0; k < TW_FN_MAX_ARITY; k++)
+            last_reader[expr->steps[i].operands[k]] = (uint8_t)i;
+    void *spare[TW_EXPR_MAX_STEPS];
+    for (int i = 0, spare_count = 0; i < expr->step_count; i++) {
+        for (int k = 0; k < TW_FN_MAX_ARITY; k++) {
+            int operand = expr->steps[i].operands[k];
+            if (operand >= TW_EXPR_FIRST_STEP && last_reader[operand] == i) {
+                spare[spare_count++] = evaluator->buffers[operand];
+                last_reader[operand] = 0;
+            }
+        }
+        if (spare_count == 0) {
+            spare[spare_count++] = next;
+            next += buffer_bytes(expr);
+        }
+        evaluator->buffers[TW_EXPR_FIRST_STEP + i] = spare[--spare_count];
+    }
+    return next;
+}
+
 void tw_evaluator_init(tw_evaluator *evaluator, const tw_expr *expr, const tw_kernels *kernels,
                        void *scratch, int64_t largest)
 {
@@ -27,8 +58,7 @@ void tw_evaluator_init(tw_evaluator *evaluator, const tw_expr *expr, const tw_ke
     char *next = scratch;
     for (int i = 0; i < expr->input_count; i++, next += buffer_bytes(expr))
         evaluator->buffers[i] = next;
-    for (int i = 0; i < expr->step_count; i++, next += buffer_bytes(expr))
-        evaluator->buffers[TW_EXPR_FIRST_STEP + i] = next;
+    next = place_steps(evaluator, next);
     for (int i = 0; i < expr->constant_count; i++, next += buffer_bytes(expr)) {
         evaluator->buffers[TW_EXPR_FIRST_CONSTANT + i] = next;
         tw_scalar value = expr->constants[i];
@@ -59,17 +89,63 @@ void tw_evaluator_compute(const tw_evaluator *evaluator, const void *const *inpu
     }
 }
 
+static bool is_native(const tw_evaluator *evaluator, const tw_view *view)
+{
+    return view->dtype == (evaluator->domain == TW_INTS ? TW_INT64 : TW_FLOAT32);
+}
+
+/* Converting takes a call for each row, and vectors only along it. So scattered values and short
+ * rows are moved together as they are stored, and converted at once. */
+static bool is_better_moved(const tw_evaluator *evaluator, const tw_view *view,
+                            const tw_block *block)
+{
+    return !tw_view_is_tiled(view) && !tw_block_is_one_run(block) &&
+           (is_native(evaluator, view) || block->step != 1 || block->columns < SHORT_ROW);
+}
+
+static tw_block without_gaps(const tw_block *block)
+{
+    return (tw_block){0, block->rows, block->columns, block->columns, 1};
+}
+
+const void *tw_evaluator_read(const tw_evaluator *evaluator, int index, const tw_view *view,
+                              const tw_block *block)
+{
+    void *buffer = evaluator->buffers[index];
+    if (!is_better_moved(evaluator, view, block))
+        return tw_block_read(view, block, evaluator->domain, buffer);
+    int64_t stored[TW_BLOCK_VALUES];
+    tw_view moved = {is_native(evaluator, view) ? buffer : stored, .dtype = view->dtype};
+    tw_block dense = without_gaps(block);
+    tw_move_block(view, block, &moved, &dense);
+    tw_block_read(&moved, &dense, evaluator->domain, buffer);
+    return buffer;
+}
+
+void tw_evaluator_write(const tw_evaluator *evaluator, const void *const *inputs,
+                        const tw_view *view, const tw_block *block)
+{
+    void *result =
+        tw_block_target(view, block, evaluator->domain, tw_evaluator_result_buffer(evaluator));
+    tw_evaluator_compute(evaluator, inputs, block->rows * block->columns, result);
+    if (!is_better_moved(evaluator, view, block)) {
+        tw_block_write(view, block, evaluator->domain, result);
+        return;
+    }
+    int64_t stored[TW_BLOCK_VALUES];
+    tw_view moved = {is_native(evaluator, view) ? result : stored, .dtype = view->dtype};
+    tw_block dense = without_gaps(block);
+    tw_block_write(&moved, &dense, evaluator->domain, result);
+    tw_move_block(&moved, &dense, view, block);
+}
+
 void tw_evaluator_run(const tw_evaluator *evaluator, const tw_view *views, const tw_block *blocks)
 {
     int count = evaluator->expr->input_count;
     const void *inputs[TW_EXPR_MAX_INPUTS] = {0};
     for (int i = 0; i < count; i++)
-        inputs[i] = tw_block_read(&views[i], &blocks[i], evaluator->domain, evaluator->buffers[i]);
-    const tw_block *block = &blocks[count];
-    void *result = tw_block_target(&views[count], block, evaluator->domain,
-                                   tw_evaluator_result_buffer(evaluator));
-    tw_evaluator_compute(evaluator, inputs, block->rows * block->columns, result);
-    tw_block_write(&views[count], block, evaluator->domain, result);
+        inputs[i] = tw_evaluator_read(evaluator, i, &views[i], &blocks[i]);
+    tw_evaluator_write(evaluator, inputs, &views[count], &blocks[count]);
 }
 
 void tw_evaluator_apply(const tw_evaluator *evaluator, const tw_view *view, tw_block block)

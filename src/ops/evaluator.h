@@ -28,6 +28,14 @@ static inline void *tw_evaluator_result_buffer(const tw_evaluator *evaluator)
     return evaluator->buffers[TW_EXPR_FIRST_STEP + evaluator->expr->step_count - 1];
 }
 
+/* The values of a block of input `index`. They last until that input is read again. */
+const void *tw_evaluator_read(const tw_evaluator *evaluator, int index, const tw_view *view,
+                              const tw_block *block);
+
+/* Computes a block of `view` from such values. */
+void tw_evaluator_write(const tw_evaluator *evaluator, const void *const *inputs,
+                        const tw_view *view, const tw_block *block);
+
 /* blocks[i] belongs to views[i]: the expression's inputs, then its output. */
 void tw_evaluator_run(const tw_evaluator *evaluator, const tw_view *views, const tw_block *blocks);
 

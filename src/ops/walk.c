@@ -5,6 +5,9 @@
 /* The side of a block that is read across the grain: a few cache lines each way. */
 #define TRANSPOSE_SIDE 32
 
+/* Finding a smaller block costs more than working on it. */
+#define SMALLEST_BLOCK 32
+
 /* A block that is moved face by face has a tile's height and several tiles' width. */
 #define FACES_HEIGHT ((int64_t)32)
 #define FACES_WIDTH ((int64_t)256)
@@ -72,6 +75,7 @@ static bool order_axes(tw_walk *walk, const tw_view *views, bool may_merge)
         walk->dims[walk->rank++] = 1;
         swap_axes(walk, 0, walk->rank - 1);
     }
+    walk->row_axis = walk->rank - 2;
     int64_t cross_grain = find_cross_grain(walk);
     for (int64_t axis = cross_grain; axis >= 0 && axis < walk->rank - 2; axis++)
         swap_axes(walk, axis, axis + 1);
@@ -80,12 +84,12 @@ static bool order_axes(tw_walk *walk, const tw_view *views, bool may_merge)
 
 static void cut_blocks(tw_walk *walk, int64_t tallest, int64_t widest)
 {
-    int64_t rows = walk->dims[walk->rank - 2], columns = walk->dims[walk->rank - 1];
+    int64_t rows = walk->dims[walk->row_axis], columns = walk->dims[walk->rank - 1];
     walk->block_columns = tw_min(columns, widest);
     walk->block_rows = tw_min(rows, tallest);
     walk->block_count = tw_div_up(rows, walk->block_rows) * tw_div_up(columns, walk->block_columns);
-    for (int64_t axis = 0; axis < walk->rank - 2; axis++)
-        walk->block_count *= walk->dims[axis];
+    for (int64_t axis = 0; axis < walk->rank - 1; axis++)
+        walk->block_count *= axis == walk->row_axis ? 1 : walk->dims[axis];
 }
 
 tw_walk tw_walk_plan(const tw_view *views, int view_count, int64_t largest)
@@ -98,6 +102,10 @@ tw_walk tw_walk_plan(const tw_view *views, int view_count, int64_t largest)
         widest = tw_max(1, largest / TRANSPOSE_SIDE / walk.dims[walk.rank - 2]) * TRANSPOSE_SIDE;
         widest = tw_min(widest, largest);
     }
+    for (int64_t axis = walk.rank - 3; axis >= 0; axis--)
+        if (walk.dims[walk.row_axis] * walk.dims[walk.rank - 1] < tw_min(SMALLEST_BLOCK, largest) &&
+            walk.dims[axis] > walk.dims[walk.row_axis])
+            walk.row_axis = axis;
     cut_blocks(&walk, largest / tw_min(walk.dims[walk.rank - 1], widest), widest);
     return walk;
 }
@@ -116,7 +124,7 @@ tw_walk tw_walk_plan_faces(const tw_view *views, int view_count)
 
 void tw_walk_blocks(const tw_walk *walk, const tw_view *views, int64_t index, tw_block *out_blocks)
 {
-    int64_t row_axis = walk->rank - 2, column_axis = walk->rank - 1, position[TW_MAX_RANK] = {0};
+    int64_t row_axis = walk->row_axis, column_axis = walk->rank - 1, position[TW_MAX_RANK] = {0};
     for (int64_t axis = column_axis; axis >= 0 && index; axis--) {
         int64_t unit = axis == column_axis ? walk->block_columns
                        : axis == row_axis  ? walk->block_rows

@@ -7,9 +7,9 @@
 
 #define TW_WALK_MAX_VIEWS (TW_EXPR_MAX_INPUTS + 1)
 
-/* The last two axes are the rows and columns of blocks. */
+/* The last axis has the columns of blocks. */
 typedef struct tw_walk {
-    int64_t view_count, rank;
+    int64_t view_count, rank, row_axis;
     int64_t block_rows, block_columns, block_count;
     int64_t dims[TW_MAX_RANK];
     int64_t strides[TW_WALK_MAX_VIEWS][TW_MAX_RANK];

@@ -33,6 +33,20 @@ static const tw_format_kernels *kernels_of(tw_dtype dtype)
     return tw_format_kernels_of(dtype, tw_kernels_for(tw_settings_isa())->formats);
 }
 
+/* Masks skip the detour through int64, which the baseline instruction sets cannot vectorise. */
+
+static void load_mask(const uint8_t *restrict mask, int64_t count, float *restrict values)
+{
+    for (int64_t i = 0; i < count; i++)
+        values[i] = mask[i];
+}
+
+static void store_mask(const float *restrict values, int64_t count, uint8_t *restrict mask)
+{
+    for (int64_t i = 0; i < count; i++)
+        mask[i] = values[i] != 0;
+}
+
 static void load(tw_dtype dtype, const void *source, int64_t step, int64_t count, tw_domain domain,
                  void *values)
 {
@@ -41,6 +55,8 @@ static void load(tw_dtype dtype, const void *source, int64_t step, int64_t count
         format->to_floats(source, step, count, values);
     } else if (!format->is_float && domain == TW_INTS) {
         format->to_ints(source, step, count, values);
+    } else if (dtype == TW_BOOL && step == 1) {
+        load_mask(source, count, values);
     } else {
         /* Only integers are read in the other domain. */
         for (int64_t done = 0; done < count; done += PIECE) {
@@ -97,6 +113,10 @@ static bool store(tw_dtype dtype, const void *values, int64_t count, tw_domain d
     }
     if (!format->is_float && domain == TW_INTS)
         return store_ints(format, values, count, target, step);
+    if (dtype == TW_BOOL && step == 1) {
+        store_mask(values, count, target);
+        return true;
+    }
     bool fits = true;
     for (int64_t done = 0; done < count; done += PIECE)
         fits &= store_across_domains(dtype, (const char *)values + done * tw_domain_size(domain),
@@ -270,8 +290,7 @@ static char *address(const tw_view *view, int64_t at)
 static bool is_plain(const tw_view *view, const tw_block *block, tw_domain domain)
 {
     return view->dtype == (domain == TW_INTS ? TW_INT64 : TW_FLOAT32) && !tw_view_is_tiled(view) &&
-           (block->step == 1 || block->columns == 1) &&
-           (block->rows == 1 || block->row_step == block->columns);
+           tw_block_is_one_run(block);
 }
 
 void *tw_block_target(const tw_view *view, const tw_block *block, tw_domain domain, void *buffer)
@@ -279,8 +298,10 @@ void *tw_block_target(const tw_view *view, const tw_block *block, tw_domain doma
     return is_plain(view, block, domain) ? address(view, block->at) : buffer;
 }
 
-static void transfer_rows(transfer *t, const tw_block *block, char *values)
+static void transfer_rows(transfer *t, const tw_block *rows, char *values)
 {
+    tw_block whole_run = {rows->at, 1, 0, rows->rows * rows->columns, 1};
+    const tw_block *block = tw_block_is_one_run(rows) ? &whole_run : rows;
     bool takes_groups = t->kernels && t->domain == TW_FLOATS && block->step == 1;
     int64_t whole = takes_groups ? block->columns & -FACE : 0, size = tw_domain_size(t->domain);
     for (int64_t row = 0; row < block->rows; row++, values += block->columns * size) {

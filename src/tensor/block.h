@@ -13,6 +13,13 @@ typedef struct tw_block {
     int64_t at, rows, row_step, columns, step;
 } tw_block;
 
+/* Whether its elements are adjacent, row after row. */
+static inline bool tw_block_is_one_run(const tw_block *block)
+{
+    return (block->step == 1 || block->columns == 1) &&
+           (block->rows == 1 || block->row_step == block->columns);
+}
+
 /* What primitives compute on. */
 typedef enum tw_domain {
     TW_FLOATS, /* float */

@@ -50,7 +50,7 @@ def test_a_chain_is_one_pass_and_repeated_work_is_done_once():
         return ((x + y).tanh() * 2 - y).relu() + (x + y).tanh().detach() * 0
 
     inputs = torch.randn(40, 50), torch.randn(50)
-    assert len(kernels(check(chain, *inputs), *inputs)) == 2
+    assert len(kernels(check(chain, *inputs), *inputs)) == 1
 
 
 def test_parts_of_a_concatenation_are_computed_in_place():
