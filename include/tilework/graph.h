@@ -69,6 +69,10 @@ TW_API void tw_weights_release(tw_weights *weights);
 TW_API TW_MUST_USE tw_status tw_weights_bind(tw_weights *weights, const char *name,
                                              const tw_array *array, tw_error *err);
 
+/* What the set holds besides the arrays that it borrows: all that is folded, packed or made dense.
+ */
+TW_API uint64_t tw_weights_packed_bytes(tw_weights *weights);
+
 #define TW_WEIGHT_BYTES_COMPARED_WHOLE 8192
 
 /* Treats each weight whose values have changed as bound again. Of one that spans more than

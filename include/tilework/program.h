@@ -13,6 +13,10 @@ typedef struct tw_program tw_program;
 typedef struct tw_compile_options {
     const char *card;          /* NULL for TILEWORK_CARD, or "n150" if that is not set */
     const char *math_fidelity; /* of the card plan: "LoFi", "HiFi2", "HiFi3"; NULL for "HiFi4" */
+    /* For both plans: "float32", "bfloat16", "bfloat8_b" or "bfloat4_b"; NULL keeps the graph's.
+     * The weights of products take this format, and activations bfloat16 unless it is float32.
+     * Inputs and outputs keep their dtypes. */
+    const char *data_format;
 } tw_compile_options;
 
 /* All sizes are bytes. */
@@ -79,6 +83,9 @@ TW_API TW_MUST_USE tw_status tw_program_finish(tw_program *program, const tw_arr
                                                size_t output_count, tw_error *err);
 
 TW_API tw_program_memory tw_program_get_memory(const tw_program *program);
+
+/* tw_weights_packed_bytes of the program's set of weights, which others may share. */
+TW_API uint64_t tw_program_packed_bytes(const tw_program *program);
 
 /* Each returns false past the last index. */
 TW_API bool tw_program_get_input(const tw_program *program, size_t index, tw_type *out_type);

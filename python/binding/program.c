@@ -16,8 +16,8 @@ static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *Py_UN
     tw_graph *graph;
     tw_weights *weights;
     tw_compile_options options = {0};
-    if (!PyArg_ParseTuple(args, "O&O&z", py_to_graph, &graph, py_to_weights, &weights,
-                          &options.math_fidelity))
+    if (!PyArg_ParseTuple(args, "O&O&z|z", py_to_graph, &graph, py_to_weights, &weights,
+                          &options.math_fidelity, &options.data_format))
         return NULL;
     PyObject *self = PyType_GenericAlloc(type, 0);
     if (!self)
@@ -48,6 +48,11 @@ static PyObject *program_prepare(PyObject *self, PyObject *Py_UNUSED(none))
 
 typedef tw_status half_run(tw_program *, const tw_array *, size_t, const tw_array *, size_t,
                            tw_error *);
+
+static PyObject *program_packed_bytes(PyObject *self, PyObject *Py_UNUSED(none))
+{
+    return PyLong_FromUnsignedLongLong(tw_program_packed_bytes(program_of(self)));
+}
 
 /* `arrays` lists the inputs and then the outputs. Without `half`, the run is whole. */
 static bool run(PyObject *self, PyObject *args, half_run *half, double *out_seconds)
@@ -153,6 +158,7 @@ static PyObject *program_memory(PyObject *self, PyObject *Py_UNUSED(none))
 bool py_add_program(PyObject *module)
 {
     static PyMethodDef methods[] = {
+        {"packed_bytes", program_packed_bytes, METH_NOARGS},
         {"prepare", program_prepare, METH_NOARGS},
         {"run", program_run, METH_VARARGS},
         {"begin", program_begin, METH_VARARGS},

@@ -40,9 +40,11 @@ def compile_main(
     args, kwargs = _as_arguments(sample_inputs)
     samples = tensors_in((args, kwargs))
     float_dtypes = {t.dtype for t in (*samples, *module.parameters()) if t.is_floating_point()}
-    math_fidelity = config.resolve(compiler_cfg, verify_cfg, float_dtypes)
+    math_fidelity, data_format = config.resolve(compiler_cfg, verify_cfg, float_dtypes)
     _switch_to_eval(module)
-    program = ModuleProgram(module, Arguments(module, args, kwargs), math_fidelity)
+    program = ModuleProgram(
+        module, Arguments(module, args, kwargs), math_fidelity, data_format=data_format
+    )
     return CompiledModel(program, module_name or type(module).__name__)
 
 

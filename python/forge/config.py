@@ -5,7 +5,7 @@ import os
 import warnings
 from dataclasses import dataclass, field, fields
 from enum import Enum
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
@@ -16,11 +16,19 @@ __all__ = ["CompileDepth", "CompilerConfig", "DataFormat", "MLIRConfig", "MathFi
 
 _Member = TypeVar("_Member", bound=Enum)
 
-_TORCH_DTYPES = {
-    DataFormat.Float32: torch.float32,
-    DataFormat.Float16: torch.float16,
-    DataFormat.Float16_b: torch.bfloat16,
+_DATA_FORMATS = {
+    DataFormat.Float32: "float32",
+    DataFormat.Float16_b: "bfloat16",
+    DataFormat.Bfp8_b: "bfloat8_b",
+    DataFormat.Bfp4_b: "bfloat4_b",
 }
+
+
+class ProgramOptions(NamedTuple):
+    """As the C library spells them."""
+
+    math_fidelity: str | None
+    data_format: str | None
 
 
 class CompileDepth(Enum):
@@ -41,12 +49,12 @@ class CompileDepth(Enum):
 
 @dataclass(kw_only=True)
 class CompilerConfig:
-    # Honoured. None leaves the card plan at HiFi4.
+    # Honoured. None leaves the card plan at HiFi4, and the model in its own dtypes.
     default_math_fidelity: MathFidelity | None = None
+    default_df_override: DataFormat | None = None
 
     # Refused unless they ask for what is done anyway.
     compile_depth: CompileDepth = CompileDepth.FULL
-    default_df_override: DataFormat | None = None
     default_accumulate_df: DataFormat | None = None
     mlir_config: MLIRConfig | None = None
 
@@ -152,8 +160,8 @@ def resolve(
     compiler_cfg: CompilerConfig | None,
     verify_cfg: DeprecatedVerifyConfig | None,
     float_dtypes: set[torch.dtype],
-) -> str | None:
-    """Check the options for a model whose floats have `float_dtypes`; give its math fidelity.
+) -> ProgramOptions:
+    """Check the options for a model whose floats have `float_dtypes`.
 
     Raises NotImplementedError for a setting that would change results and is not honoured.
     """
@@ -161,10 +169,13 @@ def resolve(
     _require_type("compiler_cfg", config, CompilerConfig)
     _warn_of_unknown_options(config)
     _check_pipeline(config)
-    _check_formats(config, float_dtypes)
+    data_format = _data_format(config, float_dtypes)
     if verify_cfg is not None:
         _check_verify_config(verify_cfg)
+    return ProgramOptions(_math_fidelity(config), data_format)
 
+
+def _math_fidelity(config: CompilerConfig) -> str | None:
     fidelity = config.default_math_fidelity
     if fidelity is None:
         return None
@@ -189,7 +200,7 @@ def _check_pipeline(config: CompilerConfig) -> None:
             raise _refusal("MLIRConfig.custom_config", "there is no MLIR pipeline to pass it to")
 
 
-def _check_formats(config: CompilerConfig, float_dtypes: set[torch.dtype]) -> None:
+def _data_format(config: CompilerConfig, float_dtypes: set[torch.dtype]) -> str | None:
     if config.default_accumulate_df not in (None, DataFormat.Float32):
         raise _refusal(
             f"CompilerConfig.default_accumulate_df={config.default_accumulate_df}",
@@ -197,17 +208,17 @@ def _check_formats(config: CompilerConfig, float_dtypes: set[torch.dtype]) -> No
         )
     override = config.default_df_override
     if override is None:
-        return
+        return None
     _require_type("CompilerConfig.default_df_override", override, DataFormat)
-    setting = f"CompilerConfig.default_df_override={override}"
-    wanted = _TORCH_DTYPES.get(override)
-    if wanted is None:
-        raise _refusal(setting, "ops keep the formats that they have in PyTorch")
-    if others := sorted(map(str, float_dtypes - {wanted})):
+    if override is DataFormat.Float16 and float_dtypes <= {torch.float16}:
+        return None
+    if override not in _DATA_FORMATS:
         raise _refusal(
-            setting,
-            f"the model holds {', '.join(others)}; convert it and its inputs with .to({wanted})",
+            f"CompilerConfig.default_df_override={override}",
+            f"use one of {', '.join(known.name for known in _DATA_FORMATS)}; "
+            "Float16 is for a model and inputs that are float16 already",
         )
+    return _DATA_FORMATS[override]
 
 
 def _check_verify_config(config: DeprecatedVerifyConfig) -> None:

@@ -70,6 +70,10 @@ class Program:
     def memory(self) -> Memory:
         return Memory(*self._native.memory(), sum(step.estimate for step in self.card_steps()))
 
+    def packed_bytes(self) -> int:
+        """Host memory in folded and packed weights, those of programs that share them included."""
+        return self._native.packed_bytes()
+
     def card_steps(self) -> list[CardStep]:
         return [
             CardStep(op, *result, _source_text(*source), estimate, note)

@@ -133,15 +133,23 @@ static tw_status run_passes(const tw_graph *graph, tw_rule *const *rules, size_t
 
 tw_status tw_graph_simplify(const tw_graph *graph, tw_graph **out_graph, tw_error *err)
 {
-    static tw_rule *const rules[] = {tw_sink_permute, tw_permute_to_reshape, tw_fold_into_weights};
+    static tw_rule *const rules[] = {tw_sink_permute, tw_permute_to_reshape,
+                                     tw_reshape_before_matmul, tw_fold_into_weights};
     return run_passes(graph, rules, TW_COUNT_OF(rules), out_graph, err);
+}
+
+tw_status tw_graph_convert(const tw_graph *graph, tw_dtype format, tw_graph **out_graph,
+                           tw_error *err)
+{
+    tw_rule *rule = tw_rule_for_format(format);
+    return run_passes(graph, &rule, 1, out_graph, err);
 }
 
 tw_status tw_graph_fuse(const tw_graph *graph, tw_graph **out_graph, tw_error *err)
 {
     /* Residuals go first, before a chain can swallow them. x * sigmoid(x) becomes an activation
      * only once it is a chain. */
-    static tw_rule *const rules[] = {tw_fuse_epilogue, tw_fuse_chain, tw_split_at_concat,
-                                     tw_fuse_chain, tw_fuse_epilogue};
+    static tw_rule *const rules[] = {tw_fuse_epilogue, tw_fuse_chain,    tw_split_at_concat,
+                                     tw_fuse_chain,    tw_fuse_epilogue, tw_finish_matmul};
     return run_passes(graph, rules, TW_COUNT_OF(rules), out_graph, err);
 }

@@ -11,6 +11,11 @@ TW_MUST_USE tw_status tw_graph_simplify(const tw_graph *graph, tw_graph **out_gr
  */
 TW_MUST_USE tw_status tw_graph_fuse(const tw_graph *graph, tw_graph **out_graph, tw_error *err);
 
+/* Rounds the weights of products to `format`, which must have a rule, and activations to bfloat16
+ * unless it is float32. Inputs and outputs keep their dtypes. */
+TW_MUST_USE tw_status tw_graph_convert(const tw_graph *graph, tw_dtype format, tw_graph **out_graph,
+                                       tw_error *err);
+
 /* A node about to be copied. */
 typedef struct tw_match {
     const tw_op_def *op;
@@ -30,6 +35,11 @@ tw_rule tw_fold_into_weights;
 tw_rule tw_fuse_epilogue;
 tw_rule tw_fuse_chain;
 tw_rule tw_split_at_concat;
+tw_rule tw_reshape_before_matmul;
+tw_rule tw_finish_matmul;
+
+/* NULL if a model cannot be given this format. */
+tw_rule *tw_rule_for_format(tw_dtype format);
 
 /* The node's expression, if it is element-wise and both computes on and stores floats. */
 const tw_expr *tw_float_expr(const tw_op_def *op, const void *params);

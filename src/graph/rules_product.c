@@ -91,6 +91,10 @@ tw_value tw_fold_into_weights(tw_builder *builder, const tw_match *node)
             !tw_is_constant(builder, product.inputs[TW_PRODUCT_WEIGHT]) ||
             tw_shape_count(&shape) != channels || tw_shape_back(&shape, -1) != channels)
             continue;
+        /* Scaled, the 16-bit weights of a matmul would take 32. */
+        if (scales && product.op == &tw_op_matmul &&
+            tw_dtype_of(builder, product.inputs[TW_PRODUCT_WEIGHT]) != TW_FLOAT32)
+            continue;
         other = tw_emit_reshape(builder, other, TW_SHAPE(channels));
         if (scales)
             scale_weights(builder, &product, other);
@@ -131,4 +135,71 @@ tw_value tw_fuse_epilogue(tw_builder *builder, const tw_match *node)
         return emit_product(builder, &product);
     }
     return TW_NO_VALUE;
+}
+
+/* PyTorch flattens the rows of a linear layer and restores them after it, which would keep the
+ * product from what follows. */
+tw_value tw_reshape_before_matmul(tw_builder *builder, const tw_match *node)
+{
+    const tw_node *matmul = node->op == &tw_op_reshape && node->is_only_reader[0]
+                                ? tw_made_by(builder, node->inputs[0], &tw_op_matmul)
+                                : NULL;
+    if (!matmul || node->type.shape.rank <= 2 || matmul->inputs[TW_PRODUCT_RESIDUAL] ||
+        tw_shape_of(builder, node->inputs[0]).rank != 2)
+        return TW_NO_VALUE;
+    product_node product = {&tw_op_matmul, {*(const tw_epilogue *)matmul->params}};
+    memcpy(product.inputs, matmul->inputs, sizeof product.inputs);
+    tw_shape weight = tw_shape_of(builder, product.inputs[TW_PRODUCT_WEIGHT]),
+             rows = node->type.shape;
+    if (tw_shape_back(&rows, -1) != weight.dims[1] || weight.dims[1] == 0)
+        return TW_NO_VALUE;
+    rows.dims[rows.rank - 1] = weight.dims[0];
+    product.inputs[TW_PRODUCT_INPUT] =
+        tw_emit_reshape(builder, product.inputs[TW_PRODUCT_INPUT], rows);
+    return emit_product(builder, &product);
+}
+
+/* Makes input `1 - side` the second input of the activation of the matmul at `side`. */
+static tw_value fuse_second_input(tw_builder *builder, const tw_match *node, const tw_expr *expr,
+                                  int side)
+{
+    product_node product;
+    if (tw_dtype_of(builder, node->inputs[side]) != node->type.dtype ||
+        !match_product(builder, node, side, &product) || product.op != &tw_op_matmul ||
+        product.inputs[TW_PRODUCT_RESIDUAL] || tw_is_constant(builder, node->inputs[side]))
+        return TW_NO_VALUE;
+    tw_expr *activation = &product.params.epilogue.activation;
+    int places[2] = {1, 1};
+    places[side] = activation->step_count ? TW_EXPR_FIRST_STEP + activation->step_count - 1 : 0;
+    activation->input_count = 2;
+    if (tw_expr_inline(activation, expr, places) < 0)
+        return TW_NO_VALUE;
+    product.inputs[TW_PRODUCT_RESIDUAL] =
+        tw_emit_broadcast(builder, node->inputs[1 - side], node->type.shape);
+    return emit_product(builder, &product);
+}
+
+static tw_value keep_weight_packed(tw_builder *builder, const tw_match *node)
+{
+    tw_epilogue epilogue = *(const tw_epilogue *)node->params;
+    tw_value weight = node->inputs[TW_PRODUCT_WEIGHT];
+    if (epilogue.weight_format || !tw_is_constant(builder, weight) ||
+        tw_is_constant(builder, node->inputs[TW_PRODUCT_INPUT]))
+        return TW_NO_VALUE;
+    epilogue.weight_format = tw_dtype_of(builder, weight);
+    return tw_emit(builder, &tw_op_matmul, &epilogue, node->inputs, node->input_count);
+}
+
+/* Constant weights are packed in their own format. Element-wise work with one more operand, such as
+ * a gate or the mask of a gradient, joins the later of the matmuls that it reads. */
+tw_value tw_finish_matmul(tw_builder *builder, const tw_match *node)
+{
+    if (node->op == &tw_op_matmul)
+        return keep_weight_packed(builder, node);
+    const tw_expr *expr = tw_float_expr(node->op, node->params);
+    if (!expr || expr->input_count != 2)
+        return TW_NO_VALUE;
+    int later = node->inputs[1] > node->inputs[0];
+    tw_value fused = fuse_second_input(builder, node, expr, later);
+    return fused ? fused : fuse_second_input(builder, node, expr, 1 - later);
 }

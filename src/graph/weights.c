@@ -149,6 +149,18 @@ void tw_weights_notice_changes(tw_weights *weights)
     pthread_mutex_unlock(&weights->lock);
 }
 
+uint64_t tw_weights_packed_bytes(tw_weights *weights)
+{
+    uint64_t bytes = 0;
+    pthread_mutex_lock(&weights->lock);
+    for (size_t i = 0; i < weights->slot_count; i++)
+        bytes += weights->slots[i].dense ? weights->slots[i].dense_bytes : 0;
+    for (size_t i = 0; i < weights->derived_count; i++)
+        bytes += weights->derived[i].data ? weights->derived[i].bytes : 0;
+    pthread_mutex_unlock(&weights->lock);
+    return bytes;
+}
+
 static tw_status make_dense(tw_slot *slot, tw_error *err)
 {
     const tw_type *type = &slot->array.type;

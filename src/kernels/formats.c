@@ -1,73 +1,12 @@
 #include "kernels/formats.h"
 
-#include "kernels/per_isa.h"
+#include "kernels/lanes.h"
 
 #define VECTORS (TW_BLOCK_GROUP / TW_LANES)
-
-/* Lanes to and from `size` bytes each, which is 1 or 2. Compilers spread these badly unaided. */
-#if defined(__AVX512F__) && !defined(TW_PORTABLE_LANES)
-TW_INLINE tw_vu widen(int size, const void *source)
-{
-    return (tw_vu)(size == 1 ? _mm512_cvtepu8_epi32(_mm_loadu_si128(source))
-                             : _mm512_cvtepu16_epi32(_mm256_loadu_si256(source)));
-}
-
-TW_INLINE void narrow(int size, tw_vu x, void *target)
-{
-    if (size == 1)
-        _mm_storeu_si128(target, _mm512_cvtepi32_epi8((__m512i)x));
-    else
-        _mm256_storeu_si256(target, _mm512_cvtepi32_epi16((__m512i)x));
-}
-#elif defined(__AVX2__) && !defined(TW_PORTABLE_LANES)
-TW_INLINE tw_vu widen(int size, const void *source)
-{
-    return (tw_vu)(size == 1 ? _mm256_cvtepu8_epi32(_mm_loadu_si64(source))
-                             : _mm256_cvtepu16_epi32(_mm_loadu_si128(source)));
-}
-
-TW_INLINE void narrow(int size, tw_vu x, void *target)
-{
-    __m128i halves = _mm_packus_epi32(_mm256_castsi256_si128((__m256i)x),
-                                      _mm256_extracti128_si256((__m256i)x, 1));
-    if (size == 1)
-        _mm_storeu_si64(target, _mm_packus_epi16(halves, halves));
-    else
-        _mm_storeu_si128(target, halves);
-}
-#else
-typedef uint8_t lanes_8 __attribute__((vector_size(TW_LANES)));
-typedef uint16_t lanes_16 __attribute__((vector_size(2 * TW_LANES)));
-
-TW_INLINE tw_vu widen(int size, const void *source)
-{
-    lanes_8 bytes = {0};
-    lanes_16 halves = {0};
-    memcpy(size == 1 ? (void *)&bytes : (void *)&halves, source, (size_t)(size * TW_LANES));
-    return __builtin_convertvector(size == 1 ? __builtin_convertvector(bytes, lanes_16) : halves,
-                                   tw_vu);
-}
-
-TW_INLINE void narrow(int size, tw_vu x, void *target)
-{
-    lanes_16 halves = __builtin_convertvector(x, lanes_16);
-    lanes_8 bytes = __builtin_convertvector(halves, lanes_8);
-    memcpy(target, size == 1 ? (void *)&bytes : (void *)&halves, (size_t)(size * TW_LANES));
-}
-#endif
 
 TW_INLINE tw_vu select_bits(tw_vi mask, tw_vu yes, tw_vu no)
 {
     return (tw_vu)tw_vf_select(mask, (tw_vf)yes, (tw_vf)no);
-}
-
-TW_INLINE tw_vi lane_numbers(void)
-{
-    tw_vi lanes = {0};
-    TW_UNROLL
-    for (int lane = 0; lane < TW_LANES; lane++)
-        lanes[lane] = lane;
-    return lanes;
 }
 
 TW_INLINE tw_vu to_bfloat16(tw_vf x)

@@ -57,6 +57,7 @@ TW_INLINE void add_products(tile_shape shape, const tw_gemm_panel *panel, int64_
     }
     const tw_depth *depth = &panel->depth;
     int64_t outer = 0, inner = 0;
+    int64_t step = panel->weight_step ? panel->weight_step : shape.vectors * TW_LANES;
     do {
         int64_t at = outer * depth->outer_step + inner * depth->inner_step;
         TW_KEEP_LOOP
@@ -64,12 +65,11 @@ TW_INLINE void add_products(tile_shape shape, const tw_gemm_panel *panel, int64_
             __builtin_prefetch(run->prefetch, 0, 2);
             run->prefetch += run->prefetch_step;
             TW_UNROLL
-            for (int k = 0; k < UNROLL; k++, weights += shape.vectors * TW_LANES)
+            for (int k = 0; k < UNROLL; k++, weights += step)
                 multiply_add(shape, inputs, at + k, weights, sums);
         }
         TW_KEEP_LOOP
-        for (int64_t end = at + (depth->length & (UNROLL - 1)); at != end;
-             at++, weights += shape.vectors * TW_LANES)
+        for (int64_t end = at + (depth->length & (UNROLL - 1)); at != end; at++, weights += step)
             multiply_add(shape, inputs, at, weights, sums);
         if (++inner == depth->inner) {
             inner = 0;

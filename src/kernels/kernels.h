@@ -33,9 +33,27 @@ typedef struct tw_gemm_panel {
     int64_t rows, columns;
     tw_depth depth;
     const float *weights; /* for each step of the depth, `columns` padded to whole vectors */
+    int64_t weight_step;  /* between those steps; 0 if they are adjacent */
     tw_sums sums;
     const void *prefetch; /* as many bytes as these weights have are fetched from here meanwhile */
 } tw_gemm_panel;
+
+/* Some rows times weights whose columns, like the rows, are `length` adjacent floats. */
+typedef struct tw_dots {
+    const float *input, *weights;
+    int64_t input_step, weight_step, rows, columns, length;
+    tw_sums sums;
+} tw_dots;
+
+/* Rows of adjacent values, and where they go as floats. */
+typedef struct tw_plain_block {
+    const void *source;
+    int64_t source_step, rows, columns;
+    float *target;
+    int64_t target_step;
+} tw_plain_block;
+
+typedef struct tw_narrow_kernels tw_narrow_kernels;
 
 /* A stretch of one row of attention scores. */
 typedef struct tw_score_run {
@@ -135,6 +153,12 @@ typedef struct tw_kernels {
     const tw_function *functions;
     const tw_format_kernels *formats; /* by tw_group_format */
     void (*gemm)(const tw_gemm_panel *panel);
+    void (*dots)(const tw_dots *dots);
+    const tw_narrow_kernels *narrow; /* by tw_narrow_format; see narrow.h */
+    void (*copy_float32)(const tw_plain_block *block);
+    void (*widen_bfloat16)(const tw_plain_block *block);
+    void (*widen_float16)(const tw_plain_block *block);
+    void (*transpose)(const tw_plain_block *block); /* of float32: its rows become columns */
     void (*unpack_face)(const tw_face *face);
     /* Repeats the first row, the first column or both over rows of 16 floats. */
     void (*spread_face)(float *face, int64_t rows, bool first_row, bool first_column);

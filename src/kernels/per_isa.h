@@ -3,6 +3,7 @@
 #define TW_KERNELS_PER_ISA_H
 
 #include "kernels/kernels.h"
+#include "kernels/narrow.h"
 #include "kernels/vec.h"
 
 /* PER_ISA(tw_gemm) is tw_gemm_avx2 in the AVX2 build. */
@@ -19,6 +20,12 @@
 extern const tw_function PER_ISA(tw_functions)[TW_FN_COUNT];
 extern const tw_format_kernels PER_ISA(tw_formats)[TW_GROUP_FORMAT_COUNT];
 void PER_ISA(tw_gemm)(const tw_gemm_panel *panel);
+void PER_ISA(tw_multiply_dots)(const tw_dots *dots);
+extern const tw_narrow_kernels PER_ISA(tw_narrow)[TW_NARROW_FORMAT_COUNT];
+void PER_ISA(tw_copy_float32)(const tw_plain_block *block);
+void PER_ISA(tw_widen_bfloat16)(const tw_plain_block *block);
+void PER_ISA(tw_widen_float16)(const tw_plain_block *block);
+void PER_ISA(tw_transpose)(const tw_plain_block *block);
 void PER_ISA(tw_unpack_face)(const tw_face *face);
 void PER_ISA(tw_spread_face)(float *face, int64_t rows, bool first_row, bool first_column);
 float PER_ISA(tw_softmax_step)(const tw_score_run *run, tw_running_softmax *row);

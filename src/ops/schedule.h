@@ -20,6 +20,7 @@ typedef struct tw_task_def {
     /* Handles items begin to end. It never allocates, and its values do not depend on the range. */
     void (*run)(const tw_task_call *call, int64_t begin, int64_t end);
     bool flushes_denormals; /* in long sums they cost a hundred cycles each and add nothing */
+    bool merges;            /* with its siblings; see siblings.h */
 } tw_task_def;
 
 typedef struct tw_task {

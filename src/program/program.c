@@ -12,10 +12,27 @@ struct tw_program {
     tw_host_plan host;
 };
 
+/* After the other passes, so that weights are rounded once they are folded. */
+static tw_status apply_data_format(tw_program *program, const char *name, tw_error *err)
+{
+    tw_dtype format = tw_dtype_from_name(name);
+    if (!tw_rule_for_format(format))
+        return tw_fail(
+            err, TW_ERR_INVALID,
+            "data_format is '%.100s'; it must be one of float32, bfloat16, bfloat8_b, bfloat4_b",
+            name);
+    tw_graph *before = program->graph;
+    tw_status status = tw_graph_convert(before, format, &program->graph, err);
+    tw_graph_destroy(before);
+    return status;
+}
+
 static tw_status make_plans(tw_program *program, const tw_graph *graph, tw_weights *weights,
                             const tw_compile_options *options, tw_error *err)
 {
     TW_TRY(tw_graph_simplify(graph, &program->graph, err));
+    if (options->data_format)
+        TW_TRY(apply_data_format(program, options->data_format, err));
     TW_TRY(tw_card_plan_create(program->graph, options, &program->card, err));
     return tw_host_plan_init(&program->host, program->graph, weights, err);
 }
@@ -149,6 +166,11 @@ tw_program_memory tw_program_get_memory(const tw_program *program)
     tw_program_memory memory = tw_card_plan_memory(program->card);
     memory.host_scratch = program->host.schedule.arena_bytes;
     return memory;
+}
+
+uint64_t tw_program_packed_bytes(const tw_program *program)
+{
+    return tw_weights_packed_bytes(program->host.weights);
 }
 
 bool tw_program_get_input(const tw_program *program, size_t index, tw_type *out_type)

@@ -4,6 +4,8 @@
 #include "base/numbers.h"
 #include "check.h"
 #include "ops/images.h"
+#include "ops/product/integers.h"
+#include "ops/round_blocks.h"
 #include "support.h"
 
 static tw_dtype any_float(void)
@@ -25,24 +27,52 @@ static void expect_product(const tw_op_def *op, tw_epilogue *params, tw_view *in
                                    tw_expr_of(TW_FN_RELU, 1, NULL),
                                    tw_expr_of(TW_FN_CLAMP, 1, (double[]){-0.5, 1}),
                                    tw_expr_of(TW_FN_LEAKY_RELU, 1, (double[]){0.25})};
-    *params = (tw_epilogue){activations[activation], TW_FLOAT32};
+    params->activation = activations[activation];
+    params->dtype = TW_FLOAT32;
+    /* A matmul may take its residual as a gate instead. */
+    bool is_gated = op == &tw_op_matmul && has_residual && pick(0, 1);
+    if (is_gated) {
+        tw_expr *expr = &params->activation;
+        expr->input_count = 2;
+        tw_expr_apply(expr, TW_FN_MUL, activation ? TW_EXPR_FIRST_STEP : 0, 1, 0);
+    }
     for (int64_t i = 0; channels && i < tw_shape_count(&shape); i++) {
+        double residual = has_residual ? get(&inputs[TW_PRODUCT_RESIDUAL], i) : 0;
         double x = sums[i] + (has_bias ? get(&inputs[TW_PRODUCT_BIAS], i % channels) : 0) +
-                   (has_residual ? get(&inputs[TW_PRODUCT_RESIDUAL], i) : 0);
+                   (is_gated ? 0 : residual);
         sums[i] = (double[]){x, fmax(x, 0), fmin(fmax(x, -0.5), 1), x > 0 ? x : x / 4}[activation];
+        sums[i] *= is_gated ? residual : 1;
     }
     expect_values(op, &(tw_op_args){params, inputs, TW_PRODUCT_INPUT_COUNT}, sums,
                   1e-6 + 2e-7 * (double)depth);
     free_tensors();
 }
 
-static void expect_matmul(int64_t left_batch, int64_t right_batch, int64_t m, int64_t k, int64_t n)
+/* What a card holds after it has taken the weights as tiles of `format`. */
+static const double *rounded_to(tw_dtype format, const tw_view *weights)
+{
+    tw_shape padded = weights->shape;
+    padded.dims[1] = tw_round_up(padded.dims[1], 32);
+    padded.dims[2] = tw_round_up(padded.dims[2], 32);
+    tw_view tiles = tw_view_tiled(new_doubles(tw_shape_count(&padded)),
+                                  (tw_type){format, weights->shape}, TW_FULL_TILE);
+    CHECK_OK(
+        tw_op_run(&tw_op_copy, &(tw_op_args){&(tw_copy_params){format}, weights, 1}, &tiles, &err));
+    return values_of(&tiles);
+}
+
+static const tw_dtype weight_formats[] = {TW_DTYPE_NONE, TW_FLOAT32,   TW_BFLOAT16,
+                                          TW_FLOAT16,    TW_BFLOAT8_B, TW_BFLOAT4_B};
+
+static void expect_matmul(tw_dtype format, int64_t left_batch, int64_t right_batch, int64_t m,
+                          int64_t k, int64_t n)
 {
     /* The two batches lie on different axes, so each operand is broadcast along the other's. */
     tw_view inputs[TW_PRODUCT_INPUT_COUNT] = {
         random_tensor(any_float(), TW_SHAPE(left_batch, 1, m, k))};
     inputs[TW_PRODUCT_WEIGHT] = random_tensor(any_float(), TW_SHAPE(right_batch, k, n));
-    const double *a = values_of(&inputs[0]), *b = values_of(&inputs[1]);
+    const double *a = values_of(&inputs[0]),
+                 *b = rounded_to(format ? format : TW_FLOAT32, &inputs[1]);
     tw_shape shape = TW_SHAPE(left_batch, right_batch, m, n);
     double *sums = new_doubles(tw_shape_count(&shape));
     for (int64_t i = 0; n && i < tw_shape_count(&shape); i++) {
@@ -52,20 +82,83 @@ static void expect_matmul(int64_t left_batch, int64_t right_batch, int64_t m, in
         for (int64_t j = 0; j < k; j++)
             sums[i] += a[(left * m + row) * k + j] * b[(right * k + j) * n + column];
     }
-    expect_product(&tw_op_matmul, &(tw_epilogue){0}, inputs, shape, sums, k);
+    expect_product(&tw_op_matmul, &(tw_epilogue){.weight_format = format}, inputs, shape, sums, k);
 }
 
 static void matmul_of_every_tail(void)
 {
-    for (int64_t n = 0; n <= 130; n++)
-        expect_matmul(pick(1, 2), pick(1, 3), pick(0, 14), pick(0, 11), n);
+    for (size_t i = 0; i < TW_COUNT_OF(weight_formats); i++)
+        for (int64_t n = 0; n <= 130; n += i < 2 ? 1 : pick(1, 5))
+            expect_matmul(weight_formats[i], pick(1, 2), pick(1, 3),
+                          pick(0, 2) ? pick(0, 7) : pick(8, 22), pick(0, 35), n);
 }
 
 static void matmul_past_the_block_sizes(void)
 {
-    expect_matmul(1, 1, 7, 4500, 70);
-    expect_matmul(1, 1, 500, 9, 20);
-    expect_matmul(1, 1, 3, 5, 2100);
+    for (size_t i = 0; i < TW_COUNT_OF(weight_formats); i++) {
+        expect_matmul(weight_formats[i], 1, 1, pick(1, 7), 4500, 70);
+        expect_matmul(weight_formats[i], 1, 1, 20, 300, 130);
+        expect_matmul(weight_formats[i], 1, 1, 500, 9, 20);
+        expect_matmul(weight_formats[i], 1, 1, 3, 5, 2100);
+    }
+}
+
+/* Row-major float32, which is read in place or by the transposing kernel. */
+static tw_view plain_matrix(int64_t rows, int64_t columns, bool is_transposed)
+{
+    tw_view view =
+        dense_tensor(TW_FLOAT32, is_transposed ? TW_SHAPE(columns, rows) : TW_SHAPE(rows, columns));
+    for (int64_t i = 0; i < rows * columns; i++)
+        tw_view_floats(&view)[i] = (float)pick(-100, 100) / 100;
+    return is_transposed ? tw_view_permute(&view, (int64_t[]){1, 0}) : view;
+}
+
+static void matmul_in_every_transposition(void)
+{
+    static const int64_t sizes[][3] = {{1, 4200, 9},  {3, 70, 150},   {7, 33, 67}, {12, 100, 10},
+                                       {20, 270, 90}, {50, 1024, 70}, {200, 1, 40}};
+    for (size_t round = 0; round < 4 * TW_COUNT_OF(sizes); round++) {
+        int64_t m = sizes[round / 4][0], k = sizes[round / 4][1], n = sizes[round / 4][2];
+        tw_view inputs[TW_PRODUCT_INPUT_COUNT] = {plain_matrix(m, k, round & 1),
+                                                  plain_matrix(k, n, round & 2)};
+        const double *a = values_of(&inputs[0]), *b = values_of(&inputs[1]);
+        double *sums = new_doubles(m * n);
+        for (int64_t i = 0; i < m * n; i++) {
+            sums[i] = 0;
+            for (int64_t j = 0; j < k; j++)
+                sums[i] += a[i / n * k + j] * b[j * n + i % n];
+        }
+        expect_product(&tw_op_matmul, &(tw_epilogue){0}, inputs, TW_SHAPE(m, n), sums, k);
+    }
+}
+
+static void integer_matmul_wraps(void)
+{
+    const int64_t m = 3, k = 260, n = 270;
+    tw_view inputs[] = {random_tensor(TW_INT8, TW_SHAPE(2, m, k)),
+                        random_tensor(TW_INT32, TW_SHAPE(k, n))};
+    const double *a = values_of(&inputs[0]), *b = values_of(&inputs[1]);
+    double *sums = new_doubles(2 * m * n);
+    for (int64_t i = 0; i < 2 * m * n; i++) {
+        int64_t sum = 0;
+        for (int64_t j = 0; j < k; j++)
+            sum += (int64_t)(a[i / n * k + j] * b[j * n + i % n]);
+        sums[i] = (int16_t)sum;
+    }
+    expect_values(&tw_op_integer_matmul,
+                  &(tw_op_args){&(tw_integer_matmul_params){TW_INT16}, inputs, 2}, sums, 0);
+    free_tensors();
+}
+
+static void weights_round_as_tiles_do(void)
+{
+    for (tw_dtype format = TW_BFLOAT8_B; format <= TW_BFLOAT4_B; format++) {
+        tw_view weights = random_tensor(TW_FLOAT32, TW_SHAPE(2, 5, 37));
+        expect_values(&tw_op_round_blocks,
+                      &(tw_op_args){&(tw_round_blocks_params){2, format}, &weights, 1},
+                      rounded_to(format, &weights), 0);
+    }
+    free_tensors();
 }
 
 typedef struct conv_case {
@@ -258,6 +351,7 @@ static void mismatches_are_named(void)
     CHECK_FAILS(tw_op_infer(&tw_op_conv2d, &args, &type, &err), TW_ERR_INVALID, "stride is (0, 1)");
 }
 
-RUN_TESTS(matmul_of_every_tail, matmul_past_the_block_sizes, dense_and_grouped_convolution,
+RUN_TESTS(matmul_of_every_tail, matmul_past_the_block_sizes, matmul_in_every_transposition,
+          integer_matmul_wraps, weights_round_as_tiles_do, dense_and_grouped_convolution,
           depthwise_convolution, winograd_convolution, transposed_convolution,
           nan_survives_a_fused_relu, mismatches_are_named)

@@ -21,8 +21,8 @@ def fresh_global_config():
     [
         ("enable_training", True),
         ("compile_depth", CompileDepth.SPLIT_GRAPH),
-        ("default_df_override", DataFormat.Float16_b),
-        ("default_df_override", DataFormat.Bfp8_b),
+        ("default_df_override", DataFormat.Float16),
+        ("default_df_override", DataFormat.Bfp2_b),
         ("default_accumulate_df", DataFormat.Float16_b),
         ("amp_level", 1),
         ("loopback_outputs", {"past": 1}),
@@ -40,7 +40,7 @@ def test_settings_that_change_no_result_are_accepted():
     config = CompilerConfig(enable_consteval=False, enable_tvm_cpu_fallback=True, amp_level=0)
     config.mlir_config = MLIRConfig().set_enable_consteval(True).set_enable_fusing(False)
     checks = DepricatedVerifyConfig(verify_forge_codegen_vs_framework=True, pcc=0.95)
-    assert resolve(config, checks, FLOAT32) is None
+    assert resolve(config, checks, FLOAT32) == (None, None)
 
 
 def test_a_custom_mlir_pipeline_is_refused():
@@ -49,17 +49,17 @@ def test_a_custom_mlir_pipeline_is_refused():
         resolve(config, None, FLOAT32)
 
 
-def test_a_format_override_must_match_all_floats_of_the_model():
-    config = CompilerConfig(default_df_override=DataFormat.Float16_b)
-    assert resolve(config, None, {torch.bfloat16}) is None
-    with pytest.raises(NotImplementedError, match=r"holds torch.float32.*to\(torch.bfloat16\)"):
-        resolve(config, None, {torch.bfloat16, torch.float32})
+def test_float16_is_only_for_a_model_that_has_it_already():
+    config = CompilerConfig(default_df_override=DataFormat.Float16)
+    assert resolve(config, None, {torch.float16}).data_format is None
+    with pytest.raises(NotImplementedError, match="Float16 .*one of Float32, Float16_b, Bfp8_b"):
+        resolve(config, None, {torch.float16, torch.float32})
 
 
 def test_the_global_config_serves_only_when_none_is_given():
     _get_global_compiler_config().default_math_fidelity = MathFidelity.HiFi2
-    assert resolve(None, None, FLOAT32) == "HiFi2"
-    assert resolve(CompilerConfig(), None, FLOAT32) is None
+    assert resolve(None, None, FLOAT32).math_fidelity == "HiFi2"
+    assert resolve(CompilerConfig(), None, FLOAT32).math_fidelity is None
 
 
 @pytest.mark.parametrize(

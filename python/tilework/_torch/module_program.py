@@ -34,11 +34,13 @@ class ModuleProgram(Program):
         arguments: Arguments,
         math_fidelity: str | None,
         groups: aliases.Groups = (),
+        data_format: str | None = None,
     ) -> None:
         _C.share_openmp()
         self._module = module
         self._arguments = arguments
         self._math_fidelity = math_fidelity
+        self._data_format = data_format
         self._groups = groups
         self._for_aliases: ModuleProgram | None = None
         super().__init__(self._compile())
@@ -59,7 +61,7 @@ class ModuleProgram(Program):
         lowered = lower(exported.module, exported.roles)
         tensors = {name: exported.tensors[name] for name in lowered.weights} | lowered.constants
         watch = ModuleWatch(self._module, tensors, lowered.states)
-        native = _C.Program(lowered.graph, watch.weights, self._math_fidelity)
+        native = _C.Program(lowered.graph, watch.weights, self._math_fidelity, self._data_format)
         built_at = time.perf_counter()
         # A model on the meta device can be planned but not run.
         if not any(tensor.is_meta for tensor in tensors.values()):
@@ -84,7 +86,7 @@ class ModuleProgram(Program):
         if written and (groups := aliases.find_groups(tensors, self._updated_inputs)):
             if self._for_aliases is None or self._for_aliases._groups != groups:
                 self._for_aliases = ModuleProgram(
-                    self._module, self._arguments, self._math_fidelity, groups
+                    self._module, self._arguments, self._math_fidelity, groups, self._data_format
                 )
             return self._for_aliases._run(method, aliases.join(tensors, groups, share=True))
         result = super()._run_locked(method, tensors)

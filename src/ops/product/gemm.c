@@ -133,8 +133,15 @@ void tw_gemm_run(const tw_task_call *call, int64_t begin, int64_t end)
             locate_rows(&state->gemm.row_starts, first_row, rows, scratch->row_starts);
         located_row = first_row;
         tw_block done = multiply_block(call, first_row, rows, group, first_panel, panels);
-        if (activation->step_count)
-            tw_evaluator_apply(&evaluator, result, done);
+        if (!activation->step_count)
+            continue;
+        const tw_view *residual = &call->inputs[TW_PRODUCT_RESIDUAL];
+        const int64_t *steps = residual->strides;
+        int64_t column = first_panel * call->kernels->panel_columns;
+        tw_finish_block(&evaluator, result, done, residual,
+                        (tw_block){residual->offset + group * steps[0] + first_row * steps[1] +
+                                       column * steps[2],
+                                   rows, steps[1], done.columns, steps[2]});
     }
 }
 
@@ -182,7 +189,7 @@ void tw_schedule_gemm(tw_schedule *schedule, const tw_task_def *def, const tw_ge
         .operands = operands,
         .input_count = TW_PRODUCT_INPUT_COUNT,
         .output_count = 1,
-        .overwritable = 1u << TW_PRODUCT_RESIDUAL,
+        .overwritable = tw_finish_overwritable(&gemm->finish),
         .flops = 2.0 * (double)tw_shape_count(shape) * (double)depth_size(&gemm->depth),
     };
     tw_schedule_add(schedule, &task);

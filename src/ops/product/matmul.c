@@ -2,7 +2,8 @@
 #include "base/numbers.h"
 #include "ops/product/product.h"
 
-static const tw_task_def matmul_task = {"matmul", tw_gemm_run, .flushes_denormals = true};
+static const tw_task_def matmul_task = {"matmul", tw_gemm_run, .flushes_denormals = true,
+                                        .merges = true};
 
 static tw_shape batch_of(const tw_shape *shape)
 {
@@ -34,46 +35,59 @@ tw_status tw_matmul_shape(const tw_op_args *args, tw_shape *out_shape, tw_error 
     return TW_OK;
 }
 
-tw_status tw_matmul_infer(const tw_op_args *args, tw_type *outputs, tw_error *err)
+tw_view tw_distinct_matrices(const tw_view *view)
 {
-    tw_shape shape;
-    TW_TRY(tw_matmul_shape(args, &shape, err));
-    return tw_product_infer(args, &shape, &outputs[0], err);
+    tw_view distinct = *view;
+    for (int64_t axis = 0; axis < view->shape.rank - 2; axis++) {
+        if (view->strides[axis] == 0 || view->shape.dims[axis] == 1) {
+            distinct.shape.dims[axis] = 1;
+            distinct.strides[axis] = 0;
+        }
+    }
+    return distinct;
 }
 
-static void matmul_plan(tw_schedule *schedule, const tw_op_args *args, const tw_view *outputs)
+void tw_schedule_packed_matmul(tw_schedule *schedule, const tw_op_args *args, const tw_view *output)
 {
-    const tw_view *left = &args->inputs[TW_PRODUCT_INPUT],
-                  *right = &args->inputs[TW_PRODUCT_WEIGHT];
+    tw_view distinct = tw_distinct_matrices(&args->inputs[TW_PRODUCT_WEIGHT]);
+    const tw_view *left = &args->inputs[TW_PRODUCT_INPUT], *right = &distinct;
     int64_t depth = tw_shape_back(&left->shape, -1), columns = tw_shape_back(&right->shape, -1);
-    tw_shape batch = batch_of(&outputs[0].shape), right_batch = batch_of(&right->shape);
+    tw_shape batch = batch_of(&output->shape), right_batch = batch_of(&right->shape);
     int64_t matrices = tw_shape_count(&right_batch);
 
     tw_view operands[TW_PRODUCT_OPERANDS] = {tw_stage_input(schedule, left, left->shape)};
     tw_view weights = tw_stage_reshape(schedule, right, TW_SHAPE(matrices, 1, 1, depth, columns));
     weights = tw_view_permute(&weights, (int64_t[]){0, 4, 1, 2, 3});
     operands[TW_PRODUCT_WEIGHT] = tw_pack_for_gemm(schedule, &weights);
+    operands[TW_PRODUCT_INPUT] = tw_across_batch(&operands[TW_PRODUCT_INPUT], &output->shape);
+    int64_t row_axis = output->shape.rank - 2;
 
     tw_gemm gemm = {
         .depth = {.outer = 1, .inner = 1, .length = depth},
         .finish = tw_finish_of(&((const tw_epilogue *)args->params)->activation),
     };
     /* With one matrix of weights, the whole batch is rows of a single product. */
-    gemm.row_starts = tw_geometry_of(&operands[TW_PRODUCT_INPUT], left->shape.rank - 1);
+    gemm.row_starts = tw_geometry_of(&operands[TW_PRODUCT_INPUT], row_axis + 1);
     if (matrices > 1) {
-        int64_t row_axis = left->shape.rank - 2;
-        gemm.row_starts = (tw_view){.shape = TW_SHAPE(left->shape.dims[row_axis]),
+        gemm.row_starts = (tw_view){.shape = TW_SHAPE(output->shape.dims[row_axis]),
                                     .strides = {gemm.row_starts.strides[row_axis]}};
-        tw_view starts = tw_geometry_of(&operands[TW_PRODUCT_INPUT], row_axis);
         tw_view numbers = tw_view_dense(NULL, (tw_type){.shape = right_batch});
-        gemm.group_starts = tw_view_broadcast(&starts, &batch);
+        gemm.group_starts = tw_geometry_of(&operands[TW_PRODUCT_INPUT], row_axis);
         gemm.weight_groups = tw_view_broadcast(&numbers, &batch);
     }
     tw_shape shape = TW_SHAPE(tw_shape_count(&gemm.group_starts.shape),
                               tw_shape_count(&gemm.row_starts.shape), columns);
-    tw_product_stage_ends(schedule, args, &outputs[0], shape, operands);
+    tw_product_stage_ends(schedule, args, output, shape, operands);
     tw_schedule_gemm(schedule, &matmul_task, &gemm, operands);
-    tw_stage_finish(schedule, &operands[TW_PRODUCT_RESULT], &outputs[0]);
+    tw_stage_finish(schedule, &operands[TW_PRODUCT_RESULT], output);
+}
+
+static void matmul_plan(tw_schedule *schedule, const tw_op_args *args, const tw_view *outputs)
+{
+    if (((const tw_epilogue *)args->params)->weight_format == TW_FLOAT32)
+        tw_schedule_packed_matmul(schedule, args, outputs);
+    else
+        tw_schedule_streamed_matmul(schedule, args, outputs);
 }
 
 static int64_t matmul_weight_channel_axis(int64_t weight_rank)

@@ -1,10 +1,10 @@
 #include "ops/product/panels.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "ops/move.h"
 #include "tensor/float_bits.h"
 
 enum {
@@ -46,9 +46,27 @@ static void unpack_faces(const tw_kernels *kernels, const tw_view *view, tw_bloc
     }
 }
 
+/* Returns false, with nothing done, unless the block is rows of adjacent floats of one size. */
+static bool unpack_plain(const tw_kernels *kernels, const tw_view *view, tw_block block,
+                         tw_floats target)
+{
+    void (*unpack)(const tw_plain_block *) = view->dtype == TW_FLOAT32    ? kernels->copy_float32
+                                             : view->dtype == TW_BFLOAT16 ? kernels->widen_bfloat16
+                                             : view->dtype == TW_FLOAT16  ? kernels->widen_float16
+                                                                          : NULL;
+    if (!unpack || tw_view_is_tiled(view) || block.step != 1)
+        return false;
+    unpack(&(tw_plain_block){(const char *)view->data + block.at * tw_dtype_size(view->dtype),
+                             block.row_step, block.rows, block.columns, target.values,
+                             target.row_step});
+    return true;
+}
+
 static void unpack_rows(const tw_kernels *kernels, const tw_view *view, tw_block block,
                         uint32_t keep, tw_floats target)
 {
+    if (keep == UINT32_MAX && unpack_plain(kernels, view, block, target))
+        return;
     tw_block faces = block;
     faces.columns = lies_in_faces(view, &block) ? block.columns / FACE * FACE : 0;
     if (faces.columns)
@@ -73,16 +91,21 @@ static void unpack_columns(const tw_kernels *kernels, const tw_view *view, tw_bl
         LENGTH = 128
     };
     _Alignas(TW_CACHE_LINE) float strip[FACE][LENGTH];
-    tw_view from = {strip, .dtype = TW_FLOAT32}, to = {target.values, .dtype = TW_FLOAT32};
+    if (view->dtype == TW_FLOAT32 && !tw_view_is_tiled(view) && keep == UINT32_MAX) {
+        kernels->transpose(&(tw_plain_block){(const float *)view->data + block.at, block.step,
+                                             block.columns, block.rows, target.values,
+                                             target.row_step});
+        return;
+    }
     for (int64_t column = 0; column < block.columns; column += FACE) {
         for (int64_t row = 0; row < block.rows; row += LENGTH) {
             tw_block piece = {block.at + row + column * block.step,
                               tw_min(FACE, block.columns - column), block.step,
                               tw_min(LENGTH, block.rows - row), 1};
             unpack_rows(kernels, view, piece, keep, (tw_floats){&strip[0][0], LENGTH});
-            tw_move_block(&from, &(tw_block){0, piece.columns, 1, piece.rows, LENGTH}, &to,
-                          &(tw_block){row * target.row_step + column, piece.columns,
-                                      target.row_step, piece.rows, 1});
+            kernels->transpose(&(tw_plain_block){strip, LENGTH, piece.rows, piece.columns,
+                                                 target.values + row * target.row_step + column,
+                                                 target.row_step});
         }
     }
 }

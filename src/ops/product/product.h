@@ -21,6 +21,15 @@ TW_MUST_USE tw_status tw_matmul_shape(const tw_op_args *args, tw_shape *out_shap
 /* `view` with the leading axes of `result`. */
 tw_view tw_across_batch(const tw_view *view, const tw_shape *result);
 
+/* `view` with one entry along each leading axis that it is broadcast along. */
+tw_view tw_distinct_matrices(const tw_view *view);
+
+/* The two methods of a matmul: with its whole weight packed as float32, and in any other case. */
+void tw_schedule_packed_matmul(tw_schedule *schedule, const tw_op_args *args,
+                               const tw_view *output);
+void tw_schedule_streamed_matmul(tw_schedule *schedule, const tw_op_args *args,
+                                 const tw_view *output);
+
 /* The `infer` of a matrix product whose parameters start with a tw_epilogue. */
 TW_MUST_USE tw_status tw_matmul_infer(const tw_op_args *args, tw_type *outputs, tw_error *err);
 
@@ -35,6 +44,23 @@ typedef struct tw_finish {
 } tw_finish;
 
 tw_finish tw_finish_of(const tw_expr *activation);
+
+/* Whether the residual is an input of the activation, and not added to the sums. */
+static inline bool tw_finish_reads_residual(const tw_finish *finish)
+{
+    return finish->rest.input_count == 2;
+}
+
+/* The `overwritable` of a product's task. */
+static inline uint32_t tw_finish_overwritable(const tw_finish *finish)
+{
+    return tw_finish_reads_residual(finish) ? 0 : 1u << TW_PRODUCT_RESIDUAL;
+}
+
+/* Applies the rest of an activation in place to a block of any size. `other` is the same block of
+ * the residual, for one that reads it. */
+void tw_finish_block(const tw_evaluator *evaluator, const tw_view *sums, tw_block block,
+                     const tw_view *residual, tw_block other);
 
 /* Sums for the given offsets into the bias, the residual and the result. Rows run along `axis`. */
 tw_sums tw_finish_sums(const tw_finish *finish, const tw_task_call *call, int64_t bias_at,

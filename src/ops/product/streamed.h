@@ -1,5 +1,4 @@
-/* Products that read their operands in place, in any format, and keep no packed copy of either.
- * That suits operands that are used once; tw_op_matmul suits weights that stay. */
+/* Products that read their operands in place, in any format, and keep no float32 copy of either. */
 #ifndef TW_OPS_PRODUCT_STREAMED_H
 #define TW_OPS_PRODUCT_STREAMED_H
 
@@ -12,7 +11,7 @@ typedef struct tw_dropped_bits {
 
 TW_MUST_USE tw_status tw_dropped_bits_check(tw_dropped_bits bits, tw_error *err);
 
-/* As tw_op_matmul, without a residual. */
+/* As tw_op_matmul, without a residual or a weight format. */
 typedef struct tw_streamed_matmul_params {
     tw_epilogue epilogue;
     tw_dropped_bits dropped;

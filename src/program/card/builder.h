@@ -68,6 +68,9 @@ static inline tw_type tw_card_type(const tw_card_builder *builder, tw_value valu
 /* The format in which a card keeps `dtype`. */
 tw_dtype tw_card_dtype(tw_dtype dtype);
 
+/* That of a product's weight, where its input is kept in `dtype`. */
+tw_dtype tw_card_weight_dtype(const tw_node *product, tw_dtype dtype);
+
 /* The value in this dtype, shape and layout: uploaded so, or converted from how it is kept. */
 tw_slot tw_card_get(tw_card_builder *builder, tw_value value, tw_dtype dtype, const tw_shape *shape,
                     tw_layout layout);

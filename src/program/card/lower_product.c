@@ -1,6 +1,12 @@
 /* The lowering of matrix products. */
 #include "program/card/builder.h"
 
+tw_dtype tw_card_weight_dtype(const tw_node *product, tw_dtype dtype)
+{
+    tw_dtype format = (tw_dtype)((const tw_epilogue *)product->params)->weight_format;
+    return tw_dtype_is_block(format) ? format : dtype;
+}
+
 /* [1, batch, rows, columns], with the batch of `result`. */
 static tw_slot get_batched(tw_card_builder *builder, tw_value value, tw_dtype dtype,
                            const tw_shape *result)
@@ -27,9 +33,7 @@ tw_slot tw_lower_matmul(tw_card_builder *builder, const tw_node *node)
         return tw_card_give_up(builder, "the card plan does not take a fused matmul");
     tw_type result = tw_card_type(builder, node->output);
     tw_dtype dtype = tw_card_dtype(result.dtype);
-    tw_dtype weight_dtype = tw_dtype_is_block((tw_dtype)epilogue->weight_format)
-                                ? (tw_dtype)epilogue->weight_format
-                                : dtype;
+    tw_dtype weight_dtype = tw_card_weight_dtype(node, dtype);
     tw_shape weight = tw_card_type(builder, inputs[TW_PRODUCT_WEIGHT]).shape;
     int64_t depth = tw_shape_back(&weight, -2), columns = tw_shape_back(&weight, -1);
     bool is_batched = tw_shape_count(&weight) != depth * columns;

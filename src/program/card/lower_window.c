@@ -75,6 +75,9 @@ static tw_slot call_conv(tw_card_builder *builder, call_adder *add, const char *
         tw_named("padding", PADDING(window)),
         tw_named("dilation", PAIR(window->dilation)),
         tw_named("groups", TW_INT(params->groups)),
+        tw_named("conv_config",
+                 TW_LIST(TW_STRING("Conv2dConfig"),
+                         tw_named("weights_dtype", TW_DTYPE(tw_card_weight_dtype(node, dtype))))),
         tw_named("compute_config", tw_card_compute_config(builder, dtype, items)),
     };
     arguments all = {0};
@@ -102,8 +105,6 @@ static tw_slot prepare(tw_card_builder *builder, const tw_node *node, int64_t im
         tw_named("input_memory_config", TW_LIST(TW_STRING("MemoryConfig"))),
         tw_named("input_layout", TW_STRING(tw_layout_names[input->layout])),
         tw_named("input_dtype", TW_DTYPE(input->dtype)),
-        tw_named("conv_config", TW_LIST(TW_STRING("Conv2dConfig"),
-                                        tw_named("weights_dtype", TW_DTYPE(input->dtype)))),
         /* These two are for the weight alone. */
         tw_named("weights_format", TW_STRING("OIHW")),
         tw_named("has_bias", TW_FLAG(node->inputs[TW_PRODUCT_BIAS] != TW_NO_VALUE)),
