@@ -82,6 +82,11 @@ TW_API TW_MUST_USE tw_status tw_program_finish(tw_program *program, const tw_arr
                                                size_t input_count, const tw_array *outputs,
                                                size_t output_count, tw_error *err);
 
+/* Whether runs draw random values. Each run draws new ones, which follow from the last seed and the
+ * number of runs since, whatever the thread count. A new program has the seed 0. */
+TW_API bool tw_program_is_random(const tw_program *program);
+TW_API void tw_program_seed(tw_program *program, uint64_t seed);
+
 TW_API tw_program_memory tw_program_get_memory(const tw_program *program);
 
 /* tw_weights_packed_bytes of the program's set of weights, which others may share. */

@@ -46,6 +46,22 @@ static PyObject *program_prepare(PyObject *self, PyObject *Py_UNUSED(none))
     return py_none_or_raise(status, &err);
 }
 
+static PyObject *program_is_random(PyObject *self, PyObject *Py_UNUSED(none))
+{
+    return PyBool_FromLong(tw_program_is_random(program_of(self)));
+}
+
+static PyObject *program_seed(PyObject *self, PyObject *args)
+{
+    unsigned long long seed;
+    if (!PyArg_ParseTuple(args, "K", &seed))
+        return NULL;
+    PyThreadState *state = PyEval_SaveThread();
+    tw_program_seed(program_of(self), seed);
+    PyEval_RestoreThread(state);
+    Py_RETURN_NONE;
+}
+
 typedef tw_status half_run(tw_program *, const tw_array *, size_t, const tw_array *, size_t,
                            tw_error *);
 
@@ -160,6 +176,8 @@ bool py_add_program(PyObject *module)
     static PyMethodDef methods[] = {
         {"packed_bytes", program_packed_bytes, METH_NOARGS},
         {"prepare", program_prepare, METH_NOARGS},
+        {"is_random", program_is_random, METH_NOARGS},
+        {"seed", program_seed, METH_VARARGS},
         {"run", program_run, METH_VARARGS},
         {"begin", program_begin, METH_VARARGS},
         {"finish", program_finish, METH_VARARGS},

@@ -53,3 +53,10 @@ def empty(tensor_type: Type, device: torch.device | str = "cpu") -> torch.Tensor
     import torch
 
     return torch.empty(tensor_type[1], dtype=getattr(torch, tensor_type[0]), device=device)
+
+
+def draw_seed() -> int:
+    """From PyTorch's generator, so that `torch.manual_seed` repeats a run's random values."""
+    import torch
+
+    return int(torch.empty((), dtype=torch.int64, device="cpu").random_())

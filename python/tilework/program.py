@@ -84,6 +84,7 @@ class Program:
         self._native = native
         self._input_types = native.input_types()
         self._output_types = native.output_types()
+        self._is_random = native.is_random()
 
     def _catch_up(self) -> None:
         """Called under the lock before each run, for a program whose weights can change."""
@@ -124,6 +125,8 @@ class Program:
     ) -> tuple[list[torch.Tensor], _Result]:
         outputs = [_tensors.empty(output) for output in self._output_types]
         arrays = [_tensors.array_of(tensor) for tensor in tensors + outputs]
+        if self._is_random:
+            self._native.seed(_tensors.draw_seed())
         return outputs, method(self._native, arrays, len(tensors))
 
 

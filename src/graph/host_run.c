@@ -172,6 +172,7 @@ static tw_status run_locked(tw_host_plan *plan, const tw_run *run, tw_error *err
             tw_schedule_bind(schedule, &tasks[i]);
         if (tw_log_enabled())
             log_tasks(tasks, count);
+        schedule->seed++;
         TW_TRY(tw_schedule_execute(schedule, tasks, count, run->out_seconds, err));
     }
     plan->progress =

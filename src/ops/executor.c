@@ -74,6 +74,7 @@ static void run_tasks(void *context, tw_member member)
             .scratch = memory_of(work->schedule, member.index) + TW_THREAD_HEADER_BYTES,
             .kernels = work->schedule->kernels,
             .failure = &work->failure,
+            .seed = work->schedule->seed,
         };
         double start = keeps_time ? tw_seconds_now() : 0;
         uint64_t mode = task->def->flushes_denormals ? tw_cpu_flush_denormals() : 0;

@@ -5,13 +5,13 @@
 #include "ops/schedule.h"
 #include "ops/walk.h"
 
-#define DRAW_BYTES (TW_BLOCK_VALUES * sizeof(float))
+#define DRAW_BYTES (TW_BLOCK_VALUES * sizeof(int64_t))
 
 /* View 0 of the walk is dense, so that its offsets are positions. */
 typedef struct random_state {
     tw_expr expr;
     tw_walk walk;
-    uint64_t key;
+    uint64_t stream;
 } random_state;
 
 /* Output number `index` of SplitMix64 from the state `key`. */
@@ -23,12 +23,18 @@ static inline uint64_t split_mix(uint64_t key, int64_t index)
     return bits ^ bits >> 31;
 }
 
-static void draw(uint64_t key, tw_block positions, float *values)
+static void draw(uint64_t key, tw_block positions, bool as_ints, void *values)
 {
+    float *floats = values;
+    uint64_t *ints = values;
     for (int64_t row = 0; row < positions.rows; row++) {
         int64_t index = positions.at + row * positions.row_step;
-        for (int64_t i = 0; i < positions.columns; i++, index += positions.step)
-            *values++ = (float)(int32_t)(split_mix(key, index) >> 40) * 0x1p-24f;
+        if (as_ints)
+            for (int64_t i = 0; i < positions.columns; i++, index += positions.step)
+                *ints++ = split_mix(key, index);
+        else
+            for (int64_t i = 0; i < positions.columns; i++, index += positions.step)
+                *floats++ = (float)(int32_t)(split_mix(key, index) >> 40) * 0x1p-24f;
     }
 }
 
@@ -36,7 +42,11 @@ static void draw_blocks(const tw_task_call *call, int64_t begin, int64_t end)
 {
     const random_state *state = call->state;
     tw_view views[TW_WALK_MAX_VIEWS];
-    views[0] = tw_view_dense(call->scratch, (tw_type){TW_FLOAT32, TW_SHAPE(TW_BLOCK_VALUES)});
+    bool on_ints = state->expr.on_ints;
+    views[0] = tw_view_dense(call->scratch,
+                             (tw_type){on_ints ? TW_INT64 : TW_FLOAT32, TW_SHAPE(TW_BLOCK_VALUES)});
+    /* Mixing keeps the streams of neighbouring seeds apart. */
+    uint64_t key = split_mix(state->stream, (int64_t)call->seed);
     for (int i = 0; i < state->expr.input_count; i++)
         views[i + 1] = call->inputs[i];
     tw_evaluator evaluator;
@@ -45,7 +55,7 @@ static void draw_blocks(const tw_task_call *call, int64_t begin, int64_t end)
     for (int64_t index = begin; index < end; index++) {
         tw_block blocks[TW_WALK_MAX_VIEWS];
         tw_walk_blocks(&state->walk, views, index, blocks);
-        draw(state->key, blocks[0], call->scratch);
+        draw(key, blocks[0], on_ints, call->scratch);
         blocks[0] = (tw_block){0, blocks[0].rows, blocks[0].columns, blocks[0].columns, 1};
         tw_evaluator_run(&evaluator, views, blocks);
     }
@@ -59,13 +69,14 @@ static tw_status random_infer(const tw_op_args *args, tw_type *outputs, tw_error
     const tw_expr *expr = &params->expr;
     TW_TRY(tw_expr_check(expr, err));
     TW_TRY(tw_shape_check(&params->shape, err));
-    if (expr->step_count == 0 || expr->on_ints || expr->input_count != args->input_count + 1)
-        return tw_fail(err, TW_ERR_INVALID,
-                       "the expression must take a draw and %d tensors, as floats",
+    if (expr->step_count == 0 || expr->input_count != args->input_count + 1)
+        return tw_fail(err, TW_ERR_INVALID, "the expression must take a draw and %d tensors",
                        args->input_count);
     for (int i = 0; i < args->input_count; i++) {
         const tw_view *input = &args->inputs[i];
         tw_shape both;
+        if (expr->on_ints && tw_dtype_is_float(input->dtype))
+            return tw_fail(err, TW_ERR_INVALID, "tensor %d must hold integers", i);
         if (!tw_view_is_present(input) ||
             !tw_shape_broadcast(&input->shape, &params->shape, &both) ||
             !tw_shape_equal(&both, &params->shape))
@@ -85,9 +96,8 @@ static void random_plan(tw_schedule *schedule, const tw_op_args *args, const tw_
         views[i + 1] = tw_view_broadcast(&args->inputs[i], shape);
     views[args->input_count + 1] = outputs[0];
 
-    /* Mixing keeps the streams of neighbouring seeds apart. */
     random_state state = {params->expr, tw_walk_plan(views, args->input_count + 2, TW_BLOCK_VALUES),
-                          split_mix(params->seed, 0)};
+                          params->seed + schedule->random_streams++};
     tw_task task = {
         .def = &random_task,
         .items = state.walk.block_count,

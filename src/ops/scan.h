@@ -7,7 +7,10 @@
 typedef enum tw_scan_kind {
     TW_SCAN_SUM,
     TW_SCAN_PRODUCT,
-    TW_SCAN_AVERAGE, /* decay * total + (1 - decay) * value, from zero; floats only */
+    TW_SCAN_MAXIMUM, /* a NaN stays, here and in the next */
+    TW_SCAN_MINIMUM,
+    TW_SCAN_LOG_SUM_EXP, /* floats only, here and in the next */
+    TW_SCAN_AVERAGE,     /* decay * total + (1 - decay) * value, from zero */
 } tw_scan_kind;
 
 /* It computes on integers, which wrap, if the input and `dtype` both are; otherwise the total is a

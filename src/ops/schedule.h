@@ -12,7 +12,8 @@ typedef struct tw_task_call {
     const void *state;
     void *scratch; /* this thread's own */
     const tw_kernels *kernels;
-    const char *_Atomic *failure; /* set to a string literal to fail the run */
+    const char *_Atomic *failure; /* set to text that outlives the run, to fail it */
+    uint64_t seed;                /* the schedule's */
 } tw_task_call;
 
 typedef struct tw_task_def {
@@ -65,6 +66,9 @@ struct tw_schedule {
     tw_buffer *buffers; /* indexed by tw_view.buffer; entry 0 is unused */
     size_t buffer_count, buffer_capacity;
     tw_source source; /* given to new tasks */
+
+    uint64_t random_streams; /* how many uses of a primitive draw random values */
+    uint64_t seed;           /* of the next run; its owner changes it between runs */
 
     /* Planning does not stop at a failed allocation; tw_schedule_lay_out reports it. */
     bool out_of_memory;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/numbers.h"
 #include "graph/host_plan.h"
 #include "graph/passes.h"
 #include "program/card_plan.h"
@@ -71,6 +72,19 @@ void tw_program_destroy(tw_program *program)
 tw_status tw_program_prepare(tw_program *program, tw_error *err)
 {
     return tw_host_plan_prepare(&program->host, err);
+}
+
+bool tw_program_is_random(const tw_program *program)
+{
+    return program->host.schedule.random_streams > 0;
+}
+
+void tw_program_seed(tw_program *program, uint64_t seed)
+{
+    /* Runs count up from here, so neighbouring seeds start far apart. */
+    pthread_mutex_lock(&program->host.weights->lock);
+    program->host.schedule.seed = tw_mix(0, seed);
+    pthread_mutex_unlock(&program->host.weights->lock);
 }
 
 static tw_status check_array(const tw_array *array, const tw_type *expected, tw_error *err)

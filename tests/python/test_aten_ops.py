@@ -7,7 +7,7 @@ import pytest
 import torch
 from aten_calls import CALLS
 from aten_calls.elementwise import arithmetic, logic, unary
-from aten_calls.reductions import reductions
+from aten_calls.reductions import ordering, reductions, statistics
 from compiling import Apply, check, norm
 from torch import nn
 
@@ -20,7 +20,7 @@ def test_family(family):
     check(family, torch.randn(2, 4, 5, 7) * 2, tolerance=3e-6)
 
 
-@pytest.mark.parametrize("family", [unary, arithmetic, logic, reductions])
+@pytest.mark.parametrize("family", [unary, arithmetic, logic, reductions, statistics, ordering])
 def test_nan_and_infinity_go_where_pytorch_puts_them(family):
     x = torch.randn(2, 4, 5, 7)
     x[1, 1, 1, :4] = torch.tensor([math.nan, math.inf, -math.inf, 0.0])

@@ -11,12 +11,14 @@ typedef struct aten_call aten_call;
 typedef struct aten_row {
     const char *name;
     /* PyTorch's names for the arguments, in order and apart by spaces. Overloads share a row. An
-     * argument that is not listed is refused, so none can be ignored by accident. */
+     * argument that is not listed is refused, so none can be ignored by accident. "alpha=1" gives a
+     * formula its default. */
     const char *params;
     /* Gives the first result. One that has more stores them with aten_set_result. */
     tw_value (*lower)(tw_builder *builder, aten_call *call);
-    tw_fn fn; /* these two are for rows that share a `lower` */
+    tw_fn fn; /* these three are for rows that share a `lower` */
     int variant;
+    const char *formula;
 } aten_row;
 
 struct aten_call {
@@ -28,17 +30,21 @@ struct aten_call {
 };
 
 /* Each ends with a row that has no name. */
+extern const aten_row tw_aten_activations[];
 extern const aten_row tw_aten_attention[];
 extern const aten_row tw_aten_batch_norms[];
 extern const aten_row tw_aten_convolutions[];
+extern const aten_row tw_aten_creation[];
 extern const aten_row tw_aten_elementwise[];
 extern const aten_row tw_aten_gathers[];
 extern const aten_row tw_aten_joins[];
+extern const aten_row tw_aten_losses[];
 extern const aten_row tw_aten_movement[];
 extern const aten_row tw_aten_padding[];
 extern const aten_row tw_aten_scatters[];
 extern const aten_row tw_aten_strided[];
 extern const aten_row tw_aten_norms[];
+extern const aten_row tw_aten_ordering[];
 extern const aten_row tw_aten_pools[];
 extern const aten_row tw_aten_products[];
 extern const aten_row tw_aten_random[];
@@ -80,6 +86,18 @@ tw_value aten_drop_axes(tw_builder *builder, tw_value value, int32_t axes);
 
 /* With PyTorch's promotion. */
 tw_value aten_emit_binary(tw_builder *builder, tw_fn fn, tw_arg left, tw_arg right);
+
+/* The type of a new tensor: "size" and "dtype", or those of "self" where the call has none. */
+tw_type aten_new_type(const aten_call *call, tw_dtype otherwise);
+
+static inline tw_value aten_reduce(tw_builder *builder, tw_value x, tw_reduce_params params)
+{
+    return tw_emit(builder, &tw_op_reduce, &params, &x, 1);
+}
+
+/* Dropout in training: each run zeroes other values with the probability `p`, and scales the rest.
+ */
+tw_value aten_dropout(tw_builder *builder, tw_value x, double p);
 
 tw_value aten_swap_axes(tw_builder *builder, tw_value value, int64_t a, int64_t b);
 

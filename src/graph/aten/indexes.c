@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "graph/aten/movement.h"
 #include "ops/scan.h"
+#include "ops/sequence.h"
 
 tw_value aten_spread_number(tw_builder *builder, tw_arg number, tw_dtype dtype, tw_shape shape)
 {
@@ -21,9 +22,8 @@ tw_value aten_running_total(tw_builder *builder, tw_value counts)
 
 tw_value aten_positions(tw_builder *builder, int64_t count)
 {
-    tw_value ones = aten_spread_number(builder, TW_INT(1), TW_INT64, TW_SHAPE(count));
-    return aten_on_indexes(builder, TW_FN_SUB, TW_VALUE(aten_running_total(builder, ones)),
-                           TW_INT(1));
+    tw_sequence_params params = {count, .step.integer = 1, .on_ints = true, .dtype = TW_INT64};
+    return tw_emit(builder, &tw_op_sequence, &params, NULL, 0);
 }
 
 static tw_value index_if(tw_builder *builder, tw_value index, tw_value is_valid)

@@ -6,17 +6,21 @@
 
 /* clang-format off */
 static const aten_row *const families[] = {
+    tw_aten_activations,
     tw_aten_attention,
     tw_aten_batch_norms,
     tw_aten_convolutions,
+    tw_aten_creation,
     tw_aten_elementwise,
     tw_aten_gathers,
     tw_aten_joins,
+    tw_aten_losses,
     tw_aten_movement,
     tw_aten_padding,
     tw_aten_scatters,
     tw_aten_strided,
     tw_aten_norms,
+    tw_aten_ordering,
     tw_aten_pools,
     tw_aten_products,
     tw_aten_random,
@@ -47,7 +51,7 @@ int aten_find_param(const aten_row *row, const char *name)
     const char *word = row->params;
     for (int index = 0; *word; index++) {
         size_t length = strcspn(word, " ");
-        if (length == strlen(name) && strncmp(word, name, length) == 0)
+        if (strcspn(word, " =") == strlen(name) && strncmp(word, name, strlen(name)) == 0)
             return index;
         word += length + (word[length] == ' ');
     }
@@ -75,6 +79,8 @@ static tw_status match_args(aten_call *call, const tw_arg *args, size_t count, t
         int index = arg->name                     ? aten_find_param(call->row, arg->name)
                     : i < count_params(call->row) ? (int)i
                                                   : -1;
+        if (index < 0 && arg->name && arg->kind == TW_ARG_NONE)
+            continue; /* such as a generator, where None asks for nothing */
         if (index < 0 && arg->name)
             return tw_fail(err, TW_ERR_UNSUPPORTED, "the argument '%s' is not supported",
                            arg->name);

@@ -221,7 +221,7 @@ static int64_t fold_around(tw_shape *shape, int64_t axis)
 tw_slot tw_lower_scan(tw_card_builder *builder, const tw_node *node)
 {
     const tw_scan_params *params = node->params;
-    if (params->kind == TW_SCAN_AVERAGE || params->reverse)
+    if (params->kind > TW_SCAN_PRODUCT || params->reverse)
         return tw_card_give_up(builder, "the card plan takes only forward sums and products");
     tw_shape shape = tw_card_type(builder, node->inputs[0]).shape;
     int64_t axis = fold_around(&shape, params->axis);

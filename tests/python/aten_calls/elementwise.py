@@ -1,4 +1,4 @@
-"""Element-wise ops, casts and fills."""
+"""Element-wise ops and their gradients, casts, and ops that create tensors."""
 
 import math
 
@@ -10,9 +10,15 @@ aten = torch.ops.aten
 
 def unary(x):
     names = (
-        "abs ceil floor neg relu sign square cos erf exp log reciprocal rsqrt sigmoid sin sqrt tanh"
+        "abs ceil floor neg relu sign square cos erf exp log reciprocal rsqrt sigmoid sin sqrt "
+        "tanh sgn trunc round acos acosh asin asinh atan atanh cosh sinh tan erfc erfinv exp2 "
+        "expm1 log10 log1p log2 lgamma i0 isfinite isinf isnan signbit nan_to_num"
     )
-    return [getattr(torch, name)(x) for name in names.split()]
+    return [
+        *(getattr(torch, name)(x) for name in names.split()),
+        *(x.round(decimals=1), (x * 99).round(decimals=-1), x.nan_to_num(1, 2, -3)),
+        *(x.abs().digamma(), x.clamp(1, 9).polygamma(2), torch.special.i1(x)),
+    ]
 
 
 def activations(x):
@@ -26,6 +32,20 @@ def activations(x):
         F.softplus(x, 2, 1),
         F.prelu(x, x[0, :, 0, 0]),
         F.prelu(x, x[0, 0, 0, :1]),
+        *(F.glu(x, 1), F.logsigmoid(x), F.threshold(x, 0.5, -2), aten.elu(x, 0.3, 2, 0.5)),
+    ]
+
+
+def activation_gradients(x):
+    plain = "hardsigmoid hardswish mish silu gelu sigmoid tanh"
+    g = (x[0] + 1).expand_as(x)
+    return [
+        *(getattr(aten, f"{name}_backward")(g, x) for name in plain.split()),
+        *(aten.hardshrink_backward(g, x, 0.7), aten.softshrink_backward(g, x, 0.7)),
+        *(aten.hardtanh_backward(g, x, -1, 2), aten.softplus_backward(g, x, 2, 3)),
+        *(aten.threshold_backward(g, x, 0.5), aten.leaky_relu_backward(g, x, 0.2, False)),
+        *(aten.elu_backward(g, 0.3, 2, 0.5, is_result, x) for is_result in (False, True)),
+        aten.gelu_backward(g, x, approximate="tanh"),
     ]
 
 
@@ -37,6 +57,20 @@ def arithmetic(x):
         *(x**2, x**3, x**0.5, x**-0.5, 2**x, x.abs() ** y),
         *(torch.maximum(x, y), torch.minimum(x, y), torch.max(x, y), torch.min(x, y)),
         *(x.clamp(-1, 0.5), x.clip(max=y), x.clamp_min(0.1), x.clamp_max(0.1), x.clamp(1, -1)),
+        *(x // y, x % y, x.fmod(0.3), x.div(y, rounding_mode="trunc"), 5 % x, x**-1),
+        *(x.atan2(y), x.copysign(y), x.hypot(y), x.logaddexp(y), x.xlogy(y), x.fmax(y), y.fmin(x)),
+        *(x.addcmul(y, x), x.addcdiv(x, y, value=0.5), x.lerp(y, 0.8), y.lerp(x, x)),
+    ]
+
+
+def integers(x):
+    n = (x * 1000).long()
+    odd, few = n[0].abs() * 2 - 777, n[1] % 70
+    return [
+        *(n // odd, n % odd, n.fmod(odd), n.div(odd, rounding_mode="trunc"), n // -7, 100 % odd),
+        *(n & odd, n | 5, n ^ odd, ~n, n.bitwise_xor(3), n.gcd(odd), n.lcm(odd), n ** (few % 9)),
+        *(n << few, n >> 3, n.bitwise_left_shift(60), n.int().bitwise_right_shift(few.int())),
+        *(n.char() * 77 // 3, n.byte() - 9 > 100, n.add(odd, alpha=2**40 + 1), (n > 0).square()),
     ]
 
 
@@ -46,6 +80,7 @@ def logic(x):
         *(x == y, x != y, x < y, x <= y, x >= 0.5),
         *(mask & (y < 1), mask | (y < 1), ~mask, mask.bitwise_and(y < 0), mask.bitwise_or(y < 0)),
         *(x.logical_and(mask), mask.logical_or(y), x.relu().logical_not()),
+        *(mask ^ (y < 1), x.relu().logical_xor(y > 0)),
         *(torch.where(mask, x, y * 2), torch.where(mask, 1.5, x), x.masked_fill(mask, -math.inf)),
     ]
 
@@ -61,4 +96,28 @@ def casts_and_fills(x):
     ]
 
 
-CALLS = [unary, activations, arithmetic, logic, casts_and_fills]
+def creation(x):
+    unset = [
+        *(torch.empty(2, 3), torch.empty_like(x), x.new_empty(4), torch.empty_strided((2,), (3,))),
+        *(x.new_empty_strided((2, 2), (1, 2)), torch.empty_permuted((2, 3), (1, 0))),
+    ]
+    return [
+        *(aten.zero(tensor) for tensor in unset),
+        *(aten.fill(x, 3), aten.fill(x.long(), x[0, 0, 0, 0]), torch.full((2,), 2**62 + 1)),
+        *(torch.arange(5), torch.arange(2**60, 2**60 + 9, 4), torch.arange(3, -2000, -1).float()),
+        *(torch.arange(0), torch.arange(-1, 1, 0.3), torch.arange(4, dtype=torch.bfloat16)),
+        *(torch.linspace(0.3, 0, 1500), torch.linspace(2, 5, 1), torch.linspace(0, 1, 0)),
+        *(torch.linspace(-7, 30, 9, dtype=torch.int32), torch.eye(3), torch.eye(2, 5, dtype=int)),
+    ]
+
+
+CALLS = [
+    unary,
+    activations,
+    activation_gradients,
+    arithmetic,
+    integers,
+    logic,
+    casts_and_fills,
+    creation,
+]
