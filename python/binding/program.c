@@ -16,8 +16,8 @@ static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *Py_UN
     tw_graph *graph;
     tw_weights *weights;
     tw_compile_options options = {0};
-    if (!PyArg_ParseTuple(args, "O&O&z|z", py_to_graph, &graph, py_to_weights, &weights,
-                          &options.math_fidelity, &options.data_format))
+    if (!PyArg_ParseTuple(args, "O&O&z|zz", py_to_graph, &graph, py_to_weights, &weights,
+                          &options.math_fidelity, &options.data_format, &options.card))
         return NULL;
     PyObject *self = PyType_GenericAlloc(type, 0);
     if (!self)

@@ -40,6 +40,7 @@ class Program:
         weights: Weights,
         math_fidelity: str | None,
         data_format: str | None = None,
+        card: str | None = None,
         /,
     ) -> None: ...
     def packed_bytes(self) -> int: ...

@@ -62,7 +62,7 @@ class ModuleWatch:
     def _bind_changed(self) -> None:
         for name, place in self._places.items():
             tensor, binding = _at(place), self._bound.get(name)
-            if binding is None or binding.tensor is not tensor or binding.marks != _marks(tensor):
+            if binding is None or binding.tensor is not tensor or binding.marks != marks_of(tensor):
                 binding = _Binding(name, tensor)
                 self.weights.bind(name, _tensors.array_of(binding.alias))
                 self._bound[name] = binding
@@ -70,16 +70,13 @@ class ModuleWatch:
 
 class _Binding:
     def __init__(self, name: str, tensor: torch.Tensor) -> None:
-        if not _tensors.is_aligned(tensor):
-            # Moved, not copied: a copy would miss later writes through .data.
-            with torch.inference_mode(tensor.is_inference()):
-                tensor.data = tensor.detach().clone()
+        align(tensor)
         self.tensor = tensor
         # The alias keeps the memory alive even if the parameter is given other data.
         self.alias = _tensors.readable(tensor, f"weight '{name}'").detach()
         if tensor.dtype == torch.float64:
             self.alias = self.alias.float()
-        self.marks: object = _marks(tensor)
+        self.marks: object = marks_of(tensor)
 
 
 class _Glance:
@@ -94,17 +91,10 @@ class _Glance:
             tuple(tensors.values()),
             torch.Tensor.__dlpack_c_exchange_api__,
         )
-        # Reading a version is slow, and the C library compares all of a small weight's values.
         self._versioned = [
             tensor
             for name, tensor in tensors.items()
-            if name not in states
-            and not tensor.is_inference()
-            and (
-                tensor.nbytes > _C.WEIGHT_BYTES_COMPARED_WHOLE
-                or not tensor.is_contiguous()
-                or tensor.dtype == torch.float64
-            )
+            if name not in states and needs_version(tensor)
         ]
         self._seen = self._look()
 
@@ -115,7 +105,23 @@ class _Glance:
         return _C.fingerprint(*self._watched), list(map(_version, self._versioned))
 
 
-def _marks(tensor: torch.Tensor) -> object:
+def align(tensor: torch.Tensor) -> None:
+    if not _tensors.is_aligned(tensor):
+        # Moved, not copied: a copy would miss later writes through .data.
+        with torch.inference_mode(tensor.is_inference()):
+            tensor.data = tensor.detach().clone()
+
+
+def needs_version(tensor: torch.Tensor) -> bool:
+    """Reading a version is slow, and the C library compares all of a small weight's values."""
+    return not tensor.is_inference() and (
+        tensor.nbytes > _C.WEIGHT_BYTES_COMPARED_WHOLE
+        or not tensor.is_contiguous()
+        or tensor.dtype == torch.float64
+    )
+
+
+def marks_of(tensor: torch.Tensor) -> object:
     return _tensors.array_of(tensor), 0 if tensor.is_inference() else tensor._version
 
 
