@@ -9,11 +9,12 @@ BIN := $(CURDIR)/$(VENV)/bin
 IN_VENV := PATH="$(BIN):$$PATH"
 C_FILES = $(shell find include src python tests bench examples -name '*.[ch]')
 
-.PHONY: help build demo test test-sanitize test-neon test-wheel bench bench-ttnn lint format clean
+.PHONY: help build demo chat test test-sanitize test-neon test-wheel bench bench-ttnn lint format clean
 .NOTPARALLEL: # two pips must not write to one environment
 
 help:
 	@echo 'make demo           classify a photograph with ResNet-50 (ARGS=photo.jpg for your own)'
+	@echo 'make chat           talk to a small language model (ARGS=--help lists the options)'
 	@echo 'make test           run the C and Python tests (ARGS go to pytest)'
 	@echo 'make bench          race other CPU runtimes (ARGS=--help lists the options)'
 	@echo 'make bench-ttnn     time eager ttnn ops beside PyTorch'
@@ -37,6 +38,9 @@ build: $(VENV)/build.installed
 
 demo: build $(VENV)/demo.installed
 	@$(VENV)/bin/python examples/classify_photo.py $(ARGS)
+
+chat: build $(VENV)/run.installed
+	@$(VENV)/bin/python examples/chat.py $(ARGS)
 
 test: build $(VENV)/test.installed
 	@$(IN_VENV) cmake --build $(BUILD)

@@ -14,21 +14,28 @@ python -m venv "$scratch/venv"
     pytest dist/tilework-*abi3*.whl
 
 cat > "$scratch/test_wheel.py" <<'PYTHON'
+import subprocess
 import sys
 from importlib import metadata, resources
 
 import forge
 import tilework
 import torch
+import torch_ttnn
 import tracy
 import tt_lib
 import ttnn
 
 
 def test_the_packages_come_from_the_wheel():
-    for package in forge, tilework, tracy, tt_lib, ttnn:
+    for package in forge, tilework, torch_ttnn, tracy, tt_lib, ttnn:
         assert package.__file__.startswith(sys.prefix)
     assert metadata.version("tilework") == tilework.__version__
+
+
+def test_dynamo_finds_the_backend_by_its_entry_point():
+    code = "import torch; print(torch.compile(lambda x: x + x, backend='ttnn')(torch.ones(())))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "tensor(2.)\n"
 
 
 def test_ttnn_has_its_stubs_its_data_and_a_device(device):
