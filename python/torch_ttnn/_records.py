@@ -2,18 +2,17 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
 from torch.fx import Graph, Node
 
 import ttnn
 from tilework.program import CardStep, Program
-from torch_ttnn._files import write_atomically
 from torch_ttnn._option import TorchTtnnOption
 from torch_ttnn.mem_utils import MemoryManager
 from torch_ttnn.metrics import collect_input_variations_from_list_nodes
 from torch_ttnn.utils import get_opname
+from ttnn._files import replacing
 
 
 def record(option: TorchTtnnOption, original: Graph, ran: Sequence[Program | Node]) -> None:
@@ -25,8 +24,9 @@ def record(option: TorchTtnnOption, original: Graph, ran: Sequence[Program | Nod
         option.compiled_schema_list += collect_input_variations_from_list_nodes(listing.nodes)
     if option.gen_graphviz:
         stem = f"metrics/{option.metrics_path}/{len(option._out_fx_graphs) - 1:02}"
-        write_atomically(Path(f"{stem}.origin.dot"), _dot(original, chained=False).encode())
-        write_atomically(Path(f"{stem}.card.dot"), _dot(listing, chained=True).encode())
+        for name, graph in ("origin", original), ("card", listing):
+            with replacing(f"{stem}.{name}.dot") as path:
+                path.write_text(_dot(graph, chained=graph is not original))
     programs = [step for step in ran if isinstance(step, Program)]
     if option.run_mem_analysis and programs:
         option.memory_manager = MemoryManager([program.memory() for program in programs])

@@ -4,19 +4,19 @@ import builtins
 import dataclasses
 import pickle
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch.fx import Node
 
-from torch_ttnn._files import write_atomically
 from torch_ttnn.utils import get_opname
+from ttnn._files import replacing
 
 
 def save_pickle(obj: object, base_path: str, filename: str) -> None:
     """Write metrics/`base_path`/`filename`.pickle under the current folder."""
-    write_atomically(Path(f"metrics/{base_path}/{filename}.pickle"), pickle.dumps(obj))
+    with replacing(f"metrics/{base_path}/{filename}.pickle") as path:
+        path.write_bytes(pickle.dumps(obj))
 
 
 @dataclasses.dataclass
