@@ -29,7 +29,7 @@ class SegmentProgram(Program):
     ) -> None:
         """An output with no layout stays dense."""
         self._constants = weights.bind_constants(lowered.constants)
-        super().__init__(_C.Program(lowered.graph, weights.native, None, card))
+        super().__init__(_C.Program(lowered.graph, weights.native, None, None, card))
         self.scratch_bytes = self._native.memory()[-1]
         self._updated = lowered.updated_inputs
         self._permuted = [(index, order) for index, order in enumerate(input_orders) if order]

@@ -7,7 +7,6 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 import torch_ttnn
-from torch_ttnn import _segment
 
 CARRYING = {
     *("as_strided", "detach", "empty", "empty_strided", "permute", "alias", "view", "_unsafe_view"),
@@ -18,14 +17,6 @@ CARRYING = {
 @pytest.fixture(autouse=True)
 def fresh_dynamo():
     torch.compiler.reset()
-
-
-@pytest.fixture
-def lowerings(monkeypatch):
-    """Grows by one for each program that is compiled."""
-    calls, lower = [], _segment.lower
-    monkeypatch.setattr(_segment, "lower", lambda *args: calls.append(None) or lower(*args))
-    return calls
 
 
 def strictly(model, dynamic=None, **options):

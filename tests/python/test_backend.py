@@ -21,6 +21,14 @@ def no_gradients():
         yield
 
 
+@pytest.fixture
+def lowerings(monkeypatch):
+    """Grows by one for each program that is compiled."""
+    calls, lower = [], _segment.lower
+    monkeypatch.setattr(_segment, "lower", lambda *args: calls.append(None) or lower(*args))
+    return calls
+
+
 class Small(nn.Module):
     def __init__(self):
         super().__init__()
