@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/memory.h"
 #include "base/numbers.h"
 
 typedef struct rewriter {
@@ -11,7 +12,28 @@ typedef struct rewriter {
     tw_value *renamed;
     tw_value *inputs; /* these two have room for any node */
     bool *is_only_reader;
+    int32_t *new_readers; /* of the values of the new graph, as far as the old one tells */
+    size_t counted, new_readers_capacity;
 } rewriter;
+
+bool tw_is_read_once(const tw_match *node, tw_value value)
+{
+    return (size_t)value < node->counted && node->readers[value] == 1;
+}
+
+/* Gives the readers of the old value `from` to the new value `to`. */
+static tw_status rename_result(rewriter *work, tw_value from, tw_value to, tw_error *err)
+{
+    size_t count = work->builder.graph->value_count;
+    if (!tw_reserve((void *)&work->new_readers, &work->new_readers_capacity, count,
+                    sizeof(int32_t)))
+        return tw_fail_no_memory(err);
+    while (work->counted < count)
+        work->new_readers[work->counted++] = 0;
+    work->renamed[from] = to;
+    work->new_readers[to] += work->readers[from];
+    return TW_OK;
+}
 
 static bool is_read_once(const rewriter *work, tw_value value)
 {
@@ -58,13 +80,16 @@ static tw_status copy_node(rewriter *work, const tw_node *node, tw_rule *rule, t
                       work->inputs,
                       work->is_only_reader,
                       node->input_count,
-                      work->old->values[node->output].type};
+                      work->old->values[node->output].type,
+                      work->new_readers,
+                      work->counted};
     tw_value result = rule && op->output_count == 1 ? rule(&work->builder, &match) : TW_NO_VALUE;
     if (result == TW_NO_VALUE)
         result = tw_emit(&work->builder, op, node->params, work->inputs, node->input_count);
+    TW_TRY(work->builder.status);
     for (int i = 0; i < op->output_count; i++)
-        work->renamed[node->output + i] = result + i;
-    return work->builder.status;
+        TW_TRY(rename_result(work, node->output + i, result + i, err));
+    return TW_OK;
 }
 
 static tw_status copy_graph(rewriter *work, tw_rule *rule, tw_error *err)
@@ -103,6 +128,7 @@ static tw_status rewrite(const tw_graph *old, tw_rule *rule, tw_graph **out_grap
     };
     tw_status status = copy_graph(&work, rule, err);
     free(work.readers);
+    free(work.new_readers);
     free(work.renamed);
     free(work.inputs);
     free(work.is_only_reader);
@@ -133,7 +159,8 @@ static tw_status run_passes(const tw_graph *graph, tw_rule *const *rules, size_t
 
 tw_status tw_graph_simplify(const tw_graph *graph, tw_graph **out_graph, tw_error *err)
 {
-    static tw_rule *const rules[] = {tw_sink_permute, tw_permute_to_reshape,
+    static tw_rule *const rules[] = {tw_fuse_attention,        tw_sink_permute,
+                                     tw_permute_to_reshape,    tw_fuse_norm,
                                      tw_reshape_before_matmul, tw_fold_into_weights};
     return run_passes(graph, rules, TW_COUNT_OF(rules), out_graph, err);
 }
@@ -149,7 +176,8 @@ tw_status tw_graph_fuse(const tw_graph *graph, tw_graph **out_graph, tw_error *e
 {
     /* Residuals go first, before a chain can swallow them. x * sigmoid(x) becomes an activation
      * only once it is a chain. */
-    static tw_rule *const rules[] = {tw_fuse_epilogue, tw_fuse_chain,    tw_split_at_concat,
-                                     tw_fuse_chain,    tw_fuse_epilogue, tw_finish_matmul};
+    static tw_rule *const rules[] = {tw_fuse_epilogue, tw_fuse_chain,        tw_split_at_concat,
+                                     tw_fuse_chain,    tw_fuse_gelu,         tw_fuse_epilogue,
+                                     tw_finish_matmul, tw_fuse_norm_residual};
     return run_passes(graph, rules, TW_COUNT_OF(rules), out_graph, err);
 }

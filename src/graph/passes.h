@@ -4,7 +4,8 @@
 
 #include "graph/builder.h"
 
-/* What both plans start from: channels last, permutes cancelled, batch norms folded. */
+/* What both plans start from: channels last, permutes cancelled, batch norms folded, and attention
+ * and norms fused. */
 TW_MUST_USE tw_status tw_graph_simplify(const tw_graph *graph, tw_graph **out_graph, tw_error *err);
 
 /* For the host plan: residuals and activations join their products, and element-wise chains merge.
@@ -23,12 +24,21 @@ typedef struct tw_match {
     tw_value *inputs; /* in the new graph; a rule that returns a value may overwrite them */
     const bool *is_only_reader; /* of each input and, if that is a view, of its source */
     int input_count;
-    tw_type type; /* of the result */
+    tw_type type;           /* of the result */
+    const int32_t *readers; /* these two are for tw_is_read_once */
+    size_t counted;
 } tw_match;
+
+/* Whether a result in the new graph has just one reader, copied so far or not. */
+bool tw_is_read_once(const tw_match *node, tw_value value);
 
 /* Gives what stands for the node's result in the new graph, or TW_NO_VALUE to copy the node. */
 typedef tw_value tw_rule(tw_builder *builder, const tw_match *node);
 
+tw_rule tw_fuse_attention;
+tw_rule tw_fuse_norm;
+tw_rule tw_fuse_norm_residual;
+tw_rule tw_fuse_gelu;
 tw_rule tw_sink_permute;
 tw_rule tw_permute_to_reshape;
 tw_rule tw_fold_into_weights;
