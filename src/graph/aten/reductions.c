@@ -1,4 +1,4 @@
-/* Reductions, scans and softmax. */
+/* Reductions and scans. */
 #include <math.h>
 
 #include "graph/aten/formulas.h"
@@ -201,21 +201,6 @@ static tw_value running_extreme(tw_builder *builder, aten_call *call)
     return extremes;
 }
 
-/* Variant 1 takes the logarithm. */
-static tw_value softmax(tw_builder *builder, aten_call *call)
-{
-    tw_value x = aten_tensor(call, "self");
-    tw_shape shape = tw_shape_of(builder, x);
-    x = tw_emit_cast(builder, x,
-                     aten_int(call, "half_to_float", false)
-                         ? TW_FLOAT32
-                         : aten_dtype(call, tw_dtype_of(builder, x)));
-    x = shape.rank ? x : tw_emit_reshape(builder, x, TW_SHAPE(1));
-    tw_softmax_params params = {(int32_t)aten_axis(builder, aten_int(call, "dim", -1), shape.rank),
-                                call->row->variant};
-    return tw_emit_reshape(builder, tw_emit(builder, &tw_op_softmax, &params, &x, 1), shape);
-}
-
 #define VARIANCE "self dim unbiased keepdim correction"
 
 const aten_row tw_aten_reductions[] = {
@@ -239,9 +224,5 @@ const aten_row tw_aten_reductions[] = {
     {"logcumsumexp", "self dim", scan, .variant = TW_SCAN_LOG_SUM_EXP},
     {"cummax", "self dim", running_extreme, .variant = TW_SCAN_MAXIMUM},
     {"cummin", "self dim", running_extreme, .variant = TW_SCAN_MINIMUM},
-    {"softmax", "self dim dtype", softmax},
-    {"_softmax", "self dim half_to_float", softmax},
-    {"log_softmax", "self dim dtype", softmax, .variant = 1},
-    {"_log_softmax", "self dim half_to_float", softmax, .variant = 1},
     {0},
 };
