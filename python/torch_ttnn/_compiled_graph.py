@@ -30,8 +30,6 @@ from torch_ttnn.utils import get_input_nodes, get_opname, get_output_nodes
 class CompiledGraph:
     """All that can fail waits for the first call, where Dynamo neither wraps nor hides errors."""
 
-    _boxed_call = True  # AOT autograd passes a list that we empty, so that tensors die early
-
     def __init__(self, module: GraphModule, option: TorchTtnnOption, packs_weights: bool) -> None:
         self._module = module
         self._option = option
@@ -48,7 +46,8 @@ class CompiledGraph:
         self._latest_parameters: tuple[int, ...] | None = None
         self._is_recorded = False
 
-    def __call__(self, args: list[Any]) -> list[Any]:
+    def run(self, args: list[Any]) -> list[Any]:
+        """Empties `args`, so that each saved activation is freed after its last reader."""
         if self._steps is None:
             self._find_weights(args)
             self._steps = self._first_steps()

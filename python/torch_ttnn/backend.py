@@ -29,8 +29,11 @@ def ttnn_backend(
     option = option_from(options)
     _C.share_openmp()
 
-    def compile_graph(module: GraphModule, _: object, packs: bool = False) -> CompiledGraph:
-        return CompiledGraph(module, option, packs_weights=packs and option.load_params_once)
+    def compile_graph(module: GraphModule, _: object, packs: bool = False) -> Callable[..., Any]:
+        graph = CompiledGraph(module, option, packs_weights=packs and option.load_params_once)
+        run = functools.partial(graph.run)
+        vars(run)["_boxed_call"] = True  # it takes one list
+        return run
 
     return aot_autograd(
         fw_compiler=compile_graph,

@@ -6,13 +6,13 @@ import weakref
 
 import pytest
 import torch
-from dynamo_support import assert_same, fresh_dynamo, lowerings, pytorch_computes, strictly  # noqa: F401
+from dynamo_support import assert_same, fresh_dynamo, pytorch_computes, strictly  # noqa: F401
 from torch import nn
 
 import tilework
 import torch_ttnn
 import ttnn
-from torch_ttnn import _program, _weights
+from torch_ttnn import _program, _segment, _weights
 
 
 @pytest.fixture(autouse=True)
