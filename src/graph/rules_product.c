@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "graph/passes.h"
+#include "ops/images.h"
 
 const tw_expr *tw_float_expr(const tw_op_def *op, const void *params)
 {
@@ -18,7 +19,7 @@ typedef struct product_node {
     const tw_op_def *op;
     union {
         tw_epilogue epilogue;
-        tw_conv2d_params largest;
+        tw_conv_transpose2d_params largest;
     } params;
     tw_value inputs[TW_PRODUCT_INPUT_COUNT];
 } product_node;

@@ -6,6 +6,7 @@
 #include "base/cpu.h"
 #include "kernels/formats.h"
 #include "kernels/functions.h"
+#include "kernels/training.h"
 
 /* Rows of one register tile. */
 #define TW_GEMM_TILE_ROWS 6
@@ -175,6 +176,13 @@ typedef struct tw_kernels {
     void (*depthwise)(const tw_depthwise_row *row);
     void (*winograd_input)(const tw_winograd_patch *patch);
     bool (*winograd_output)(const tw_winograd_tile *tile); /* false if a sum was not finite */
+    void (*winograd_weights)(const tw_winograd_run *run, int64_t column);
+    void (*winograd_gradient)(const tw_winograd_gradient *tile);
+    void (*winograd_taps)(const tw_winograd_run *run);
+    void (*outer_products)(const tw_outer_products *products);
+    void (*column_sums)(const tw_column_sums *block);
+    void (*transpose_floats)(const tw_transposition *matrix);
+    void (*find_maxima)(const tw_pool_window *window, const tw_pool_places *places);
     void (*max_pool)(const tw_pool_window *window);
     void (*average_pool)(const tw_pool_window *window);
     void (*blend)(const tw_blend *blend);

@@ -148,3 +148,168 @@ bool PER_ISA(tw_winograd_output)(const tw_winograd_tile *tile)
 {
     return tile->size == 2 ? transform_tile(2, tile) : transform_tile(4, tile);
 }
+
+/* What a tap counts for at a point: that power of the point, over its distances to the others. */
+TW_INLINE float tap_factor(int size, int64_t point, int tap)
+{
+    static const float for_2[][3] = {{-1, 0, 0}, {0.5f, 0.5f, 0.5f}, {0.5f, -0.5f, 0.5f}, {0, 0, 1}};
+    static const float for_4[][3] = {
+        {1, 0, 0},
+        {-2.0f / 3, -ROOT_2 / 3, -1.0f / 3},
+        {-2.0f / 3, ROOT_2 / 3, -1.0f / 3},
+        {1.0f / 6, ROOT_2 / 6, 1.0f / 3},
+        {1.0f / 6, -ROOT_2 / 6, 1.0f / 3},
+        {0, 0, 1},
+    };
+    return size == 2 ? for_2[point][tap] : for_4[point][tap];
+}
+
+/* The points between the first and the last come in pairs of opposite sign. */
+TW_INLINE void transform_taps(int size, const tw_vf *w, tw_vf *u)
+{
+    u[0] = w[0] * tap_factor(size, 0, 0);
+    TW_UNROLL
+    for (int p = 1; p < size; p += 2) {
+        tw_vf even = plus_times(w[0] * tap_factor(size, p, 0), tap_factor(size, p, 2), w[2]);
+        u[p] = plus_times(even, tap_factor(size, p, 1), w[1]);
+        u[p + 1] = plus_times(even, -tap_factor(size, p, 1), w[1]);
+    }
+    u[size + 1] = w[2];
+}
+
+TW_INLINE void transform_weights(int size, tw_winograd_run run, int64_t column)
+{
+    const float left = tap_factor(size, column, 0), middle = tap_factor(size, column, 1),
+                right = tap_factor(size, column, 2);
+    for (int64_t at = 0; at < run.count; at += TW_LANES) {
+        tw_vf rows[3], points[SIDE];
+        TW_UNROLL
+        for (int64_t y = 0; y < 3; y++) {
+            const float *taps = run.from + 3 * y * run.from_step + at;
+            rows[y] = plus_times(tw_vf_load(taps) * left, middle, tw_vf_load(taps + run.from_step));
+            rows[y] = plus_times(rows[y], right, tw_vf_load(taps + 2 * run.from_step));
+        }
+        transform_taps(size, rows, points);
+        TW_UNROLL
+        for (int y = 0; y < size + 2; y++)
+            tw_vf_store(run.to + y * run.to_step + at, points[y]);
+    }
+}
+
+void PER_ISA(tw_winograd_weights)(const tw_winograd_run *run, int64_t column)
+{
+    if (run->size == 2)
+        transform_weights(2, *run, column);
+    else
+        transform_weights(4, *run, column);
+}
+
+/* A weight's gradient takes the transposes of transform_products and transform_taps. */
+
+TW_INLINE void transform_gradients(int size, const tw_vf *y, tw_vf *m)
+{
+    m[0] = y[0];
+    m[size + 1] = y[size - 1];
+    if (size == 2) {
+        m[1] = y[0] + y[1];
+        m[2] = y[0] - y[1];
+        return;
+    }
+    tw_vf near_even = plus_times(y[0], 0.5f, y[2]), near_odd = plus_times(y[1], 0.5f, y[3]);
+    tw_vf far_even = plus_times(y[0], 2, y[2]), far_odd = plus_times(y[1], 2, y[3]);
+    m[1] = plus_times(near_even, ROOT_2 / 2, near_odd);
+    m[2] = plus_times(near_even, -ROOT_2 / 2, near_odd);
+    m[3] = plus_times(far_even, ROOT_2, far_odd);
+    m[4] = plus_times(far_even, -ROOT_2, far_odd);
+}
+
+TW_INLINE void gradient_channels(int size, const tw_winograd_gradient *tile, int64_t channel,
+                                 int64_t count)
+{
+    tw_vf line[SIDE], rows[SIDE][SIDE], column[SIDE];
+    TW_UNROLL
+    for (int y = 0; y < size; y++) {
+        TW_UNROLL
+        for (int x = 0; x < size; x++) {
+            int64_t at = y * tile->row_step + x * tile->pixel_step + channel;
+            line[x] = y < tile->height && x < tile->width
+                          ? tw_vf_load_up_to(tile->pixels + at, count)
+                          : tw_vf_splat(0);
+        }
+        transform_gradients(size, line, rows[y]);
+    }
+    TW_UNROLL
+    for (int x = 0; x < size + 2; x++) {
+        TW_UNROLL
+        for (int y = 0; y < size; y++)
+            line[y] = rows[y][x];
+        transform_gradients(size, line, column);
+        TW_UNROLL
+        for (int y = 0; y < size + 2; y++)
+            tw_vf_store(tile->points + (x * (size + 2) + y) * tile->point_step + channel, column[y]);
+    }
+}
+
+TW_INLINE void transform_gradient(int size, tw_winograd_gradient tile)
+{
+    int64_t channel = 0;
+    for (; channel + TW_LANES <= tile.channels; channel += TW_LANES)
+        gradient_channels(size, &tile, channel, TW_LANES);
+    if (channel < tile.channels)
+        gradient_channels(size, &tile, channel, tile.channels & (TW_LANES - 1));
+}
+
+void PER_ISA(tw_winograd_gradient)(const tw_winograd_gradient *tile)
+{
+    if (tile->size == 2)
+        transform_gradient(2, *tile);
+    else
+        transform_gradient(4, *tile);
+}
+
+TW_INLINE void transform_points(int size, const tw_vf *u, tw_vf *w)
+{
+    w[0] = u[0] * tap_factor(size, 0, 0);
+    w[1] = tw_vf_splat(0);
+    w[2] = u[size + 1];
+    TW_UNROLL
+    for (int p = 1; p < size; p += 2) {
+        tw_vf even = u[p] + u[p + 1];
+        w[0] = plus_times(w[0], tap_factor(size, p, 0), even);
+        w[1] = plus_times(w[1], tap_factor(size, p, 1), u[p] - u[p + 1]);
+        w[2] = plus_times(w[2], tap_factor(size, p, 2), even);
+    }
+}
+
+TW_INLINE void gather_taps(int size, tw_winograd_run run)
+{
+    const int side = size + 2;
+    for (int64_t at = 0; at < run.count; at += TW_LANES) {
+        tw_vf line[SIDE], columns[SIDE][3], row[3];
+        TW_UNROLL
+        for (int x = 0; x < side; x++) {
+            TW_UNROLL
+            for (int y = 0; y < side; y++)
+                line[y] = tw_vf_load(run.from + (x * side + y) * run.from_step + at);
+            transform_points(size, line, columns[x]);
+        }
+        TW_UNROLL
+        for (int y = 0; y < 3; y++) {
+            TW_UNROLL
+            for (int x = 0; x < side; x++)
+                line[x] = columns[x][y];
+            transform_points(size, line, row);
+            TW_UNROLL
+            for (int x = 0; x < 3; x++)
+                tw_vf_store(run.to + (3 * y + x) * run.to_step + at, row[x]);
+        }
+    }
+}
+
+void PER_ISA(tw_winograd_taps)(const tw_winograd_run *run)
+{
+    if (run->size == 2)
+        gather_taps(2, *run);
+    else
+        gather_taps(4, *run);
+}

@@ -1,4 +1,6 @@
 /* Maximum and average pooling, with fixed or adaptive windows. */
+#include "ops/pool.h"
+
 #include "base/error.h"
 #include "base/numbers.h"
 #include "ops/staging.h"
@@ -7,48 +9,37 @@
 /* Lets threads share a pool whose result is a single pixel. */
 #define CHANNELS_PER_ITEM 256
 
-typedef struct pool_state {
-    tw_pool2d_params params;
-    int64_t is_adaptive;
-} pool_state;
-
-/* One axis of a window, and its factor in the divisor of an average. */
-typedef struct extent {
-    int64_t position, count, weight;
-} extent;
-
-static extent extent_of(const tw_task_call *call, int axis, int64_t index)
+tw_pool_extent tw_pool_extent_of(const tw_pooling *pooling, int axis, int64_t index, int64_t size,
+                                 int64_t output_size)
 {
-    const pool_state *state = call->state;
-    int64_t size = call->inputs[0].shape.dims[1 + axis];
-    if (state->is_adaptive) {
-        int64_t parts = call->outputs[0].shape.dims[1 + axis], first = index * size / parts;
-        int64_t count = tw_div_up((index + 1) * size, parts) - first;
-        return (extent){first, count, count};
+    if (pooling->is_adaptive) {
+        int64_t first = index * size / output_size;
+        int64_t count = tw_div_up((index + 1) * size, output_size) - first;
+        return (tw_pool_extent){first, count, count};
     }
-    const tw_window *window = &state->params.window;
+    const tw_window *window = &pooling->params.window;
     tw_taps taps = tw_window_taps(window, axis, index, size);
     int64_t to_padded_end =
         size + window->pad_before[axis] + window->pad_after[axis] - index * window->stride[axis];
     int64_t weight =
-        state->params.count_padding ? tw_min(window->size[axis], to_padded_end) : taps.count;
-    return (extent){taps.position, taps.count, weight};
+        pooling->params.count_padding ? tw_min(window->size[axis], to_padded_end) : taps.count;
+    return (tw_pool_extent){taps.position, taps.count, weight};
 }
 
 static void pool_rows(const tw_task_call *call, int64_t begin, int64_t end)
 {
-    const tw_pool2d_params *params = &((const pool_state *)call->state)->params;
+    const tw_pool2d_params *params = &((const tw_pooling *)call->state)->params;
     const tw_view *input = &call->inputs[0], *output = &call->outputs[0];
     int64_t height = output->shape.dims[1], channels = output->shape.dims[3];
     int64_t chunks = tw_div_up(channels, CHANNELS_PER_ITEM);
     for (int64_t item = begin; item < end; item++) {
         int64_t row = item / chunks, channel = item % chunks * CHANNELS_PER_ITEM;
-        extent down = extent_of(call, 0, row % height);
+        tw_pool_extent down = tw_pool_extent_of(call->state, 0, row % height, input->shape.dims[1], height);
         const float *top = tw_view_floats(input) + row / height * input->strides[0] +
                            down.position * input->strides[1] + channel;
         float *results = (float *)output->data + tw_view_locate(output, 2, row) + channel;
         for (int64_t x = 0; x < output->shape.dims[2]; x++) {
-            extent along = extent_of(call, 1, x);
+            tw_pool_extent along = tw_pool_extent_of(call->state, 1, x, input->shape.dims[2], output->shape.dims[2]);
             tw_pool_window window = {
                 .input = top + along.position * input->strides[2],
                 .rows = down.count,
@@ -67,7 +58,7 @@ static void pool_rows(const tw_task_call *call, int64_t begin, int64_t end)
 
 static const tw_task_def pool_task = {"pool", pool_rows};
 
-static void schedule_pool(tw_schedule *schedule, const pool_state *state, const tw_view *input,
+static void schedule_pool(tw_schedule *schedule, const tw_pooling *state, const tw_view *input,
                           const tw_view *output)
 {
     const int64_t *dims = output->shape.dims;
@@ -99,7 +90,7 @@ static tw_status pool_infer(const tw_op_args *args, tw_type *outputs, tw_error *
 
 static void pool_plan(tw_schedule *schedule, const tw_op_args *args, const tw_view *outputs)
 {
-    pool_state state = {.params = *(const tw_pool2d_params *)args->params};
+    tw_pooling state = {.params = *(const tw_pool2d_params *)args->params};
     schedule_pool(schedule, &state, &args->inputs[0], &outputs[0]);
 }
 
@@ -135,7 +126,7 @@ static void adaptive_pool_plan(tw_schedule *schedule, const tw_op_args *args,
                                const tw_view *outputs)
 {
     const tw_adaptive_pool2d_params *params = args->params;
-    pool_state state = {.params = {.window.dilation = {1, 1}, .average = params->average != 0},
+    tw_pooling state = {.params = {.window.dilation = {1, 1}, .average = params->average != 0},
                         .is_adaptive = true};
     schedule_pool(schedule, &state, &args->inputs[0], &outputs[0]);
 }

@@ -1,44 +1,34 @@
 /* Where each maximum of a pool lies. */
-#include <math.h>
-
 #include "base/error.h"
 #include "ops/images.h"
 #include "ops/staging.h"
 #include "ops/window.h"
-
-static void keep_greater(int64_t channels, const float *restrict pixel, int32_t index,
-                         float *restrict greatest, int32_t *restrict indices)
-{
-    for (int64_t i = 0; i < channels; i++) {
-        bool wins = pixel[i] > greatest[i] || isnan(pixel[i]);
-        greatest[i] = wins ? pixel[i] : greatest[i];
-        indices[i] = wins ? index : indices[i];
-    }
-}
 
 static void find_in_rows(const tw_task_call *call, int64_t begin, int64_t end)
 {
     const tw_window *window = call->state;
     const tw_view *input = &call->inputs[0], *output = &call->outputs[0];
     const int64_t *dims = input->shape.dims;
-    float *greatest = call->scratch;
     for (int64_t row = begin; row < end; row++) {
-        const float *image =
-            tw_view_floats(input) + row / output->shape.dims[1] * input->strides[0];
         tw_taps down = tw_window_taps(window, 0, row % output->shape.dims[1], dims[1]);
-        int32_t *indices = (int32_t *)output->data + tw_view_locate(output, 2, row);
+        const float *top = tw_view_floats(input) + row / output->shape.dims[1] * input->strides[0] +
+                           down.position * input->strides[1];
+        int64_t *indices = (int64_t *)output->data + tw_view_locate(output, 2, row);
+        int64_t rows_apart = down.count > 1 ? window->dilation[0] : 0;
         for (int64_t column = 0; column < output->shape.dims[2]; column++, indices += dims[3]) {
             tw_taps along = tw_window_taps(window, 1, column, dims[2]);
-            for (int64_t i = 0; i < dims[3]; i++) {
-                greatest[i] = -INFINITY;
-                indices[i] = (int32_t)(down.position * dims[2] + along.position);
-            }
-            for (int64_t tap = 0; tap < down.count * along.count; tap++) {
-                int64_t y = down.position + tap / along.count * window->dilation[0];
-                int64_t x = along.position + tap % along.count * window->dilation[1];
-                keep_greater(dims[3], image + y * input->strides[1] + x * input->strides[2],
-                             (int32_t)(y * dims[2] + x), greatest, indices);
-            }
+            int64_t columns_apart = along.count > 1 ? window->dilation[1] : 0;
+            tw_pool_window pixels = {
+                .input = top + along.position * input->strides[2],
+                .rows = down.count,
+                .row_step = rows_apart * input->strides[1],
+                .columns = along.count,
+                .column_step = columns_apart * input->strides[2],
+                .channels = dims[3],
+            };
+            tw_pool_places places = {down.position * dims[2] + along.position,
+                                     rows_apart * dims[2], columns_apart, indices};
+            call->kernels->find_maxima(&pixels, &places);
         }
     }
 }
@@ -49,14 +39,13 @@ static void indices_plan(tw_schedule *schedule, const tw_op_args *args, const tw
 {
     const int64_t *dims = outputs[0].shape.dims;
     tw_view operands[2] = {tw_stage_input(schedule, &args->inputs[0], args->inputs[0].shape)};
-    operands[1] =
-        tw_schedule_buffer(schedule, TW_BUFFER_TEMPORARY, (tw_type){TW_INT32, outputs[0].shape});
+    bool suits = outputs[0].dtype == TW_INT64 && tw_view_is_dense(&outputs[0]);
+    operands[1] = suits ? outputs[0] : tw_schedule_buffer(schedule, TW_BUFFER_TEMPORARY, (tw_type){TW_INT64, outputs[0].shape});
     tw_task task = {
         .def = &indices_task,
         .items = dims[0] * dims[1],
         .state = &((const tw_pool2d_params *)args->params)->window,
         .state_size = sizeof(tw_window),
-        .scratch_bytes = (size_t)dims[3] * sizeof(float),
         .operands = operands,
         .input_count = 1,
         .output_count = 1,

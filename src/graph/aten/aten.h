@@ -45,6 +45,7 @@ extern const aten_row tw_aten_scatters[];
 extern const aten_row tw_aten_strided[];
 extern const aten_row tw_aten_norms[];
 extern const aten_row tw_aten_ordering[];
+extern const aten_row tw_aten_pool_gradients[];
 extern const aten_row tw_aten_pools[];
 extern const aten_row tw_aten_products[];
 extern const aten_row tw_aten_random[];

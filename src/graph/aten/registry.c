@@ -21,6 +21,7 @@ static const aten_row *const families[] = {
     tw_aten_strided,
     tw_aten_norms,
     tw_aten_ordering,
+    tw_aten_pool_gradients,
     tw_aten_pools,
     tw_aten_products,
     tw_aten_random,

@@ -32,6 +32,22 @@ tw_value aten_channels_first(tw_builder *builder, const aten_image *input, tw_va
     return input->has_batch ? result : aten_drop_axes(builder, result, 1 << 0);
 }
 
+tw_value aten_channels_to_end(tw_builder *builder, tw_value x)
+{
+    int64_t rank = tw_shape_of(builder, x).rank, order[TW_MAX_RANK] = {0};
+    for (int64_t i = 1; i < rank; i++)
+        order[i] = i + 1 < rank ? i + 1 : 1;
+    return tw_emit_permute(builder, x, order);
+}
+
+tw_value aten_channels_from_end(tw_builder *builder, tw_value x)
+{
+    int64_t rank = tw_shape_of(builder, x).rank, order[TW_MAX_RANK] = {0};
+    for (int64_t i = 1; i < rank; i++)
+        order[i] = i > 1 ? i - 1 : rank - 1;
+    return tw_emit_permute(builder, x, order);
+}
+
 void aten_read_pair(const aten_call *call, const char *name, const aten_image *input,
                     int64_t pair[2])
 {

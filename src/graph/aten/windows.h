@@ -14,6 +14,10 @@ typedef struct aten_image {
 aten_image aten_channels_last(tw_builder *builder, tw_value x, int64_t axes);
 tw_value aten_channels_first(tw_builder *builder, const aten_image *input, tw_value result);
 
+/* [N, C, ...] to [N, ..., C] and back, for any rank from 2. */
+tw_value aten_channels_to_end(tw_builder *builder, tw_value x);
+tw_value aten_channels_from_end(tw_builder *builder, tw_value x);
+
 /* `pair` holds the defaults, and keeps the one for the height if there is a single axis. */
 void aten_read_pair(const aten_call *call, const char *name, const aten_image *input,
                     int64_t pair[2]);
