@@ -13,6 +13,14 @@ typedef struct tw_conv_transpose2d_params {
 } tw_conv_transpose2d_params;
 extern const tw_op_def tw_op_conv_transpose2d;
 
+/* The gradient of the weight of tw_op_conv2d, from its input and the gradient of its result. That
+ * gradient may lack rows and columns at the end, which then count as zeros. */
+typedef struct tw_conv2d_weight_gradient_params {
+    tw_window window;
+    int64_t groups, dtype;
+} tw_conv2d_weight_gradient_params;
+extern const tw_op_def tw_op_conv2d_weight_gradient;
+
 /* Where tw_op_pool2d, whose parameters it takes, finds each maximum: y * W + x, as int64. The first
  * of equal values wins, and so does the last NaN. */
 extern const tw_op_def tw_op_max_pool2d_indices;

@@ -63,3 +63,16 @@ tw_taps tw_window_taps(const tw_window *window, int axis, int64_t output_index, 
     return skipped < end ? (tw_taps){skipped, end - skipped, start + skipped * dilation}
                          : (tw_taps){0};
 }
+
+int64_t tw_window_trim(tw_window *window, int axis, int64_t input_size, int64_t output_size)
+{
+    int64_t last = window->size[axis] - 1, dilation = window->dilation[axis];
+    int64_t before = window->pad_before[axis] - (output_size - 1) * window->stride[axis];
+    int64_t after = last * dilation - window->pad_before[axis] - (input_size - 1);
+    before = tw_clamp(before / dilation, 0, last);
+    after = tw_clamp(after / dilation, 0, last - before);
+    window->size[axis] -= before + after;
+    window->pad_before[axis] -= before * dilation;
+    window->pad_after[axis] -= after * dilation;
+    return before;
+}

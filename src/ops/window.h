@@ -20,4 +20,8 @@ typedef struct tw_taps {
 
 tw_taps tw_window_taps(const tw_window *window, int axis, int64_t output_index, int64_t input_size);
 
+/* Drops the taps at each end that only ever see padding, as on an image of one pixel. The size of
+ * the result stays. Gives the number of taps dropped at the start. */
+int64_t tw_window_trim(tw_window *window, int axis, int64_t input_size, int64_t output_size);
+
 #endif

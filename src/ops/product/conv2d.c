@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/error.h"
-#include "ops/product/product.h"
+#include "ops/product/convolution.h"
 #include "ops/window.h"
 
 static const tw_task_def pointwise_task = {"conv pointwise", tw_gemm_run,
@@ -42,7 +42,7 @@ static tw_status conv2d_infer(const tw_op_args *args, tw_type *outputs, tw_error
 }
 
 /* The copy costs a small part of the product, and leaves the kernel with no edges to look for. */
-static tw_view stage_padded(tw_schedule *schedule, const tw_view *input, const tw_window *window)
+tw_view tw_stage_padded(tw_schedule *schedule, const tw_view *input, const tw_window *window)
 {
     tw_pad_params pad = {
         .before = {0, window->pad_before[0], window->pad_before[1]},
@@ -82,7 +82,7 @@ static void schedule_as_gemm(tw_schedule *schedule, const tw_op_args *args, cons
     int64_t groups = conv->groups, columns = dims[3] / groups;
     int64_t group_channels = args->inputs[TW_PRODUCT_WEIGHT].shape.dims[1];
 
-    tw_view input = stage_padded(schedule, &args->inputs[TW_PRODUCT_INPUT], window);
+    tw_view input = tw_stage_padded(schedule, &args->inputs[TW_PRODUCT_INPUT], window);
     tw_view weights =
         tw_split_axes(&args->inputs[TW_PRODUCT_WEIGHT],
                       TW_SHAPE(groups, columns, group_channels, window->size[0], window->size[1]));
@@ -113,8 +113,18 @@ static void schedule_as_gemm(tw_schedule *schedule, const tw_op_args *args, cons
     tw_stage_finish(schedule, &staged, output);
 }
 
-static void conv2d_plan(tw_schedule *schedule, const tw_op_args *args, const tw_view *outputs)
+static void conv2d_plan(tw_schedule *schedule, const tw_op_args *whole, const tw_view *outputs)
 {
+    tw_conv2d_params conv = *(const tw_conv2d_params *)whole->params;
+    tw_view inputs[TW_PRODUCT_INPUT_COUNT] = {0}, *weight = &inputs[TW_PRODUCT_WEIGHT];
+    for (int i = 0; i < whole->input_count; i++)
+        inputs[i] = whole->inputs[i];
+    for (int axis = 0; axis < 2; axis++) {
+        int64_t first = tw_window_trim(&conv.window, axis, inputs[TW_PRODUCT_INPUT].shape.dims[1 + axis],
+                                       outputs[0].shape.dims[1 + axis]);
+        *weight = tw_view_slice(weight, 2 + axis, first, conv.window.size[axis], 1);
+    }
+    const tw_op_args *args = &(tw_op_args){&conv, inputs, TW_PRODUCT_INPUT_COUNT};
     int64_t winograd_size = tw_winograd_size(schedule, args, &outputs[0].shape);
     if (winograd_size)
         tw_schedule_winograd(schedule, args, &outputs[0], winograd_size);
