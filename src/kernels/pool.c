@@ -65,7 +65,8 @@ TW_INLINE void find_in_channels(const tw_pool_window *window, const tw_pool_plac
             tw_vf value = tw_vf_load_up_to(
                 window->input + y * window->row_step + x * window->column_step + channel, count);
             tw_vi wins = (value > greatest) | tw_vf_is_nan(value);
-            int32_t here = (int32_t)(places->first + y * places->row_step + x * places->column_step);
+            int32_t here =
+                (int32_t)(places->first + y * places->row_step + x * places->column_step);
             greatest = tw_vf_select(wins, value, greatest);
             found = (wins & here) | (~wins & found);
         }

@@ -44,7 +44,8 @@ TW_INLINE void transpose_square(const tw_transposition *matrix, int64_t row, int
         if (i >= columns)
             break;
         float *to = matrix->to + (column + i) * matrix->to_step + row;
-        tw_vf_store_up_to(to, matrix->adds ? tw_vf_load_up_to(to, rows) + lines[i] : lines[i], rows);
+        tw_vf_store_up_to(to, matrix->adds ? tw_vf_load_up_to(to, rows) + lines[i] : lines[i],
+                          rows);
     }
 }
 

@@ -152,7 +152,8 @@ bool PER_ISA(tw_winograd_output)(const tw_winograd_tile *tile)
 /* What a tap counts for at a point: that power of the point, over its distances to the others. */
 TW_INLINE float tap_factor(int size, int64_t point, int tap)
 {
-    static const float for_2[][3] = {{-1, 0, 0}, {0.5f, 0.5f, 0.5f}, {0.5f, -0.5f, 0.5f}, {0, 0, 1}};
+    static const float for_2[][3] = {
+        {-1, 0, 0}, {0.5f, 0.5f, 0.5f}, {0.5f, -0.5f, 0.5f}, {0, 0, 1}};
     static const float for_4[][3] = {
         {1, 0, 0},
         {-2.0f / 3, -ROOT_2 / 3, -1.0f / 3},
@@ -246,7 +247,8 @@ TW_INLINE void gradient_channels(int size, const tw_winograd_gradient *tile, int
         transform_gradients(size, line, column);
         TW_UNROLL
         for (int y = 0; y < size + 2; y++)
-            tw_vf_store(tile->points + (x * (size + 2) + y) * tile->point_step + channel, column[y]);
+            tw_vf_store(tile->points + (x * (size + 2) + y) * tile->point_step + channel,
+                        column[y]);
     }
 }
 

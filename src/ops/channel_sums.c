@@ -158,7 +158,8 @@ static void sums_plan(tw_schedule *schedule, const tw_op_args *args, const tw_vi
     }
     blocking state = {dims[1], tw_clamp(dims[1] / WANTED_BLOCKS, LEAST_BLOCK, LARGEST_BLOCK)};
     int64_t blocks = tw_div_up(dims[1], state.block_pixels);
-    tw_view operands[4], parts = tw_schedule_floats(schedule, TW_SHAPE(dims[0], blocks, PARTS, dims[2]));
+    tw_view operands[4],
+        parts = tw_schedule_floats(schedule, TW_SHAPE(dims[0], blocks, PARTS, dims[2]));
     for (int i = 0; i < args->input_count; i++)
         operands[i] = tw_stage_input(schedule, &args->inputs[i], args->inputs[i].shape);
     operands[args->input_count] = parts;

@@ -34,12 +34,14 @@ static void pool_rows(const tw_task_call *call, int64_t begin, int64_t end)
     int64_t chunks = tw_div_up(channels, CHANNELS_PER_ITEM);
     for (int64_t item = begin; item < end; item++) {
         int64_t row = item / chunks, channel = item % chunks * CHANNELS_PER_ITEM;
-        tw_pool_extent down = tw_pool_extent_of(call->state, 0, row % height, input->shape.dims[1], height);
+        tw_pool_extent down =
+            tw_pool_extent_of(call->state, 0, row % height, input->shape.dims[1], height);
         const float *top = tw_view_floats(input) + row / height * input->strides[0] +
                            down.position * input->strides[1] + channel;
         float *results = (float *)output->data + tw_view_locate(output, 2, row) + channel;
         for (int64_t x = 0; x < output->shape.dims[2]; x++) {
-            tw_pool_extent along = tw_pool_extent_of(call->state, 1, x, input->shape.dims[2], output->shape.dims[2]);
+            tw_pool_extent along =
+                tw_pool_extent_of(call->state, 1, x, input->shape.dims[2], output->shape.dims[2]);
             tw_pool_window window = {
                 .input = top + along.position * input->strides[2],
                 .rows = down.count,

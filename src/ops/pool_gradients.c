@@ -90,9 +90,10 @@ static tw_status average_infer(const tw_op_args *args, tw_type *outputs, tw_erro
     tw_view images = tw_view_dense(NULL, outputs[0]);
     tw_adaptive_pool2d_params adaptive = {{shape->dims[1], shape->dims[2]}, true};
     tw_type pooled;
-    TW_TRY(params->pooling.is_adaptive
-               ? tw_op_adaptive_pool2d.infer(&(tw_op_args){&adaptive, &images, 1}, &pooled, err)
-               : tw_op_pool2d.infer(&(tw_op_args){&params->pooling.params, &images, 1}, &pooled, err));
+    TW_TRY(
+        params->pooling.is_adaptive
+            ? tw_op_adaptive_pool2d.infer(&(tw_op_args){&adaptive, &images, 1}, &pooled, err)
+            : tw_op_pool2d.infer(&(tw_op_args){&params->pooling.params, &images, 1}, &pooled, err));
     if (!tw_shape_equal(&pooled.shape, shape))
         return tw_fail(err, TW_ERR_INVALID, "the gradient is %s, but the pool gives %s",
                        tw_shape_text(shape).text, tw_shape_text(&pooled.shape).text);

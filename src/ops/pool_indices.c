@@ -26,8 +26,8 @@ static void find_in_rows(const tw_task_call *call, int64_t begin, int64_t end)
                 .column_step = columns_apart * input->strides[2],
                 .channels = dims[3],
             };
-            tw_pool_places places = {down.position * dims[2] + along.position,
-                                     rows_apart * dims[2], columns_apart, indices};
+            tw_pool_places places = {down.position * dims[2] + along.position, rows_apart * dims[2],
+                                     columns_apart, indices};
             call->kernels->find_maxima(&pixels, &places);
         }
     }
@@ -40,7 +40,9 @@ static void indices_plan(tw_schedule *schedule, const tw_op_args *args, const tw
     const int64_t *dims = outputs[0].shape.dims;
     tw_view operands[2] = {tw_stage_input(schedule, &args->inputs[0], args->inputs[0].shape)};
     bool suits = outputs[0].dtype == TW_INT64 && tw_view_is_dense(&outputs[0]);
-    operands[1] = suits ? outputs[0] : tw_schedule_buffer(schedule, TW_BUFFER_TEMPORARY, (tw_type){TW_INT64, outputs[0].shape});
+    operands[1] = suits ? outputs[0]
+                        : tw_schedule_buffer(schedule, TW_BUFFER_TEMPORARY,
+                                             (tw_type){TW_INT64, outputs[0].shape});
     tw_task task = {
         .def = &indices_task,
         .items = dims[0] * dims[1],

@@ -32,11 +32,13 @@ static tw_value scaled(tw_builder *builder, tw_value a, double factor)
 }
 
 /* x * scale + shift, rounded once. The shift may be absent. */
-static tw_value affine(tw_builder *builder, tw_value x, tw_value scale, tw_value shift, tw_dtype dtype)
+static tw_value affine(tw_builder *builder, tw_value x, tw_value scale, tw_value shift,
+                       tw_dtype dtype)
 {
     if (!shift)
         return tw_emit_floats(builder, TW_FN_MUL, dtype, TW_VALUE(x), TW_VALUE(scale));
-    return tw_emit_floats(builder, TW_FN_ADD, dtype, TW_VALUE(times(builder, x, scale)), TW_VALUE(shift));
+    return tw_emit_floats(builder, TW_FN_ADD, dtype, TW_VALUE(times(builder, x, scale)),
+                          TW_VALUE(shift));
 }
 
 static tw_value inverse_deviation(tw_builder *builder, const aten_call *call, tw_value variance)
@@ -51,13 +53,15 @@ static tw_value read_input(tw_builder *builder, const aten_call *call)
     tw_value x = aten_tensor(call, "input");
     tw_type type = builder->graph->values[x].type;
     if (type.shape.rank < 2 || !tw_dtype_is_float(type.dtype))
-        return tw_builder_fail(builder, TW_ERR_INVALID, "the input is %s, not floats of [N, C, ...]",
+        return tw_builder_fail(builder, TW_ERR_INVALID,
+                               "the input is %s, not floats of [N, C, ...]",
                                tw_type_text(&type).text);
     return x;
 }
 
 /* A value for each channel of the input. It stays absent if it may be. */
-static tw_value read_vector(tw_builder *builder, const aten_call *call, const char *name, bool is_optional)
+static tw_value read_vector(tw_builder *builder, const aten_call *call, const char *name,
+                            bool is_optional)
 {
     if (is_optional && !aten_has(call, name))
         return TW_NO_VALUE;
@@ -65,8 +69,9 @@ static tw_value read_vector(tw_builder *builder, const aten_call *call, const ch
     tw_shape shape = tw_shape_of(builder, vector);
     int64_t channels = tw_shape_of(builder, aten_tensor(call, "input")).dims[1];
     if (tw_shape_count(&shape) != channels)
-        return tw_builder_fail(builder, TW_ERR_INVALID, "'%s' is %s, but the input has %lld channels",
-                               name, tw_shape_text(&shape).text, (long long)channels);
+        return tw_builder_fail(builder, TW_ERR_INVALID,
+                               "'%s' is %s, but the input has %lld channels", name,
+                               tw_shape_text(&shape).text, (long long)channels);
     return tw_emit_reshape(builder, vector, TW_SHAPE(channels));
 }
 
@@ -76,11 +81,14 @@ static tw_shape shape_to_sum(const tw_shape *shape, bool per_image)
     tw_shape pixels = *shape;
     pixels.dims[0] = per_image ? 1 : pixels.dims[0];
     pixels.rank--;
-    return TW_SHAPE(per_image ? shape->dims[0] : 1, tw_shape_count(&pixels), tw_shape_back(shape, -1));
+    return TW_SHAPE(per_image ? shape->dims[0] : 1, tw_shape_count(&pixels),
+                    tw_shape_back(shape, -1));
 }
 
-/* The results after the first. `saved` and `running` each hold one for the mean and one for the variance. */
-static void give_statistics(tw_builder *builder, aten_call *call, const tw_value saved[2], const tw_value running[2])
+/* The results after the first. `saved` and `running` each hold one for the mean and one for the
+ * variance. */
+static void give_statistics(tw_builder *builder, aten_call *call, const tw_value saved[2],
+                            const tw_value running[2])
 {
     size_t count = 1;
     tw_dtype dtype = tw_dtype_of(builder, aten_tensor(call, "input"));
@@ -94,20 +102,24 @@ static void give_statistics(tw_builder *builder, aten_call *call, const tw_value
         aten_set_result(call, count++, running[i]);
 }
 
-static tw_value move_towards(tw_builder *builder, const aten_call *call, const char *name, tw_value batch)
+static tw_value move_towards(tw_builder *builder, const aten_call *call, const char *name,
+                             tw_value batch)
 {
     tw_value running = read_vector(builder, call, name, false);
     double momentum = aten_real(call, "momentum", 0.1);
     return tw_emit_floats(builder, TW_FN_ADD, tw_dtype_of(builder, running),
-                          TW_VALUE(scaled(builder, running, 1 - momentum)), TW_VALUE(scaled(builder, batch, momentum)));
+                          TW_VALUE(scaled(builder, running, 1 - momentum)),
+                          TW_VALUE(scaled(builder, batch, momentum)));
 }
 
 static tw_value by_own_statistics(tw_builder *builder, aten_call *call, tw_value input)
 {
     int variant = call->row->variant;
-    if (!(variant & GIVES_RUNNING) && (aten_has(call, "running_mean") || aten_has(call, "running_var")))
-        return tw_builder_fail(builder, TW_ERR_UNSUPPORTED,
-                               "it updates its statistics in place; use _native_batch_norm_legit_functional");
+    if (!(variant & GIVES_RUNNING) &&
+        (aten_has(call, "running_mean") || aten_has(call, "running_var")))
+        return tw_builder_fail(
+            builder, TW_ERR_UNSUPPORTED,
+            "it updates its statistics in place; use _native_batch_norm_legit_functional");
     tw_value x = aten_channels_to_end(builder, input);
     tw_shape shape = tw_shape_of(builder, x), flat = shape_to_sum(&shape, variant & PER_IMAGE);
     tw_shape each = TW_SHAPE(flat.dims[2]);
@@ -125,12 +137,14 @@ static tw_value by_own_statistics(tw_builder *builder, aten_call *call, tw_value
     if (variant & GIVES_RUNNING) {
         double count = (double)flat.dims[1];
         running[0] = move_towards(builder, call, "running_mean", mean);
-        running[1] = move_towards(builder, call, "running_var", scaled(builder, variance, count / (count - 1)));
+        running[1] = move_towards(builder, call, "running_var",
+                                  scaled(builder, variance, count / (count - 1)));
     }
     give_statistics(builder, call, saved, running);
     tw_value scale = times(builder, saved[1], read_vector(builder, call, "weight", true));
     tw_value bias = read_vector(builder, call, "bias", true);
-    return aten_channels_from_end(builder, affine(builder, minus(builder, x, mean), scale, bias, tw_dtype_of(builder, x)));
+    return aten_channels_from_end(
+        builder, affine(builder, minus(builder, x, mean), scale, bias, tw_dtype_of(builder, x)));
 }
 
 /* One factor and one term for each channel, which a pass folds into the convolution before. */
@@ -147,7 +161,8 @@ static tw_value by_running_statistics(tw_builder *builder, aten_call *call, tw_v
     tw_shape shape = tw_shape_of(builder, x), each = tw_shape_with_rank(&(tw_shape){0}, shape.rank);
     each.dims[1] = shape.dims[1];
     scale = tw_emit_reshape(builder, scale, each);
-    return affine(builder, x, scale, tw_emit_reshape(builder, shift, each), tw_dtype_of(builder, x));
+    return affine(builder, x, scale, tw_emit_reshape(builder, shift, each),
+                  tw_dtype_of(builder, x));
 }
 
 static tw_value batch_norm(tw_builder *builder, aten_call *call)
@@ -156,7 +171,8 @@ static tw_value batch_norm(tw_builder *builder, aten_call *call)
     int variant = call->row->variant;
     if (!x)
         return TW_NO_VALUE;
-    return aten_int(call, variant & PER_IMAGE ? "use_input_stats" : "training", variant & ALWAYS_TRAINS)
+    return aten_int(call, variant & PER_IMAGE ? "use_input_stats" : "training",
+                    variant & ALWAYS_TRAINS)
                ? by_own_statistics(builder, call, x)
                : by_running_statistics(builder, call, x);
 }
@@ -170,7 +186,8 @@ static tw_value batch_norm_backward(tw_builder *builder, aten_call *call)
     if (aten_ints(call, "output_mask", wanted, 3) != 3)
         return tw_builder_fail(builder, TW_ERR_INVALID, "'output_mask' must hold three flags");
     if (builder->status != TW_OK || !tw_shape_equal(&shape, &given))
-        return tw_builder_fail(builder, TW_ERR_INVALID, "the gradient and the input differ in shape");
+        return tw_builder_fail(builder, TW_ERR_INVALID,
+                               "the gradient and the input differ in shape");
     bool trains = aten_int(call, "train", false) != 0;
     tw_value weight = read_vector(builder, call, "weight", true);
     tw_value mean = read_vector(builder, call, trains ? "save_mean" : "running_mean", false);
@@ -178,7 +195,8 @@ static tw_value batch_norm_backward(tw_builder *builder, aten_call *call)
     inverse = trains ? inverse : inverse_deviation(builder, call, inverse);
 
     tw_shape flat = shape_to_sum(&shape, false), each = TW_SHAPE(flat.dims[2]);
-    tw_value inputs[] = {tw_emit_reshape(builder, gradient, flat), tw_emit_reshape(builder, x, flat),
+    tw_value inputs[] = {tw_emit_reshape(builder, gradient, flat),
+                         tw_emit_reshape(builder, x, flat),
                          tw_emit_reshape(builder, mean, TW_SHAPE(1, 1, flat.dims[2]))};
     tw_value sums = tw_emit(builder, &tw_op_channel_gradient_sums, NULL, inputs, 3);
     if (!sums)
@@ -187,16 +205,21 @@ static tw_value batch_norm_backward(tw_builder *builder, aten_call *call)
     tw_value of_weight = times(builder, tw_emit_reshape(builder, sums + 1, each), inverse);
     for (size_t i = 1; i < 3; i++)
         if (wanted[i])
-            aten_set_result(call, i, tw_emit_cast(builder, i == 1 ? of_weight : of_bias, tw_dtype_of(builder, weight ? weight : x)));
+            aten_set_result(call, i,
+                            tw_emit_cast(builder, i == 1 ? of_weight : of_bias,
+                                         tw_dtype_of(builder, weight ? weight : x)));
     if (!wanted[0])
         return TW_NO_VALUE;
     if (trains) {
         double share = -1 / (double)flat.dims[1];
         tw_value slope = scaled(builder, times(builder, of_weight, inverse), share);
         tw_value offset = scaled(builder, of_bias, share);
-        gradient = plus(builder, gradient, affine(builder, minus(builder, x, mean), slope, offset, TW_FLOAT32));
+        gradient = plus(builder, gradient,
+                        affine(builder, minus(builder, x, mean), slope, offset, TW_FLOAT32));
     }
-    return aten_channels_from_end(builder, affine(builder, gradient, times(builder, inverse, weight), TW_NO_VALUE, tw_dtype_of(builder, x)));
+    return aten_channels_from_end(builder,
+                                  affine(builder, gradient, times(builder, inverse, weight),
+                                         TW_NO_VALUE, tw_dtype_of(builder, x)));
 }
 
 #define TENSORS "input weight bias running_mean running_var "
@@ -204,13 +227,21 @@ static tw_value batch_norm_backward(tw_builder *builder, aten_call *call)
 /* The cuDNN flags only matter on a GPU. */
 const aten_row tw_aten_batch_norms[] = {
     {"batch_norm", TENSORS "training momentum eps cudnn_enabled", batch_norm},
-    {"instance_norm", TENSORS "use_input_stats momentum eps cudnn_enabled", batch_norm, .variant = PER_IMAGE},
+    {"instance_norm", TENSORS "use_input_stats momentum eps cudnn_enabled", batch_norm,
+     .variant = PER_IMAGE},
     {"native_batch_norm", TENSORS "training momentum eps", batch_norm, .variant = GIVES_SAVED},
-    {"_native_batch_norm_legit", TENSORS "training momentum eps", batch_norm, .variant = GIVES_SAVED},
-    {"_native_batch_norm_legit_no_training", TENSORS "momentum eps", batch_norm, .variant = GIVES_SAVED},
-    {"_native_batch_norm_legit_functional", TENSORS "training momentum eps", batch_norm, .variant = GIVES_SAVED | GIVES_RUNNING},
-    {"_batch_norm_no_update", TENSORS "momentum eps", batch_norm, .variant = GIVES_SAVED | GIVES_RESERVE},
-    {"_batch_norm_with_update_functional", TENSORS "momentum eps", batch_norm, .variant = ALWAYS_TRAINS | GIVES_SAVED | GIVES_RESERVE | GIVES_RUNNING},
-    {"native_batch_norm_backward", "grad_out input weight running_mean running_var save_mean save_invstd train eps output_mask", batch_norm_backward},
+    {"_native_batch_norm_legit", TENSORS "training momentum eps", batch_norm,
+     .variant = GIVES_SAVED},
+    {"_native_batch_norm_legit_no_training", TENSORS "momentum eps", batch_norm,
+     .variant = GIVES_SAVED},
+    {"_native_batch_norm_legit_functional", TENSORS "training momentum eps", batch_norm,
+     .variant = GIVES_SAVED | GIVES_RUNNING},
+    {"_batch_norm_no_update", TENSORS "momentum eps", batch_norm,
+     .variant = GIVES_SAVED | GIVES_RESERVE},
+    {"_batch_norm_with_update_functional", TENSORS "momentum eps", batch_norm,
+     .variant = ALWAYS_TRAINS | GIVES_SAVED | GIVES_RESERVE | GIVES_RUNNING},
+    {"native_batch_norm_backward",
+     "grad_out input weight running_mean running_var save_mean save_invstd train eps output_mask",
+     batch_norm_backward},
     {0},
 };

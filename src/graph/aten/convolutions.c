@@ -42,13 +42,16 @@ static void read_figures(const aten_call *call, const char *name, int64_t axes, 
 {
     int64_t given[TW_MAX_RANK] = {least}, count = aten_ints(call, name, given, TW_MAX_RANK);
     if (count > 1 && count != axes)
-        tw_builder_fail(call->builder, TW_ERR_INVALID, "'%s' must have 1 or %" PRId64 " entries", name, axes);
+        tw_builder_fail(call->builder, TW_ERR_INVALID, "'%s' must have 1 or %" PRId64 " entries",
+                        name, axes);
     for (int64_t axis = 0; axis < AXES; axis++) {
-        int64_t index = axis - (AXES - axes), figure = index < 0 ? least : given[count > 1 ? index : 0];
+        int64_t index = axis - (AXES - axes),
+                figure = index < 0 ? least : given[count > 1 ? index : 0];
         figures[axis] = tw_clamp(figure, least, MAX_FIGURE);
         if (figures[axis] != figure)
-            tw_builder_fail(call->builder, TW_ERR_INVALID, "'%s' holds %" PRId64 ", which is not from %" PRId64 " to %d",
-                            name, figure, least, MAX_FIGURE);
+            tw_builder_fail(call->builder, TW_ERR_INVALID,
+                            "'%s' holds %" PRId64 ", which is not from %" PRId64 " to %d", name,
+                            figure, least, MAX_FIGURE);
     }
 }
 
@@ -65,7 +68,8 @@ static void read_window(const aten_call *call, const tw_shape *weight, geometry 
         conv->size[axis] = side_of(conv, weight, axis);
         int most = axis == DEPTH ? MAX_DEPTH_TAPS : MAX_FIGURE;
         if (conv->size[axis] < 1 || conv->size[axis] > most) {
-            tw_builder_fail(call->builder, TW_ERR_INVALID, "a side of the weight %s is not from 1 to %d",
+            tw_builder_fail(call->builder, TW_ERR_INVALID,
+                            "a side of the weight %s is not from 1 to %d",
                             tw_shape_text(weight).text, most);
             return;
         }
@@ -89,10 +93,11 @@ static geometry read_geometry(tw_builder *builder, const aten_call *call)
     };
     int64_t channels = input.dims[conv.has_batch];
     if (conv.axes < 1 || conv.axes > AXES || weight.rank != conv.axes + 2 ||
-        input.rank != conv.axes + 1 + conv.has_batch || conv.groups < 1 || conv.groups > channels ||
-        weight.dims[0] % conv.groups ||
+        input.rank != conv.axes + 1 + conv.has_batch || conv.groups < 1 ||
+        conv.groups > weight.dims[0] || weight.dims[0] % conv.groups ||
         channels != (conv.is_transposed ? weight.dims[0] : weight.dims[1] * conv.groups))
-        tw_builder_fail(builder, TW_ERR_INVALID, "a weight of %s in %" PRId64 " groups does not suit an input of %s",
+        tw_builder_fail(builder, TW_ERR_INVALID,
+                        "a weight of %s in %" PRId64 " groups does not suit an input of %s",
                         tw_shape_text(&weight).text, conv.groups, tw_shape_text(&input).text);
     else
         read_window(call, &weight, &conv);
@@ -111,7 +116,6 @@ static tw_window window_of(const geometry *conv)
     }
     return window;
 }
-
 
 static int64_t windows_along(const geometry *conv, int axis, int64_t size)
 {
@@ -173,13 +177,21 @@ static tw_value unfold_depth(tw_builder *builder, const geometry *conv, volume x
         return x.images;
     tw_shape shape = tw_shape_of(builder, x.images);
     const int64_t *dims = shape.dims, taps = conv->size[DEPTH], stride = conv->stride[DEPTH];
-    tw_value slices[MAX_DEPTH_TAPS], padded = tw_emit_reshape(
-        builder, x.images, TW_SHAPE(x.batch, x.depth, dims[1] * dims[2], conv->groups, dims[3] / conv->groups));
-    padded = cut(builder, padded, 1, -conv->pad_before[DEPTH], (windows - 1) * stride + reach_of(conv, DEPTH) + 1);
+    tw_value slices[MAX_DEPTH_TAPS],
+        padded = tw_emit_reshape(
+            builder, x.images,
+            TW_SHAPE(x.batch, x.depth, dims[1] * dims[2], conv->groups, dims[3] / conv->groups));
+    padded = cut(builder, padded, 1, -conv->pad_before[DEPTH],
+                 (windows - 1) * stride + reach_of(conv, DEPTH) + 1);
     for (int64_t tap = 0; tap < taps; tap++)
-        slices[tap] = tw_emit_slice(builder, padded, (tw_slice_params){1, tap * conv->dilation[DEPTH], windows, stride});
-    tw_value joined = taps > 1 ? tw_emit(builder, &tw_op_concat, &(tw_concat_params){4}, slices, (int)taps) : slices[0];
-    return joined ? tw_emit_reshape(builder, joined, TW_SHAPE(x.batch * windows, dims[1], dims[2], taps * dims[3])) : TW_NO_VALUE;
+        slices[tap] = tw_emit_slice(
+            builder, padded, (tw_slice_params){1, tap * conv->dilation[DEPTH], windows, stride});
+    tw_value joined =
+        taps > 1 ? tw_emit(builder, &tw_op_concat, &(tw_concat_params){4}, slices, (int)taps)
+                 : slices[0];
+    return joined ? tw_emit_reshape(builder, joined,
+                                    TW_SHAPE(x.batch * windows, dims[1], dims[2], taps * dims[3]))
+                  : TW_NO_VALUE;
 }
 
 /* The transpose of unfold_depth: adds each tap's channels where its window has them. */
@@ -188,37 +200,51 @@ static tw_value fold_depth(tw_builder *builder, const geometry *conv, volume x, 
     tw_shape shape = tw_shape_of(builder, x.images);
     const int64_t *dims = shape.dims, taps = conv->size[DEPTH], stride = conv->stride[DEPTH];
     int64_t pixels = dims[1] * dims[2], channels = dims[3] / taps;
-    tw_value sum = TW_NO_VALUE, split = tw_emit_reshape(
-        builder, x.images, TW_SHAPE(x.batch, x.depth, 1, pixels, conv->groups, taps, channels / conv->groups));
+    tw_value sum = TW_NO_VALUE,
+             split = tw_emit_reshape(builder, x.images,
+                                     TW_SHAPE(x.batch, x.depth, 1, pixels, conv->groups, taps,
+                                              channels / conv->groups));
     for (int64_t tap = 0; tap < taps && builder->status == TW_OK; tap++) {
         tw_value term = cut(builder, cut(builder, split, 5, tap, 1), 2, 0, stride);
-        term = tw_emit_reshape(builder, term, TW_SHAPE(x.batch, x.depth * stride, pixels, channels));
+        term =
+            tw_emit_reshape(builder, term, TW_SHAPE(x.batch, x.depth * stride, pixels, channels));
         term = cut(builder, term, 1, conv->pad_before[DEPTH] - tap * conv->dilation[DEPTH], depth);
-        sum = sum ? tw_emit_floats(builder, TW_FN_ADD, TW_FLOAT32, TW_VALUE(sum), TW_VALUE(term)) : term;
+        sum = sum ? tw_emit_floats(builder, TW_FN_ADD, TW_FLOAT32, TW_VALUE(sum), TW_VALUE(term))
+                  : term;
     }
-    return builder->status == TW_OK ? tw_emit_reshape(builder, sum, TW_SHAPE(x.batch * depth, dims[1], dims[2], channels)) : TW_NO_VALUE;
+    return builder->status == TW_OK
+               ? tw_emit_reshape(builder, sum,
+                                 TW_SHAPE(x.batch * depth, dims[1], dims[2], channels))
+               : TW_NO_VALUE;
 }
 
 /* [O, a, b, ...] to [O, b, a, ...], given as `shape`. */
-static tw_value swap_within_outputs(tw_builder *builder, tw_value weight, int64_t a, int64_t b, tw_shape shape)
+static tw_value swap_within_outputs(tw_builder *builder, tw_value weight, int64_t a, int64_t b,
+                                    tw_shape shape)
 {
     if (a > 1 && b > 1) {
         int64_t area = tw_shape_back(&shape, -1) * tw_shape_back(&shape, -2);
-        weight = aten_swap_axes(builder, tw_emit_reshape(builder, weight, TW_SHAPE(shape.dims[0], a, b, area)), 1, 2);
+        weight = aten_swap_axes(
+            builder, tw_emit_reshape(builder, weight, TW_SHAPE(shape.dims[0], a, b, area)), 1, 2);
     }
     return tw_emit_reshape(builder, weight, shape);
 }
 
 /* Gives the first `depth` windows of the depth. */
-static volume convolve(tw_builder *builder, const geometry *conv, volume x, tw_value weight, tw_value bias, int64_t depth)
+static volume convolve(tw_builder *builder, const geometry *conv, volume x, tw_value weight,
+                       tw_value bias, int64_t depth)
 {
     tw_shape shape = tw_shape_of(builder, weight);
     int64_t channels = shape.dims[1], taps = conv->size[DEPTH];
-    tw_value inputs[TW_PRODUCT_INPUT_COUNT] = {unfold_depth(builder, conv, x, depth), [TW_PRODUCT_BIAS] = bias};
-    inputs[TW_PRODUCT_WEIGHT] = swap_within_outputs(builder, weight, channels, taps,
+    tw_value inputs[TW_PRODUCT_INPUT_COUNT] = {unfold_depth(builder, conv, x, depth),
+                                               [TW_PRODUCT_BIAS] = bias};
+    inputs[TW_PRODUCT_WEIGHT] = swap_within_outputs(
+        builder, weight, channels, taps,
         TW_SHAPE(shape.dims[0], taps * channels, conv->size[HEIGHT], conv->size[WIDTH]));
-    tw_conv2d_params params = {{.dtype = tw_dtype_of(builder, x.images)}, window_of(conv), conv->groups};
-    return (volume){tw_emit(builder, &tw_op_conv2d, &params, inputs, TW_PRODUCT_INPUT_COUNT), x.batch, depth};
+    tw_conv2d_params params = {
+        {.dtype = tw_dtype_of(builder, x.images)}, window_of(conv), conv->groups};
+    return (volume){tw_emit(builder, &tw_op_conv2d, &params, inputs, TW_PRODUCT_INPUT_COUNT),
+                    x.batch, depth};
 }
 
 /* PyTorch's [groups * C, O, depth, H, W] as [groups * depth * O, C, H, W]. */
@@ -229,12 +255,17 @@ static tw_value transposed_weight(tw_builder *builder, const geometry *conv, tw_
     const int64_t *size = conv->size;
     if (conv->axes == 2 && conv->groups == 1)
         return aten_swap_axes(builder, weight, 0, 1);
-    weight = tw_emit_reshape(builder, weight, TW_SHAPE(conv->groups, channels, outputs, size[DEPTH], size[HEIGHT] * size[WIDTH]));
+    weight = tw_emit_reshape(
+        builder, weight,
+        TW_SHAPE(conv->groups, channels, outputs, size[DEPTH], size[HEIGHT] * size[WIDTH]));
     weight = tw_emit_permute(builder, weight, (int64_t[TW_MAX_RANK]){0, 3, 2, 1, 4});
-    return tw_emit_reshape(builder, weight, TW_SHAPE(conv->groups * size[DEPTH] * outputs, channels, size[HEIGHT], size[WIDTH]));
+    return tw_emit_reshape(
+        builder, weight,
+        TW_SHAPE(conv->groups * size[DEPTH] * outputs, channels, size[HEIGHT], size[WIDTH]));
 }
 
-static volume spread(tw_builder *builder, const geometry *conv, volume x, tw_value weight, tw_value bias)
+static volume spread(tw_builder *builder, const geometry *conv, volume x, tw_value weight,
+                     tw_value bias)
 {
     bool is_flat = conv->axes < AXES;
     tw_dtype dtype = tw_dtype_of(builder, x.images);
@@ -242,7 +273,8 @@ static volume spread(tw_builder *builder, const geometry *conv, volume x, tw_val
         {{.dtype = is_flat ? dtype : TW_FLOAT32}, window_of(conv), conv->groups},
         {conv->output_padding[HEIGHT], conv->output_padding[WIDTH]},
     };
-    tw_value inputs[TW_PRODUCT_INPUT_COUNT] = {x.images, transposed_weight(builder, conv, weight), is_flat ? bias : TW_NO_VALUE};
+    tw_value inputs[TW_PRODUCT_INPUT_COUNT] = {x.images, transposed_weight(builder, conv, weight),
+                                               is_flat ? bias : TW_NO_VALUE};
     x.images = tw_emit(builder, &tw_op_conv_transpose2d, &params, inputs, TW_PRODUCT_INPUT_COUNT);
     if (is_flat || !x.images)
         return x;
@@ -262,15 +294,20 @@ static tw_shape result_shape(tw_builder *builder, const aten_call *call, const g
     tw_shape weight = tw_shape_of(builder, aten_tensor(call, "weight"));
     if (builder->status != TW_OK)
         return shape;
-    shape.dims[conv->has_batch] = conv->is_transposed ? weight.dims[1] * conv->groups : weight.dims[0];
+    shape.dims[conv->has_batch] =
+        conv->is_transposed ? weight.dims[1] * conv->groups : weight.dims[0];
     for (int axis = AXES - (int)conv->axes; axis < AXES; axis++) {
         int64_t size = side_of(conv, &input, axis), added = conv->output_padding[axis];
-        int64_t result = conv->is_transposed ? spread_along(conv, axis, size) : windows_along(conv, axis, size);
+        int64_t result =
+            conv->is_transposed ? spread_along(conv, axis, size) : windows_along(conv, axis, size);
         if (added >= tw_max(conv->stride[axis], conv->dilation[axis]))
-            tw_builder_fail(builder, TW_ERR_INVALID, "'output_padding' must be less than the stride or the dilation");
+            tw_builder_fail(builder, TW_ERR_INVALID,
+                            "'output_padding' must be less than the stride or the dilation");
         if (size < 1 || size > TW_MAX_ELEMENTS / conv->stride[axis] || result + added < 1)
-            tw_builder_fail(builder, TW_ERR_INVALID, "a weight of %s with this stride and padding does not fit an input of %s",
-                            tw_shape_text(&weight).text, tw_shape_text(&input).text);
+            tw_builder_fail(
+                builder, TW_ERR_INVALID,
+                "a weight of %s with this stride and padding does not fit an input of %s",
+                tw_shape_text(&weight).text, tw_shape_text(&input).text);
         shape.dims[shape.rank + axis - AXES] = result + added;
     }
     return shape;
@@ -284,36 +321,43 @@ static tw_value convolution(tw_builder *builder, aten_call *call)
     if (builder->status != TW_OK)
         return TW_NO_VALUE;
     volume x = volume_of(builder, &conv, aten_tensor(call, "input"));
-    x = conv.is_transposed ? spread(builder, &conv, x, weight, bias)
-                           : convolve(builder, &conv, x, weight, bias, side_of(&conv, &shape, DEPTH));
+    x = conv.is_transposed
+            ? spread(builder, &conv, x, weight, bias)
+            : convolve(builder, &conv, x, weight, bias, side_of(&conv, &shape, DEPTH));
     return x.images ? tensor_of(builder, &conv, x) : TW_NO_VALUE;
 }
 
-static tw_value input_gradient(tw_builder *builder, geometry conv, volume gradient, tw_value input, tw_value weight)
+static tw_value input_gradient(tw_builder *builder, geometry conv, volume gradient, tw_value input,
+                               tw_value weight)
 {
     tw_shape shape = tw_shape_of(builder, input), given = tw_shape_of(builder, gradient.images);
     given.dims[0] = gradient.depth;
     volume result;
     if (conv.is_transposed) {
         /* Output padding can make room for windows that have no input. */
-        result = convolve(builder, &conv, gradient, weight, TW_NO_VALUE, side_of(&conv, &shape, DEPTH));
+        result =
+            convolve(builder, &conv, gradient, weight, TW_NO_VALUE, side_of(&conv, &shape, DEPTH));
         for (int axis = HEIGHT; axis < AXES; axis++)
             result.images = cut(builder, result.images, axis, 0, side_of(&conv, &shape, axis));
     } else {
         for (int axis = 0; axis < AXES; axis++)
-            conv.output_padding[axis] = side_of(&conv, &shape, axis) - spread_along(&conv, axis, given.dims[axis]);
+            conv.output_padding[axis] =
+                side_of(&conv, &shape, axis) - spread_along(&conv, axis, given.dims[axis]);
         result = spread(builder, &conv, gradient, weight, TW_NO_VALUE);
     }
     return result.images ? tensor_of(builder, &conv, result) : TW_NO_VALUE;
 }
 
 /* `x` lies under the windows, and `windows` has a pixel for each. */
-static tw_value weight_gradient(tw_builder *builder, const geometry *conv, volume x, volume windows, tw_value weight)
+static tw_value weight_gradient(tw_builder *builder, const geometry *conv, volume x, volume windows,
+                                tw_value weight)
 {
     tw_shape shape = tw_shape_of(builder, weight);
-    tw_conv2d_weight_gradient_params params = {window_of(conv), conv->groups, tw_dtype_of(builder, weight)};
+    tw_conv2d_weight_gradient_params params = {window_of(conv), conv->groups,
+                                               tw_dtype_of(builder, weight)};
     tw_value inputs[] = {unfold_depth(builder, conv, x, windows.depth), windows.images};
-    return swap_within_outputs(builder, tw_emit(builder, &tw_op_conv2d_weight_gradient, &params, inputs, 2),
+    return swap_within_outputs(builder,
+                               tw_emit(builder, &tw_op_conv2d_weight_gradient, &params, inputs, 2),
                                conv->size[DEPTH], shape.dims[1], shape);
 }
 
@@ -327,17 +371,20 @@ static tw_value convolution_backward(tw_builder *builder, aten_call *call)
     if (aten_ints(call, "output_mask", wanted, 3) != 3)
         return tw_builder_fail(builder, TW_ERR_INVALID, "'output_mask' must hold three flags");
     if (builder->status != TW_OK || !tw_shape_equal(&shape, &given_shape))
-        return tw_builder_fail(builder, TW_ERR_INVALID, "the gradient is %s, but the convolution gives %s",
+        return tw_builder_fail(builder, TW_ERR_INVALID,
+                               "the gradient is %s, but the convolution gives %s",
                                tw_shape_text(&given_shape).text, tw_shape_text(&shape).text);
     volume gradient = volume_of(builder, &conv, given), x = volume_of(builder, &conv, input);
     if (wanted[2]) {
         tw_reduce_params sum = {.fn = TW_FN_ADD, .axes = 7, .dtype = tw_dtype_of(builder, weight)};
         tw_value sums = tw_emit(builder, &tw_op_reduce, &sum, &gradient.images, 1);
-        aten_set_result(call, 2, tw_emit_reshape(builder, sums, TW_SHAPE(shape.dims[conv.has_batch])));
+        aten_set_result(call, 2,
+                        tw_emit_reshape(builder, sums, TW_SHAPE(shape.dims[conv.has_batch])));
     }
     if (wanted[1])
-        aten_set_result(call, 1, conv.is_transposed ? weight_gradient(builder, &conv, gradient, x, weight)
-                                                    : weight_gradient(builder, &conv, x, gradient, weight));
+        aten_set_result(call, 1,
+                        conv.is_transposed ? weight_gradient(builder, &conv, gradient, x, weight)
+                                           : weight_gradient(builder, &conv, x, gradient, weight));
     return wanted[0] ? input_gradient(builder, conv, gradient, input, weight) : TW_NO_VALUE;
 }
 
@@ -355,7 +402,10 @@ const aten_row tw_aten_convolutions[] = {
     {"conv_transpose2d", TRANSPOSED_PARAMS, convolution, .variant = TRANSPOSED + 2},
     {"conv_transpose3d", TRANSPOSED_PARAMS, convolution, .variant = TRANSPOSED + 3},
     {"convolution", "input weight bias " GEOMETRY, convolution},
-    {"_convolution", "input weight bias " GEOMETRY " benchmark deterministic cudnn_enabled allow_tf32", convolution},
-    {"convolution_backward", "grad_output input weight bias_sizes " GEOMETRY " output_mask", convolution_backward},
+    {"_convolution",
+     "input weight bias " GEOMETRY " benchmark deterministic cudnn_enabled allow_tf32",
+     convolution},
+    {"convolution_backward", "grad_output input weight bias_sizes " GEOMETRY " output_mask",
+     convolution_backward},
     {0},
 };

@@ -69,3 +69,27 @@ void aten_read_padding(const aten_call *call, const aten_image *input, tw_window
         window->pad_after[axis] = same ? overhang - overhang / 2 : window->pad_before[axis];
     }
 }
+
+tw_pool2d_params aten_read_pool(const aten_call *call, const aten_image *input)
+{
+    bool average = call->row->fn == TW_FN_ADD;
+    int64_t divisor = aten_int(call, "divisor_override", 0);
+    if (aten_has(call, "divisor_override") &&
+        (divisor == 0 || divisor < INT32_MIN || divisor > INT32_MAX))
+        tw_builder_fail(call->builder, TW_ERR_INVALID, "'divisor_override' is zero or too large");
+    tw_pool2d_params params = {
+        .window = {.size = {1, 0}, .dilation = {1, 1}},
+        .average = average,
+        .ceil_mode = aten_int(call, "ceil_mode", false) != 0,
+        .count_padding = aten_int(call, "count_include_pad", average) != 0,
+        .divisor = (int32_t)divisor,
+    };
+    tw_window *window = &params.window;
+    aten_read_pair(call, "kernel_size", input, window->size);
+    window->stride[0] = window->size[0];
+    window->stride[1] = window->size[1];
+    aten_read_pair(call, "stride", input, window->stride);
+    aten_read_pair(call, "dilation", input, window->dilation);
+    aten_read_padding(call, input, window);
+    return params;
+}

@@ -25,4 +25,7 @@ void aten_read_pair(const aten_call *call, const char *name, const aten_image *i
 /* The window's size and dilation have been read. */
 void aten_read_padding(const aten_call *call, const aten_image *input, tw_window *window);
 
+/* The row's function is TW_FN_ADD for an average. */
+tw_pool2d_params aten_read_pool(const aten_call *call, const aten_image *input);
+
 #endif

@@ -120,8 +120,9 @@ static void conv2d_plan(tw_schedule *schedule, const tw_op_args *whole, const tw
     for (int i = 0; i < whole->input_count; i++)
         inputs[i] = whole->inputs[i];
     for (int axis = 0; axis < 2; axis++) {
-        int64_t first = tw_window_trim(&conv.window, axis, inputs[TW_PRODUCT_INPUT].shape.dims[1 + axis],
-                                       outputs[0].shape.dims[1 + axis]);
+        int64_t first =
+            tw_window_trim(&conv.window, axis, inputs[TW_PRODUCT_INPUT].shape.dims[1 + axis],
+                           outputs[0].shape.dims[1 + axis]);
         *weight = tw_view_slice(weight, 2 + axis, first, conv.window.size[axis], 1);
     }
     const tw_op_args *args = &(tw_op_args){&conv, inputs, TW_PRODUCT_INPUT_COUNT};

@@ -18,7 +18,7 @@ enum {
 };
 
 typedef struct gradient_state {
-    tw_window window; /* trimmed, except in a depthwise gradient */
+    tw_window window;              /* trimmed, except in a depthwise gradient */
     int64_t size[2], first_tap[2]; /* of the whole window, and what was trimmed off its start */
     int64_t part_size;             /* in pixels; in rows of them for a depthwise gradient */
 } gradient_state;
@@ -62,8 +62,10 @@ static void gather_pixels(const tw_task_call *call, const tw_outer_products *pro
     gradient_scratch *scratch = call->scratch;
     for (int64_t done = 0; done < products->steps;) {
         int64_t row = (first + done) / dims[2], x = (first + done) % dims[2];
-        int64_t top = row / dims[1] * input->strides[0] + row % dims[1] * stride[0] * input->strides[1];
-        const float *line = (const float *)gradient->data + tw_view_locate(gradient, 2, row) + column;
+        int64_t top =
+            row / dims[1] * input->strides[0] + row % dims[1] * stride[0] * input->strides[1];
+        const float *line =
+            (const float *)gradient->data + tw_view_locate(gradient, 2, row) + column;
         for (; x < dims[2] && done < products->steps; x++, done++) {
             scratch->pixel_starts[done] = top + x * stride[1] * input->strides[2];
             memcpy(scratch->values + done * products->width, line + x * gradient->strides[2],
@@ -87,7 +89,8 @@ static void sum_blocks(const tw_task_call *call, int64_t begin, int64_t end)
         int64_t rows = tw_min(BLOCK_ROWS, dims[3] - first_row),
                 columns = tw_min(widest, dims[2] - column);
         tw_outer_products products = {
-            .input = tw_view_floats(&call->inputs[0]) + group * (call->inputs[0].shape.dims[3] / dims[1]),
+            .input = tw_view_floats(&call->inputs[0]) +
+                     group * (call->inputs[0].shape.dims[3] / dims[1]),
             .row_starts = scratch->row_starts,
             .step_starts = scratch->pixel_starts,
             .width = tw_round_up(columns, call->kernels->lanes),
@@ -105,10 +108,10 @@ static void sum_blocks(const tw_task_call *call, int64_t begin, int64_t end)
             call->kernels->outer_products(&products);
             products.adds = true;
         }
-        float *to = tw_view_floats(result) + part * result->strides[0] + group * result->strides[1] +
-                    column * result->strides[2] + first_row;
-        call->kernels->transpose_floats(
-            &(tw_transposition){products.sums, to, products.width, result->strides[2], rows, columns});
+        float *to = tw_view_floats(result) + part * result->strides[0] +
+                    group * result->strides[1] + column * result->strides[2] + first_row;
+        call->kernels->transpose_floats(&(tw_transposition){products.sums, to, products.width,
+                                                            result->strides[2], rows, columns});
     }
 }
 
@@ -117,7 +120,8 @@ static void sum_depthwise_row(const tw_task_call *call, int64_t row, float *sums
 {
     const tw_window *window = &((const gradient_state *)call->state)->window;
     const tw_view *input = &call->inputs[0], *gradient = &call->inputs[1];
-    const int64_t *dims = gradient->shape.dims, width = input->shape.dims[2], stride = window->stride[1];
+    const int64_t *dims = gradient->shape.dims, width = input->shape.dims[2],
+                  stride = window->stride[1];
     tw_taps down = tw_window_taps(window, 0, row % dims[1], input->shape.dims[1]);
     const float *image = tw_view_floats(input) + row / dims[1] * input->strides[0];
     const float *line = (const float *)gradient->data + tw_view_locate(gradient, 2, row);
@@ -155,7 +159,8 @@ static void sum_depthwise(const tw_task_call *call, int64_t begin, int64_t end)
     }
 }
 
-static const tw_task_def dense_task = {"conv weight gradient", sum_blocks, .flushes_denormals = true};
+static const tw_task_def dense_task = {"conv weight gradient", sum_blocks,
+                                       .flushes_denormals = true};
 static const tw_task_def depthwise_task = {"conv depthwise weight gradient", sum_depthwise,
                                            .flushes_denormals = true};
 
@@ -189,8 +194,10 @@ static void schedule_dense(tw_schedule *schedule, const tw_conv2d_weight_gradien
         state.first_tap[axis] =
             tw_window_trim(&state.window, axis, input->shape.dims[1 + axis], dims[1 + axis]);
     int64_t widest = schedule->kernels->panel_columns, channels = output->shape.dims[1];
-    tw_shape shape = TW_SHAPE(1, params->groups, dims[3] / params->groups, channels * size[0] * size[1]);
-    int64_t items = params->groups * tw_div_up(shape.dims[2], widest) * tw_div_up(shape.dims[3], BLOCK_ROWS);
+    tw_shape shape =
+        TW_SHAPE(1, params->groups, dims[3] / params->groups, channels * size[0] * size[1]);
+    int64_t items =
+        params->groups * tw_div_up(shape.dims[2], widest) * tw_div_up(shape.dims[3], BLOCK_ROWS);
     int64_t pixels = dims[0] * dims[1] * dims[2];
     state.part_size = tw_max(tw_div_up(pixels, tw_div_up(WANTED_ITEMS, items)), LEAST_PART_PIXELS);
 
@@ -201,7 +208,8 @@ static void schedule_dense(tw_schedule *schedule, const tw_conv2d_weight_gradien
     tw_task task = {
         .def = &dense_task,
         .items = shape.dims[0] * items,
-        .scratch_bytes = sizeof(gradient_scratch) + (size_t)widest * (BLOCK_PIXELS + BLOCK_ROWS) * sizeof(float),
+        .scratch_bytes =
+            sizeof(gradient_scratch) + (size_t)widest * (BLOCK_PIXELS + BLOCK_ROWS) * sizeof(float),
         .operands = operands,
         .flops = flops_of(gradient, &state.window, channels),
     };
@@ -217,7 +225,8 @@ static void schedule_depthwise(tw_schedule *schedule, const tw_window *window, c
     const int64_t *dims = gradient->shape.dims, rows = dims[0] * dims[1];
     gradient_state state = {*window};
     state.part_size = tw_max(tw_div_up(rows, WANTED_ITEMS), BLOCK_PIXELS / dims[2]);
-    tw_shape shape = TW_SHAPE(tw_div_up(rows, state.part_size), window->size[0], window->size[1], dims[3]);
+    tw_shape shape =
+        TW_SHAPE(tw_div_up(rows, state.part_size), window->size[0], window->size[1], dims[3]);
     tw_view operands[3] = {tw_stage_input(schedule, input, input->shape), *gradient};
     operands[2] = tw_schedule_floats(schedule, shape);
     tw_task task = {&depthwise_task, shape.dims[0], .operands = operands,
@@ -230,7 +239,8 @@ static void schedule_depthwise(tw_schedule *schedule, const tw_window *window, c
     tw_schedule_copy(schedule, &total, output);
 }
 
-static void weight_gradient_plan(tw_schedule *schedule, const tw_op_args *args, const tw_view *outputs)
+static void weight_gradient_plan(tw_schedule *schedule, const tw_op_args *args,
+                                 const tw_view *outputs)
 {
     const tw_conv2d_weight_gradient_params *params = args->params;
     const tw_view *input = &args->inputs[0];
@@ -239,7 +249,8 @@ static void weight_gradient_plan(tw_schedule *schedule, const tw_op_args *args, 
         return;
     }
     tw_view gradient = tw_stage_input(schedule, &args->inputs[1], args->inputs[1].shape);
-    if (params->groups > 1 && params->groups == input->shape.dims[3] && params->groups == gradient.shape.dims[3])
+    if (params->groups > 1 && params->groups == input->shape.dims[3] &&
+        params->groups == gradient.shape.dims[3])
         schedule_depthwise(schedule, &params->window, input, &gradient, &outputs[0]);
     else
         schedule_dense(schedule, params, input, &gradient, &outputs[0]);
@@ -255,12 +266,13 @@ static tw_status weight_gradient_infer(const tw_op_args *args, tw_type *outputs,
     tw_shape most;
     TW_TRY(tw_window_output(&params->window, false, &args->inputs[0].shape, &most, err));
     int64_t channels = most.dims[3], groups = params->groups;
-    if (gradient->rank != 4 || gradient->dims[0] != most.dims[0] || gradient->dims[1] > most.dims[1] ||
-        gradient->dims[2] > most.dims[2])
+    if (gradient->rank != 4 || gradient->dims[0] != most.dims[0] ||
+        gradient->dims[1] > most.dims[1] || gradient->dims[2] > most.dims[2])
         return tw_fail(err, TW_ERR_INVALID, "the gradient is %s, but the windows are %s",
                        tw_shape_text(gradient).text, tw_shape_text(&most).text);
     if (groups < 1 || groups > channels || channels % groups || gradient->dims[3] % groups)
-        return tw_fail(err, TW_ERR_INVALID, "%lld groups do not suit %lld input and %lld output channels",
+        return tw_fail(err, TW_ERR_INVALID,
+                       "%lld groups do not suit %lld input and %lld output channels",
                        (long long)groups, (long long)channels, (long long)gradient->dims[3]);
     const int64_t *size = params->window.size;
     outputs[0] = (tw_type){(tw_dtype)params->dtype,
