@@ -37,9 +37,7 @@ def batch_norm_gradients(x):
     return [
         backward(gradient, x, weight, *statistics, True, 0.01, [True] * 3),
         backward(gradient, x, weight, *statistics, False, 0.01, [True] * 3),
-        backward(gradient, x, None, None, None, *statistics[2:], True, 0.1, [True, False, False])[
-            0
-        ],
+        backward(gradient, x, *[None] * 3, *statistics[2:], True, 0.1, [True, False, False])[0],
     ]
 
 
