@@ -33,7 +33,7 @@ class Dataflow:
         self.position: dict[Node, int] = {}
         self.last_read: dict[Node, int] = {}
         self.roots: dict[Node, Node] = {}  # of views
-        self.formulas: dict[Node, Formula] = {}  # of numbers that follow from sizes
+        self.formulas: dict[Node, Formula] = {}  # of numbers
         self.layouts: dict[Node, Layout] = {}
         self.origins: dict[Node, list[Origin]] = {}
         self.mutated: set[Node] = set()
@@ -76,18 +76,19 @@ class Dataflow:
         example = example_of(node)
         if is_plain(example):
             self.layouts[node] = Layout.of(example)
+        is_number = isinstance(example, (*py_sym_types, int, float))
+        if is_number:
+            self.formulas[node] = formula_of(example)
         if node.op in ("placeholder", "get_attr") or node.target is _ASSERT_METADATA:
             return
         # PyTorch works out numbers that come from data, since the graph's checks rest on them.
-        is_number = isinstance(example, (*py_sym_types, int, float))
         if node.meta.get("unbacked_bindings") or (
             (is_number or node.target is operator.getitem)
             and not self.measured.isdisjoint(node.all_input_nodes)
         ):
             self.measured.add(node)
             self._note_origins(node)
-        elif is_number and node.target is not aten._local_scalar_dense.default:
-            self.formulas[node] = formula_of(example)
+        elif is_number:
             return
         elif self._is_view(node):
             self.roots[node] = self.root_of(node.all_input_nodes[0])

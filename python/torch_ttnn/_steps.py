@@ -31,7 +31,7 @@ class TorchStep:
         self._spent = [
             root
             for root in (*flow.roots_read_by(node), *results)
-            if flow.last_read.get(root, 0) <= flow.position[node]
+            if flow.last_read.get(root, 0) <= flow.position[node] and root not in flow.formulas
         ]
 
     def run(self, call: Call) -> None:
