@@ -116,10 +116,9 @@ static tw_status set_slice_infer(const tw_op_args *args, tw_type *outputs, tw_er
 static void set_slice_plan(tw_schedule *schedule, const tw_op_args *args, const tw_view *outputs)
 {
     const tw_slice_params *slice = args->params;
-    tw_view updates = tw_stage_apart(schedule, &args->inputs[1], outputs);
     tw_view place = tw_view_slice(outputs, slice->axis, slice->start, slice->count, slice->step);
     tw_schedule_copy(schedule, &args->inputs[0], outputs);
-    tw_schedule_copy(schedule, &updates, &place);
+    tw_schedule_copy(schedule, &args->inputs[1], &place);
 }
 
 static void set_slice_move_axes(void *params, const int64_t *new_axis, int64_t rank)

@@ -122,8 +122,6 @@ static void scatter_plan(tw_schedule *schedule, const tw_op_args *args, const tw
         result = tw_schedule_buffer(schedule, TW_BUFFER_TEMPORARY, (tw_type){dtype, result.shape});
     tw_view updates = stage_plain(schedule, &args->inputs[UPDATES], dtype);
     tw_view index = stage_plain(schedule, &args->inputs[INDEX], TW_INT64);
-    updates = tw_stage_apart(schedule, &updates, &result);
-    index = tw_stage_apart(schedule, &index, &result);
     tw_schedule_copy(schedule, values, &result);
 
     tw_view operands[] = {tw_view_broadcast(&index, &updates.shape), updates, result};

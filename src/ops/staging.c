@@ -57,11 +57,3 @@ tw_view tw_stage_reshape(tw_schedule *schedule, const tw_view *view, tw_shape sh
     return dense_copy(schedule, view, tw_dtype_is_block(view->dtype) ? TW_FLOAT32 : view->dtype,
                       shape);
 }
-
-tw_view tw_stage_apart(tw_schedule *schedule, const tw_view *view, const tw_view *written)
-{
-    if (view->buffer != written->buffer || view->data != written->data)
-        return *view;
-    return dense_copy(schedule, view, tw_dtype_is_block(view->dtype) ? TW_FLOAT32 : view->dtype,
-                      view->shape);
-}

@@ -23,9 +23,6 @@ void tw_stage_finish(tw_schedule *schedule, const tw_view *staged, const tw_view
 /* The values of `view` in `shape`, in whatever format and with whatever strides. */
 tw_view tw_stage_reshape(tw_schedule *schedule, const tw_view *view, tw_shape shape);
 
-/* The same values, in memory that a write to `written` does not change. */
-tw_view tw_stage_apart(tw_schedule *schedule, const tw_view *view, const tw_view *written);
-
 /* For reshapes that strides can always express: splitting an axis, or any of a dense view. */
 tw_view tw_split_axes(const tw_view *view, tw_shape shape);
 

@@ -5,6 +5,8 @@
 #include "base/numbers.h"
 #include "check.h"
 #include "graph/passes.h"
+#include "ops/indexing.h"
+#include "ops/rearrange.h"
 #include "program/card/steps.h"
 #include "support.h"
 
@@ -16,7 +18,7 @@ typedef struct model {
     void *weight_values[32];
     int weight_count;
     tw_value last;
-    bool pools; /* so the card rounds to bfloat16 */
+    bool narrows; /* the card rounds to bfloat16 */
 } model;
 
 static tw_array random_array(tw_shape shape)
@@ -121,6 +123,45 @@ static void add_broadcast(model *m)
     apply(m, &tw_op_broadcast, &params);
 }
 
+static void add_flip(model *m)
+{
+    apply(m, &tw_op_flip, &(tw_flip_params){(int32_t)pick(1, (1 << shape_of(m).rank) - 1)});
+}
+
+static void add_set_slice(model *m)
+{
+    tw_slice_params params = {.axis = any_axis(m), .step = 1};
+    tw_shape part = shape_of(m);
+    params.start = pick(0, part.dims[params.axis] - 1);
+    params.count = part.dims[params.axis] = pick(0, part.dims[params.axis] - params.start);
+    add(m, &tw_op_set_slice, &params, (tw_value[]){m->last, weight(m, part)}, 2);
+}
+
+static tw_value any_index(model *m, tw_index_params params, tw_shape shape)
+{
+    tw_value floats = weight(m, shape), index = TW_NO_VALUE;
+    int64_t size = shape_of(m).dims[params.axis];
+    for (int64_t i = 0; i < tw_shape_count(&shape); i++)
+        ((float *)m->weight_values[m->weight_count - 1])[i] =
+            (float)pick(params.counts_back ? -size : 0, size - 1);
+    CHECK_OK(tw_graph_add_node(m->graph, &tw_op_copy, &(tw_copy_params){TW_INT64}, &floats, 1,
+                               &index, &err));
+    return index;
+}
+
+static void add_indexing(model *m)
+{
+    tw_scatter_params params = {{(int32_t)any_axis(m), (int32_t)pick(0, 1)}};
+    tw_shape part = shape_of(m);
+    part.dims[params.index.axis] = pick(1, 4);
+    int64_t kind = pick(0, 2);
+    tw_value inputs[] = {m->last, any_index(m, params.index, kind ? part : TW_SHAPE(pick(1, 4))),
+                         weight(m, part)};
+    const tw_op_def *ops[] = {&tw_op_index_select, &tw_op_gather, &tw_op_scatter};
+    m->narrows |= kind == 0;
+    add(m, ops[kind], &params, inputs, ops[kind]->min_inputs);
+}
+
 static void add_binary(model *m)
 {
     tw_shape other = shape_of(m);
@@ -203,7 +244,7 @@ static void add_pool(model *m)
     params.ceil_mode = (int32_t)pick(0, 1);
     params.count_padding = (int32_t)pick(0, 1);
     apply(m, &tw_op_pool2d, &params);
-    m->pools = true;
+    m->narrows = true;
 }
 
 /* The memory of the input and of every constant, indexed by value. */
@@ -261,7 +302,7 @@ static int check_and_destroy(model *m, const char *op)
     CHECK_OK(tw_device_open(&(tw_device_options){"n150", TW_PLAN_L1_SMALL_SIZE}, &device, &err));
     void **values = constants_of(m, simple);
     CHECK_OK(tw_card_plan_run(plan, device, values, &actual, &err));
-    expect_close(&expected, &actual, m->pools ? 0x1p-7 : 1e-5);
+    expect_close(&expected, &actual, m->narrows ? 0x1p-7 : 1e-5);
 
     tw_program_memory planned = tw_program_get_memory(program);
     tw_device_info used = tw_device_get_info(device);
@@ -285,9 +326,9 @@ static int check_and_destroy(model *m, const char *op)
 
 static void test_random_graphs_of_any_rank(void)
 {
-    void (*const layers[])(model *) = {add_permute, add_reshape,   add_slice,      add_concat,
-                                       add_pad,     add_broadcast, add_expression, add_binary,
-                                       add_reduce,  add_softmax,   add_matmul};
+    void (*const layers[])(model *) = {
+        add_permute, add_reshape, add_slice,   add_concat, add_pad,  add_broadcast, add_expression,
+        add_binary,  add_reduce,  add_softmax, add_matmul, add_flip, add_set_slice, add_indexing};
     for (int round = 0; round < 300; round++) {
         tw_shape shape = {.rank = pick(1, TW_MAX_RANK)};
         for (int64_t axis = 0; axis < shape.rank; axis++)
@@ -297,6 +338,17 @@ static void test_random_graphs_of_any_rank(void)
             layers[pick(0, TW_COUNT_OF(layers) - 1)](&m);
         CHECK(check_and_destroy(&m, "ttnn.from_device") == 0);
     }
+}
+
+static void test_rows_are_added_by_the_gradient_of_an_embedding(void)
+{
+    model m = begin(TW_SHAPE(50, 64));
+    tw_scatter_params params = {.mode = TW_SCATTER_ADD};
+    tw_value inputs[] = {m.last, any_index(&m, params.index, TW_SHAPE(32, 1)),
+                         weight(&m, TW_SHAPE(32, 64))};
+    add(&m, &tw_op_scatter, &params, inputs, 3);
+    m.narrows = true;
+    CHECK(check_and_destroy(&m, "ttnn.embedding_bw") == 1);
 }
 
 static void test_random_image_networks(void)
@@ -326,7 +378,7 @@ static void test_images_too_large_for_l1_are_pooled_in_parts(void)
             .average = is_tall,
             .ceil_mode = true};
         apply(&m, &tw_op_pool2d, &params);
-        m.pools = true;
+        m.narrows = true;
         CHECK(check_and_destroy(&m, is_tall ? "ttnn.avg_pool2d" : "ttnn.max_pool2d") > 1);
     }
 }
@@ -373,7 +425,7 @@ static void test_a_primitive_without_an_op_is_an_estimate(void)
     free_tensors();
 }
 
-RUN_TESTS(test_random_graphs_of_any_rank, test_random_image_networks,
-          test_images_too_large_for_l1_are_pooled_in_parts,
+RUN_TESTS(test_random_graphs_of_any_rank, test_rows_are_added_by_the_gradient_of_an_embedding,
+          test_random_image_networks, test_images_too_large_for_l1_are_pooled_in_parts,
           test_a_batch_too_large_for_any_slice_is_convolved_in_parts,
           test_a_primitive_without_an_op_is_an_estimate)

@@ -28,6 +28,7 @@ from tilework._torch.nodes import (
 )
 from tilework._torch.rewrites import REWRITES
 from tilework._torch.source import Source, source_of
+from tilework._torch.strided import STRIDED_OPS, add_strided
 
 # These say where and how a tensor is stored. None of them changes a value.
 _STORAGE_ARGUMENTS = {"copy", "device", "layout", "memory_format", "non_blocking", "pin_memory"}
@@ -261,6 +262,9 @@ class _Lowering:
     def _ways(
         self, node: Node, op: OpOverload, found: dict[Node, Any]
     ) -> Iterator[Callable[[], list[Any] | None]]:
+        if op.namespace == "aten" and op_name(node) in STRIDED_OPS:
+            yield lambda: [add_strided(node, found, self._call, self._number)]
+            return
         if op in _OUR_RECIPES:
             yield lambda: self._decompose(node, _OUR_RECIPES[op], found)
         if op.namespace == "aten" and op_name(node) in _KNOWN_OPS:

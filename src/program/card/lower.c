@@ -7,6 +7,7 @@
 #include "ops/product/attention.h"
 #include "ops/scan.h"
 #include "program/card/builder.h"
+#include "program/card/lower_indexing.h"
 #include "program/card/lower_transformer.h"
 
 static const struct {
@@ -19,6 +20,11 @@ static const struct {
     {&tw_op_slice, tw_lower_slice},
     {&tw_op_concat, tw_lower_concat},
     {&tw_op_pad, tw_lower_pad},
+    {&tw_op_flip, tw_lower_flip},
+    {&tw_op_set_slice, tw_lower_set_slice},
+    {&tw_op_index_select, tw_lower_index_select},
+    {&tw_op_gather, tw_lower_gather},
+    {&tw_op_scatter, tw_lower_scatter},
     {&tw_op_elementwise, tw_lower_elementwise},
     {&tw_op_reduce, tw_lower_reduce},
     {&tw_op_scan, tw_lower_scan},
