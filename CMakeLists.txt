@@ -34,7 +34,8 @@ target_link_libraries(tilework_internal INTERFACE Threads::Threads m ${CMAKE_DL_
 include(cmake/kernels.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
-list(REMOVE_ITEM sources ${kernel_sources})
+file(GLOB twrun_sources CONFIGURE_DEPENDS src/twrun/*.c)
+list(REMOVE_ITEM sources ${kernel_sources} ${twrun_sources})
 add_library(tilework_objects OBJECT ${sources})
 target_link_libraries(tilework_objects PRIVATE tilework_internal)
 set(all_objects $<TARGET_OBJECTS:tilework_objects> ${kernel_objects})
@@ -49,6 +50,10 @@ target_link_libraries(tilework PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 add_library(tilework_static STATIC ${all_objects})
 target_link_libraries(tilework_static PUBLIC tilework_internal)
 
+# It holds the library, so that it can be copied anywhere alone.
+add_executable(twrun ${twrun_sources})
+target_link_libraries(twrun PRIVATE tilework_static)
+
 if(TILEWORK_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
   file(GLOB binding_sources CONFIGURE_DEPENDS python/binding/*.c)
@@ -56,6 +61,7 @@ if(TILEWORK_PYTHON)
   target_link_libraries(_C PRIVATE tilework_static)
   if(SKBUILD)
     install(TARGETS _C LIBRARY DESTINATION tilework COMPONENT python)
+    install(TARGETS twrun RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
     if(NOT CMAKE_CROSSCOMPILING) # the stubs are read from the module itself
       add_custom_command(TARGET _C POST_BUILD VERBATIM
                          COMMAND Python::Interpreter ${PROJECT_SOURCE_DIR}/tools/write_ttnn_stubs.py

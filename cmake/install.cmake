@@ -1,9 +1,11 @@
-# Installs libtilework, its headers, a CMake package and a pkg-config file. The tree can be moved.
+# Installs twrun, libtilework, its headers, a CMake package and a pkg-config file.
+# The tree can be moved.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tilework)
 install(TARGETS tilework EXPORT tilework INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS twrun)
 install(DIRECTORY include/tilework TYPE INCLUDE)
 install(EXPORT tilework NAMESPACE tilework:: FILE tilework-config.cmake DESTINATION ${package_dir})
 write_basic_package_version_file(tilework-config-version.cmake COMPATIBILITY SameMajorVersion)

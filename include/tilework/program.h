@@ -52,6 +52,17 @@ TW_API TW_MUST_USE tw_status tw_program_compile(const tw_graph *graph, tw_weight
                                                 const tw_compile_options *options,
                                                 tw_program **out_program, tw_error *err);
 
+/* Writes a .twp file with the weights and the states as they are bound now. The file appears whole
+ * or not at all, and may replace one that is loaded. On failure errno is the system's reason, or
+ * zero if the system did not refuse. */
+TW_API TW_MUST_USE tw_status tw_program_save(tw_program *program, const char *path, tw_error *err);
+
+/* Checks a .twp file and compiles it for `card`, which may be NULL as in tw_compile_options. Gives
+ * TW_ERR_UNSUPPORTED if the file needs a newer release. The program has its own weights and states.
+ * The caller owns *out_program, which is NULL on failure. */
+TW_API TW_MUST_USE tw_status tw_program_load(const char *path, const char *card,
+                                             tw_program **out_program, tw_error *err);
+
 /* Accepts NULL. No run of `program` may be in progress. */
 TW_API void tw_program_destroy(tw_program *program);
 
@@ -91,6 +102,12 @@ TW_API tw_program_memory tw_program_get_memory(const tw_program *program);
 
 /* tw_weights_packed_bytes of the program's set of weights, which others may share. */
 TW_API uint64_t tw_program_packed_bytes(const tw_program *program);
+
+/* It belongs to the program. NULL past the last index. */
+TW_API const char *tw_program_input_name(const tw_program *program, size_t index);
+
+/* Whether a run writes to that input. */
+TW_API bool tw_program_updates_input(const tw_program *program, size_t index);
 
 /* Each returns false past the last index. */
 TW_API bool tw_program_get_input(const tw_program *program, size_t index, tw_type *out_type);

@@ -1,10 +1,14 @@
 /* The class Program. */
 #include "binding.h"
 
+#include <errno.h>
+
 typedef struct program_object {
     PyObject_HEAD
     tw_program *program;
 } program_object;
+
+static PyTypeObject *program_type;
 
 static tw_program *program_of(PyObject *self)
 {
@@ -68,6 +72,45 @@ typedef tw_status half_run(tw_program *, const tw_array *, size_t, const tw_arra
 static PyObject *program_packed_bytes(PyObject *self, PyObject *Py_UNUSED(none))
 {
     return PyLong_FromUnsignedLongLong(tw_program_packed_bytes(program_of(self)));
+}
+
+static PyObject *load_program(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *path;
+    const char *card;
+    if (!PyArg_ParseTuple(args, "O&z", PyUnicode_FSConverter, &path, &card))
+        return NULL;
+    const char *name = PyBytes_AsString(path);
+    PyObject *self = PyType_GenericAlloc(program_type, 0);
+    if (self) {
+        tw_error err;
+        PyThreadState *state = PyEval_SaveThread();
+        tw_status status = tw_program_load(name, card, &((program_object *)self)->program, &err);
+        PyEval_RestoreThread(state);
+        if (status != TW_OK) {
+            Py_DECREF(self);
+            self = py_raise(status, &err, PyExc_ValueError);
+        }
+    }
+    Py_DECREF(path);
+    return self;
+}
+
+static PyObject *program_save(PyObject *self, PyObject *given)
+{
+    PyObject *path;
+    if (!PyUnicode_FSConverter(given, (void *)&path))
+        return NULL;
+    const char *name = PyBytes_AsString(path);
+    tw_error err;
+    PyThreadState *state = PyEval_SaveThread();
+    tw_status status = tw_program_save(program_of(self), name, &err);
+    int reason = errno;
+    PyEval_RestoreThread(state);
+    Py_DECREF(path);
+    errno = reason;
+    return reason ? PyErr_SetFromErrnoWithFilenameObject(PyExc_OSError, given)
+                  : py_none_or_raise(status, &err);
 }
 
 /* `arrays` lists the inputs and then the outputs. Without `half`, the run is whole. */
@@ -152,6 +195,24 @@ static PyObject *program_output_types(PyObject *self, PyObject *Py_UNUSED(none))
     return list_types(self, tw_program_get_output);
 }
 
+static PyObject *program_input_names(PyObject *self, PyObject *Py_UNUSED(none))
+{
+    PyObject *list = PyList_New(0);
+    const char *name;
+    for (size_t i = 0; list && (name = tw_program_input_name(program_of(self), i)) != NULL; i++)
+        list = py_append(list, PyUnicode_FromFormat("%s", name)); /* it may not be UTF-8 */
+    return list;
+}
+
+static PyObject *program_updated_inputs(PyObject *self, PyObject *Py_UNUSED(none))
+{
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && tw_program_input_name(program_of(self), i); i++)
+        if (tw_program_updates_input(program_of(self), i))
+            list = py_append(list, PyLong_FromSize_t(i));
+    return list;
+}
+
 static PyObject *program_card_steps(PyObject *self, PyObject *Py_UNUSED(none))
 {
     PyObject *list = PyList_New(0);
@@ -173,6 +234,7 @@ static PyObject *program_memory(PyObject *self, PyObject *Py_UNUSED(none))
 
 bool py_add_program(PyObject *module)
 {
+    static PyMethodDef functions[] = {{"load_program", load_program, METH_VARARGS}, {0}};
     static PyMethodDef methods[] = {
         {"packed_bytes", program_packed_bytes, METH_NOARGS},
         {"prepare", program_prepare, METH_NOARGS},
@@ -184,12 +246,16 @@ bool py_add_program(PyObject *module)
         {"profile", program_profile, METH_VARARGS},
         {"input_types", program_input_types, METH_NOARGS},
         {"output_types", program_output_types, METH_NOARGS},
+        {"input_names", program_input_names, METH_NOARGS},
+        {"updated_inputs", program_updated_inputs, METH_NOARGS},
+        {"save", program_save, METH_O},
         {"card_steps", program_card_steps, METH_NOARGS},
         {"memory", program_memory, METH_NOARGS},
         {0},
     };
     PyType_Slot slots[] = {
         {Py_tp_new, program_new}, {Py_tp_dealloc, program_dealloc}, {Py_tp_methods, methods}, {0}};
-    return py_add_type(module, &(PyType_Spec){"tilework._C.Program", sizeof(program_object),
-                                              .slots = slots}) != NULL;
+    program_type = py_add_type(
+        module, &(PyType_Spec){"tilework._C.Program", sizeof(program_object), .slots = slots});
+    return program_type && PyModule_AddFunctions(module, functions) == 0;
 }

@@ -111,6 +111,24 @@ static PyObject *describe_card(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
                          (long long)(card->l1_size - card->l1_lowest_base));
 }
 
+static PyObject *size_or_none(int64_t bank_size, int64_t banks)
+{
+    return bank_size == TW_UNLIMITED ? Py_NewRef(Py_None) : PyLong_FromLongLong(bank_size * banks);
+}
+
+static PyObject *list_cards(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    PyObject *list = PyList_New(0);
+    const tw_card *card;
+    for (size_t i = 0; list && (card = tw_card_at(i)) != NULL; i++)
+        list = py_append(
+            list, Py_BuildValue("{sssssis(ii)sNsN}", "name", card->name, "architecture", card->arch,
+                                "chips", card->chips, "grid", (int)card->grid.x, (int)card->grid.y,
+                                "l1_bytes", size_or_none(card->l1_size, 1), "dram_bytes",
+                                size_or_none(card->dram_bank_size, card->dram_banks)));
+    return list;
+}
+
 static PyMethodDef methods[] = {
     {"_close", device_close, METH_NOARGS, NULL},
     {"_key", device_key, METH_NOARGS, NULL},
@@ -125,6 +143,7 @@ static PyMethodDef methods[] = {
 
 static PyMethodDef functions[] = {
     {"ttnn_card", describe_card, METH_NOARGS, NULL},
+    {"cards", list_cards, METH_NOARGS, NULL},
     {0},
 };
 

@@ -1,5 +1,6 @@
 """What forge.compile returns."""
 
+import os
 from typing import Any
 
 import torch
@@ -23,6 +24,12 @@ class CompiledModel:
     def training(self) -> bool:
         """Whether a backward pass was compiled."""
         return False
+
+    def save(self, output_path: str | os.PathLike[str]) -> None:
+        """Write a program file, for `tilework.load` or twrun. A card cannot run it."""
+        if not os.fspath(output_path).endswith((".ttnn", ".twp")):
+            raise ValueError(f"'{output_path}' must have a '.ttnn' extension, or '.twp'")
+        self.program.save(output_path)
 
     def refresh_weights(self) -> None:
         """Read every weight again, after a write through `.data` to only a few of its elements."""

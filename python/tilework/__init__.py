@@ -2,8 +2,9 @@
 
 from tilework import _C
 from tilework._C import OutOfMemory, PortabilityWarning
+from tilework._loading import load
 from tilework._settings import Settings, configure, settings
-from tilework.program import CardStep, KernelTime, Memory, Program
+from tilework.program import CardStep, KernelTime, Memory, Program, TensorInfo
 
 __version__ = _C.version
 
@@ -15,7 +16,9 @@ __all__ = [
     "PortabilityWarning",
     "Program",
     "Settings",
+    "TensorInfo",
     "configure",
+    "load",
     "settings",
     "supported_ops",
 ]

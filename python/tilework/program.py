@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -23,6 +24,14 @@ class Memory(NamedTuple):
     l1_size: int
     host_scratch: int  # the host plan's arena, without inputs, outputs and weights
     estimated_steps: int  # card steps with no TT-NN op behind them; a card may need more for these
+
+
+class TensorInfo(NamedTuple):
+    """An input or an output. Outputs have no names."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
 
 
 class CardStep(NamedTuple):
@@ -66,6 +75,19 @@ class Program:
                 _C.Program.profile, inputs
             )[1]
         ]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .twp file, for `tilework.load` or twrun, with the weights as they are now."""
+        with self._lock:
+            self._catch_up()
+            self._native.save(os.fspath(path))
+
+    def inputs(self) -> list[TensorInfo]:
+        named = zip(self._native.input_names(), self._input_types, strict=True)
+        return [TensorInfo(name, *input_type) for name, input_type in named]
+
+    def outputs(self) -> list[TensorInfo]:
+        return [TensorInfo("", *output_type) for output_type in self._output_types]
 
     def memory(self) -> Memory:
         return Memory(*self._native.memory(), sum(step.estimate for step in self.card_steps()))

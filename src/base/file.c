@@ -10,7 +10,9 @@
 
 static tw_status fail_with_errno(tw_error *err, const char *path, int number)
 {
-    return tw_fail(err, TW_ERR_INVALID, "Cannot open \"%.1000s\": %s", path, strerror(number));
+    tw_error_set(err, "Cannot open \"%.1000s\": %s", path, strerror(number));
+    errno = number;
+    return TW_ERR_INVALID;
 }
 
 tw_status tw_file_open(const char *path, FILE **out_file, uint64_t *out_size, tw_error *err)
@@ -54,16 +56,28 @@ static FILE *create_beside(const char *path, char name[PATH_MAX])
 tw_status tw_file_replace(const char *path, tw_file_writer *writer, const void *context,
                           tw_error *err)
 {
+    struct stat old;
+    bool exists = stat(path, &old) == 0;
+    /* A rename would put a file in the place of a device or a pipe. */
+    if (exists && !S_ISREG(old.st_mode)) {
+        tw_error_set(err, "Failed to write \"%.1000s\": it is there and is not a file", path);
+        errno = S_ISDIR(old.st_mode) ? EISDIR : EEXIST;
+        return TW_ERR_INVALID;
+    }
     char temporary[PATH_MAX];
     FILE *file = create_beside(path, temporary);
     if (!file)
         return fail_with_errno(err, path, errno);
+    if (exists)
+        fchmod(fileno(file), old.st_mode & 0777);
     writer(context, file);
     bool written = !ferror(file) && fflush(file) == 0 && fsync(fileno(file)) == 0;
     written = fclose(file) == 0 && written;
     if (written && rename(temporary, path) == 0)
         return TW_OK;
-    tw_error_set(err, "Failed to write \"%.1000s\": %s", path, strerror(errno));
+    int number = errno;
+    tw_error_set(err, "Failed to write \"%.1000s\": %s", path, strerror(number));
     unlink(temporary);
+    errno = number;
     return TW_ERR_INVALID;
 }

@@ -68,6 +68,11 @@ static const tw_card cards[] = {
      .dram_bank_size = TW_UNLIMITED},
 };
 
+const tw_card *tw_card_at(size_t index)
+{
+    return index < TW_COUNT_OF(cards) ? &cards[index] : NULL;
+}
+
 tw_status tw_card_find(const char *name, const tw_card **out_card, tw_error *err)
 {
     const char *setting = name ? "the card" : "TILEWORK_CARD";

@@ -26,6 +26,9 @@ typedef struct tw_card {
     int noc_bytes_per_cycle;
 } tw_card;
 
+/* NULL past the last. */
+const tw_card *tw_card_at(size_t index);
+
 /* A NULL name stands for TILEWORK_CARD, or "n150" if that is not set. */
 TW_MUST_USE tw_status tw_card_find(const char *name, const tw_card **out_card, tw_error *err);
 

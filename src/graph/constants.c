@@ -184,7 +184,8 @@ static void free_data(tw_buffer *buffer)
     buffer->data = NULL;
 }
 
-static tw_status compute_stale(tw_schedule *schedule, const tw_constant *constants, tw_error *err)
+static tw_status compute_stale(tw_schedule *schedule, const tw_constant *constants,
+                               const tw_mapping *mapping, tw_error *err)
 {
     for (size_t t = 0; t < schedule->first_task; t++) {
         tw_task *task = &schedule->tasks[t];
@@ -202,6 +203,8 @@ static tw_status compute_stale(tw_schedule *schedule, const tw_constant *constan
             size_t buffer = (size_t)task->operands[i].buffer;
             if (is_passing(schedule, constants, buffer) && constants[buffer].last_reader == t)
                 free_data(&schedule->buffers[buffer]);
+            tw_mapping_evict(mapping, schedule->buffers[buffer].data,
+                             schedule->buffers[buffer].bytes);
         }
     }
     return TW_OK;
@@ -213,7 +216,7 @@ tw_status tw_constants_refresh(tw_schedule *schedule, tw_constant *constants, tw
     TW_TRY(stamp_buffers(schedule, constants, weights, err));
     TW_TRY(find_stale_results(schedule, constants, weights, err));
     find_stale_sources(schedule, constants);
-    tw_status status = compute_stale(schedule, constants, err);
+    tw_status status = compute_stale(schedule, constants, weights->mapping, err);
     for (size_t i = 1; i < schedule->buffer_count; i++) {
         if (is_passing(schedule, constants, i))
             free_data(&schedule->buffers[i]);

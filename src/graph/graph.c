@@ -43,6 +43,7 @@ void tw_graph_destroy(tw_graph *graph)
     free(graph->updated);
     free((void *)graph->files);
     tw_table_free(&graph->known);
+    tw_journal_free(&graph->journal);
     free(graph);
 }
 

@@ -3,6 +3,7 @@
 #define TW_GRAPH_IR_H
 
 #include "base/table.h"
+#include "graph/journal.h"
 #include "ops/primitives.h"
 #include "tilework/graph.h"
 
@@ -50,6 +51,7 @@ struct tw_graph {
     size_t file_count, file_capacity;
     tw_source source; /* given to new nodes */
     tw_table known;   /* finds a weight or a node that was added before */
+    tw_journal journal;
 };
 
 /* NULL for an input or a weight. */

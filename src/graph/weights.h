@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/mapping.h"
 #include "base/table.h"
 #include "tensor/view.h"
 #include "tilework/graph.h"
@@ -41,6 +42,7 @@ struct tw_weights {
     tw_derived *derived;
     size_t derived_count, derived_capacity;
     tw_table slot_numbers, derived_numbers; /* each gives an index plus one */
+    const tw_mapping *mapping;              /* the file that the weights lie in, if any */
 };
 
 /* Needs no lock. */

@@ -1,17 +1,9 @@
-#include "tilework/program.h"
+#include "program/program.h"
 
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "graph/host_plan.h"
 #include "graph/passes.h"
-#include "program/card_plan.h"
-
-struct tw_program {
-    tw_graph *graph;
-    tw_card_plan *card;
-    tw_host_plan host;
-};
 
 /* After the other passes, so that weights are rounded once they are folded. */
 static tw_status apply_data_format(tw_program *program, const char *name, tw_error *err)
@@ -31,6 +23,7 @@ static tw_status apply_data_format(tw_program *program, const char *name, tw_err
 static tw_status make_plans(tw_program *program, const tw_graph *graph, tw_weights *weights,
                             const tw_compile_options *options, tw_error *err)
 {
+    TW_TRY(tw_listing_write(&program->listing, graph, options, err));
     TW_TRY(tw_graph_simplify(graph, &program->graph, err));
     if (options->data_format)
         TW_TRY(apply_data_format(program, options->data_format, err));
@@ -66,11 +59,14 @@ void tw_program_destroy(tw_program *program)
     tw_host_plan_free(&program->host);
     tw_card_plan_destroy(program->card);
     tw_graph_destroy(program->graph);
+    tw_listing_free(&program->listing);
+    tw_loaded_file_close(program->file);
     free(program);
 }
 
 tw_status tw_program_prepare(tw_program *program, tw_error *err)
 {
+    TW_TRY(tw_loaded_file_check(program->file, program->host.weights, err));
     return tw_host_plan_prepare(&program->host, err);
 }
 
@@ -143,6 +139,7 @@ static tw_status check_and_run(tw_program *program, tw_run run, tw_error *err)
 {
     TW_TRY(check_inputs(program->graph, &run, err));
     TW_TRY(check_outputs(program->graph, &run, err));
+    TW_TRY(tw_loaded_file_check(program->file, program->host.weights, err));
     return tw_host_plan_run(&program->host, &run, err);
 }
 
@@ -192,6 +189,18 @@ bool tw_program_get_input(const tw_program *program, size_t index, tw_type *out_
     if (index < program->graph->input_count)
         *out_type = tw_graph_value_type(program->graph, program->graph->inputs[index]);
     return index < program->graph->input_count;
+}
+
+const char *tw_program_input_name(const tw_program *program, size_t index)
+{
+    const tw_graph *graph = program->graph;
+    return index < graph->input_count ? graph->values[graph->inputs[index]].name : NULL;
+}
+
+bool tw_program_updates_input(const tw_program *program, size_t index)
+{
+    const tw_graph *graph = program->graph;
+    return index < graph->input_count && graph->values[graph->inputs[index]].update != TW_NO_VALUE;
 }
 
 bool tw_program_get_output(const tw_program *program, size_t index, tw_type *out_type)

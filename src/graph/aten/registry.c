@@ -120,8 +120,12 @@ tw_status tw_graph_add_op(tw_graph *graph, const char *name, const tw_arg *args,
     tw_builder builder = {graph, err};
     aten_call call = {row, &builder, .results = out_results, .result_count = result_count};
     builder.status = match_args(&call, args, arg_count, err);
+    aten_call as_given = call; /* a row may change its arguments */
     if (builder.status == TW_OK)
         aten_set_result(&call, 0, row->lower(&builder, &call));
+    if (builder.status == TW_OK)
+        builder.status = tw_journal_add(&graph->journal, row->name, row->params, as_given.args,
+                                        out_results, result_count, graph->source, err);
     if (builder.status != TW_OK && err && strncmp(err->message, name, strlen(name)) != 0)
         tw_error_prepend(err, "%s: ", name);
     return builder.status;
