@@ -10,14 +10,17 @@ IN_VENV := PATH="$(BIN):$$PATH"
 C_FILES = $(shell find include src python tests bench examples -name '*.[ch]')
 
 .PHONY: help build demo chat test test-sanitize test-neon test-wheel bench bench-ttnn lint format clean
+.PHONY: train bench-training
 .NOTPARALLEL: # two pips must not write to one environment
 
 help:
 	@echo 'make demo           classify a photograph with ResNet-50 (ARGS=photo.jpg for your own)'
 	@echo 'make chat           talk to a small language model (ARGS=--help lists the options)'
+	@echo 'make train          train on handwritten digits (ARGS=--compare trains in PyTorch too)'
 	@echo 'make test           run the C and Python tests (ARGS go to pytest)'
 	@echo 'make bench          race other CPU runtimes (ARGS=--help lists the options)'
 	@echo 'make bench-ttnn     time eager ttnn ops beside PyTorch'
+	@echo 'make bench-training race a training step, and measure its memory'
 	@echo 'make build          only build; $(VENV)/bin/python then imports Tilework'
 	@echo 'make test-sanitize  run the C tests under ASan and UBSan'
 	@echo 'make test-neon      run the C tests for 64-bit Arm under qemu-user'
@@ -42,6 +45,9 @@ demo: build $(VENV)/demo.installed
 chat: build $(VENV)/run.installed
 	@$(VENV)/bin/python examples/chat.py $(ARGS)
 
+train: build $(VENV)/train.installed
+	@$(VENV)/bin/python examples/train_digits.py $(ARGS)
+
 test: build $(VENV)/test.installed
 	@$(IN_VENV) cmake --build $(BUILD)
 	@$(CTEST) $(BUILD)
@@ -63,6 +69,9 @@ bench: build $(BENCH_VENV)/bench.installed
 
 bench-ttnn: build $(VENV)/run.installed
 	@$(VENV)/bin/python -m bench.eager $(ARGS)
+
+bench-training: build $(BENCH_VENV)/bench.installed
+	@$(BENCH_VENV)/bin/python -m bench.training $(ARGS)
 
 lint: build $(VENV)/lint.installed
 	$(VENV)/bin/ruff check

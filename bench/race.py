@@ -46,12 +46,19 @@ class Result:
 class Worker:
     """A runtime's process. It is stopped between turns, because idle thread pools spin."""
 
-    def __init__(self, runtime: str, files: CaseFiles, threads: int) -> None:
+    def __init__(
+        self,
+        runtime: str,
+        files: CaseFiles,
+        threads: int,
+        module: str = "bench.worker",
+        arguments: Sequence[str] = (),
+    ) -> None:
         self._title = RUNTIMES[runtime].title
         self._log = files.folder / f"{runtime}.log"
         with self._log.open("w") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "bench.worker", runtime, files.folder, str(threads)],
+                [sys.executable, "-m", module, runtime, files.folder, str(threads), *arguments],
                 cwd=Path(__file__).parents[1],
                 env=_environment(runtime, files.folder, threads),
                 stdin=subprocess.PIPE,
@@ -110,11 +117,18 @@ def race(
             results[name] = workers[name].wait_until_ready()
 
         progress(f"timing {rounds} rounds")
-        for index in range(rounds):
-            first = index % len(runtimes)
-            for name in [*runtimes[first:], *runtimes[:first]]:
-                workers[name].run_round(seconds, results[name])
+        take_turns(workers, results, rounds, seconds)
         return results
+
+
+def take_turns(
+    workers: dict[str, Worker], results: dict[str, Result], rounds: int, seconds: float
+) -> None:
+    names = list(workers)
+    for index in range(rounds):
+        first = index % len(names)
+        for name in [*names[first:], *names[:first]]:
+            workers[name].run_round(seconds, results[name])
 
 
 def _environment(runtime: str, scratch: Path, threads: int) -> dict[str, str]:

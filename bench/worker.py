@@ -45,9 +45,8 @@ def relative_error(expected: Array, output: object) -> float:
     return math.inf if math.isnan(error) else error
 
 
-def fastest_variant(runtime: str, files: CaseFiles, threads: int) -> Variant:
+def fastest(variants: list[Variant]) -> Variant:
     """It carries the facts of all. Trials alternate, so that a noisy moment picks no loser."""
-    variants = list(RUNTIMES[runtime].variants(files, threads))
     trials = [(median_call(v.run, TRIAL_SECONDS), v) for _ in range(TRIALS) for v in variants]
     _, best = min(trials, key=lambda trial: trial[0])
     facts = {name: value for variant in variants for name, value in variant.facts.items()}
@@ -61,7 +60,8 @@ def main() -> None:
     os.dup2(2, 1)
 
     files = CaseFiles(Path(folder))
-    variant, expected = fastest_variant(runtime, files, int(threads)), files.expected()
+    variant = fastest(list(RUNTIMES[runtime].variants(files, int(threads))))
+    expected = files.expected()
     print(json.dumps({"variant": variant.name, "facts": variant.facts}), file=replies)
     for line in sys.stdin:
         seconds = median_call(variant.run, float(line))

@@ -8,9 +8,15 @@ import torch
 
 from forge import config
 from forge.compiled_graph_state import CompiledModel
+from forge.module import PyTorchModule, as_torch_module
+from forge.optimizers import Optimizer
+from forge.tensor import unwrapped_arguments
+from forge.training import TrainableModel
 from forge.verify.config import DeprecatedVerifyConfig
+from forge.verify.verify import verify_samples
 from tilework._torch.arguments import Arguments
 from tilework._torch.module_program import ModuleProgram
+from tilework._torch.training import TrainingProgram
 from tilework._torch.trees import leaves, tensors_in
 
 
@@ -18,7 +24,7 @@ def compile_main(
     module: torch.nn.Module,
     sample_inputs: Sequence[Any] | Mapping[str, Any] | torch.Tensor,
     module_name: str | None = None,
-    optimizer: object = None,
+    optimizer: Optimizer | torch.optim.Optimizer | None = None,
     training: bool = False,
     attach_to: CompiledModel | None = None,
     compiler_cfg: config.CompilerConfig | None = None,
@@ -27,37 +33,59 @@ def compile_main(
     """Compile `module` for inputs with the shapes and dtypes of `sample_inputs`.
 
     They are its arguments, which may be nested, or a dict of its keyword arguments.
-    As upstream does, it calls `module.eval()`.
+    An optimizer, or a model to attach to, implies training, which keeps the module's mode.
+    Otherwise, as upstream does, it calls `module.eval()`.
     Raises NotImplementedError with every unsupported op and its line, and tilework.OutOfMemory if
     the model does not fit the card.
     """
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"module must be a torch.nn.Module, not {type(module).__name__}")
-    if training or optimizer is not None or attach_to is not None:
-        raise NotImplementedError(
-            "training, optimizer and attach_to are not supported: only inference is compiled"
-        )
+    _check_training_arguments(optimizer, attach_to)
+    named = PyTorchModule(module_name or type(module).__name__, as_torch_module(module))
     args, kwargs = _as_arguments(sample_inputs)
     samples = tensors_in((args, kwargs))
-    float_dtypes = {t.dtype for t in (*samples, *module.parameters()) if t.is_floating_point()}
+    float_dtypes = {t.dtype for t in (*samples, *named.parameters()) if t.is_floating_point()}
     math_fidelity, data_format = config.resolve(compiler_cfg, verify_cfg, float_dtypes)
-    _switch_to_eval(module)
-    program = ModuleProgram(
-        module, Arguments(module, args, kwargs), math_fidelity, data_format=data_format
-    )
-    return CompiledModel(program, module_name or type(module).__name__)
+    arguments = Arguments(named.module, args, kwargs)
+    compiled: CompiledModel
+    if training or optimizer or attach_to or config.asks_for_training(compiler_cfg, verify_cfg):
+        ours = optimizer if isinstance(optimizer, Optimizer) else None
+        room = ours.room_for if ours else None
+        program = TrainingProgram(
+            named.module, arguments, samples, math_fidelity, data_format, room
+        )
+        named.is_loss = getattr(module, "is_loss", False)
+        compiled = TrainableModel(program, named, ours, attach_to)
+    else:
+        _switch_to_eval(named.module)
+        compiled = CompiledModel(
+            ModuleProgram(named.module, arguments, math_fidelity, data_format=data_format), named
+        )
+    if verify_cfg is not None:
+        verify_samples(args, kwargs, compiled, verify_cfg)
+    return compiled
+
+
+def _check_training_arguments(optimizer: object, attach_to: object) -> None:
+    if not isinstance(optimizer, Optimizer | torch.optim.Optimizer | None):
+        raise TypeError(
+            f"optimizer must be of torch.optim or forge.optimizers, not {type(optimizer).__name__}"
+        )
+    if not isinstance(attach_to, TrainableModel | None):
+        raise TypeError("attach_to must be a model that forge.compile compiled with training=True")
 
 
 def _as_arguments(sample_inputs: Any) -> tuple[list[Any], dict[str, Any]]:
     for path, leaf in leaves(sample_inputs):
-        if hasattr(leaf, "__array_interface__") and getattr(leaf, "ndim", 0):
+        if hasattr(leaf, "__array_interface__") and getattr(leaf, "ndim", None):
             raise TypeError(
                 f"sample_inputs must hold tensors, but item {path or 0} is a "
                 f"{type(leaf).__name__}; convert it with torch.as_tensor"
             )
     if isinstance(sample_inputs, Mapping):
-        return [], dict(sample_inputs)
-    return list(sample_inputs) if isinstance(sample_inputs, list | tuple) else [sample_inputs], {}
+        return unwrapped_arguments([], sample_inputs)
+    is_list = isinstance(sample_inputs, list | tuple)
+    return unwrapped_arguments(sample_inputs if is_list else [sample_inputs], {})
 
 
 def _switch_to_eval(module: torch.nn.Module) -> None:

@@ -5,21 +5,43 @@ from typing import Any
 
 import torch
 
+from forge._C import runtime
+from forge.module import PyTorchModule
+from forge.tensor import unwrapped_arguments
 from tilework._torch.module_program import ModuleProgram
+from tilework._torch.training import TrainingProgram
 
 
 class CompiledModel:
     """Call it as the module is called. It always returns a flat list of new tensors."""
 
-    def __init__(self, program: ModuleProgram, module_name: str) -> None:
+    def __init__(self, program: ModuleProgram | TrainingProgram, module: PyTorchModule) -> None:
         self.program = program
-        self.module_name = module_name
+        self.framework_module = module
+        self.module_name = module.name
 
     def __call__(self, *args: Any, **kwargs: Any) -> list[torch.Tensor]:
-        return self.program(*args, **kwargs)
+        return self.forward(*args, **kwargs)
 
     def forward(self, *args: Any, **kwargs: Any) -> list[torch.Tensor]:
-        return self.program(*args, **kwargs)
+        operands, named = unwrapped_arguments(args, kwargs)
+        return self.program(*operands, **named)
+
+    def backward(self) -> list[runtime.Tensor]:
+        raise RuntimeError(f"{self.module_name} has no backward pass; compile with training=True")
+
+    def step(self) -> None:
+        raise RuntimeError(
+            f"{self.module_name} was compiled without one of forge.optimizers; "
+            "with PyTorch's, call optimizer.step()"
+        )
+
+    def optimizer_on_device(self) -> bool:
+        """Whether it was compiled with one of forge.optimizers."""
+        return False
+
+    def update_host_weights(self) -> None:
+        """Does nothing: an optimizer's step writes to the module's own weights."""
 
     def training(self) -> bool:
         """Whether a backward pass was compiled."""

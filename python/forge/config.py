@@ -52,6 +52,7 @@ class CompilerConfig:
     # Honoured. None leaves the card plan at HiFi4, and the model in its own dtypes.
     default_math_fidelity: MathFidelity | None = None
     default_df_override: DataFormat | None = None
+    enable_training: bool = False
 
     # Refused unless they ask for what is done anyway.
     compile_depth: CompileDepth = CompileDepth.FULL
@@ -59,7 +60,6 @@ class CompilerConfig:
     mlir_config: MLIRConfig | None = None
 
     # Refused when set: see _UNSUPPORTED.
-    enable_training: bool = False
     amp_level: int | None = None
     amp_properties: list[Any] = field(default_factory=list)
     loopback_outputs: dict[str, int] = field(default_factory=dict)
@@ -113,7 +113,6 @@ class CompilerConfig:
 
 
 _UNSUPPORTED = {
-    "enable_training": "only inference is compiled",
     "amp_level": "ops keep the formats that they have in PyTorch",
     "amp_properties": "ops keep the formats that they have in PyTorch",
     "loopback_outputs": "pass the outputs to the next call yourself",
@@ -126,14 +125,6 @@ _UNSUPPORTED = {
     "extract_tvm_unique_ops_config": "there is no TVM graph",
     "export_tvm_unique_ops_config_details": "there is no TVM graph",
 }
-
-# Accepting one of these would let the user believe that a check had run.
-_COMPILE_TIME_CHECKS = (
-    "verify_all",
-    "stages_for_intermediate_verification",
-    "enable_op_level_comparision",
-    "golden_compare_callback",
-)
 
 _global_config: CompilerConfig | None = None
 
@@ -171,8 +162,15 @@ def resolve(
     _check_pipeline(config)
     data_format = _data_format(config, float_dtypes)
     if verify_cfg is not None:
-        _check_verify_config(verify_cfg)
+        _require_type("verify_cfg", verify_cfg, DeprecatedVerifyConfig)
     return ProgramOptions(_math_fidelity(config), data_format)
+
+
+def asks_for_training(
+    compiler_cfg: CompilerConfig | None, verify_cfg: DeprecatedVerifyConfig | None
+) -> bool:
+    config = _get_global_compiler_config() if compiler_cfg is None else compiler_cfg
+    return config.enable_training or (verify_cfg is not None and verify_cfg.test_kind.is_training())
 
 
 def _math_fidelity(config: CompilerConfig) -> str | None:
@@ -219,20 +217,6 @@ def _data_format(config: CompilerConfig, float_dtypes: set[torch.dtype]) -> str 
             "Float16 is for a model and inputs that are float16 already",
         )
     return _DATA_FORMATS[override]
-
-
-def _check_verify_config(config: DeprecatedVerifyConfig) -> None:
-    _require_type("verify_cfg", config, DeprecatedVerifyConfig)
-    if config.test_kind.is_training():
-        raise _refusal(
-            f"DeprecatedVerifyConfig.test_kind={config.test_kind}", _UNSUPPORTED["enable_training"]
-        )
-    for name in _COMPILE_TIME_CHECKS:
-        if config.enabled and getattr(config, name):
-            raise _refusal(
-                f"DeprecatedVerifyConfig.{name}",
-                "no values are compared while compiling; call forge.verify.verify afterwards",
-            )
 
 
 def _warn_of_unknown_options(config: CompilerConfig) -> None:

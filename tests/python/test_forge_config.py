@@ -19,7 +19,6 @@ def fresh_global_config():
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("enable_training", True),
         ("compile_depth", CompileDepth.SPLIT_GRAPH),
         ("default_df_override", DataFormat.Float16),
         ("default_df_override", DataFormat.Bfp2_b),
@@ -63,16 +62,22 @@ def test_the_global_config_serves_only_when_none_is_given():
 
 
 @pytest.mark.parametrize(
-    ("name", "value"),
+    "options",
     [
-        ("test_kind", TestKind.TRAINING),
-        ("verify_all", True),
-        ("stages_for_intermediate_verification", {CompileDepth.AUTOGRAD}),
+        {"compiler_cfg": CompilerConfig(enable_training=True)},
+        {"verify_cfg": DeprecatedVerifyConfig(test_kind=TestKind.TRAINING)},
     ],
 )
-def test_checks_during_a_compile_are_refused(name, value):
-    with pytest.raises(NotImplementedError, match=name):
-        resolve(None, DeprecatedVerifyConfig(**{name: value}), FLOAT32)
+def test_either_config_can_ask_for_training(options):
+    assert forge.compile(torch.nn.Linear(2, 2), [torch.ones(2)], **options).training()
+
+
+def test_a_check_during_a_compile_compares_the_outputs():
+    checked = DeprecatedVerifyConfig(verify_all=True)
+    forge.compile(torch.nn.Tanh(), [torch.randn(99)], verify_cfg=checked)
+    never_the_same = torch.nn.Dropout()
+    with pytest.raises(ValueError, match="output 0 .* differs from PyTorch's"):
+        forge.compile(never_the_same, [torch.randn(99)], training=True, verify_cfg=checked)
 
 
 def test_values_of_the_wrong_kind_are_named():

@@ -106,7 +106,7 @@ def test_bad_inputs_are_refused(inputs, relu):
 
 
 def test_checks_that_cannot_be_made_are_refused(inputs, relu):
-    with pytest.raises(NotImplementedError, match="with_backward"):
+    with pytest.raises(ValueError, match="with_backward .*training=True"):
         verify(inputs, nn.ReLU(), relu, with_backward=True)
     with pytest.raises(NotImplementedError, match="verify_emitc_correctness"):
         verify(inputs, nn.ReLU(), relu, VerifyConfig(verify_emitc_correctness=True))

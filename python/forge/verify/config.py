@@ -65,7 +65,7 @@ class DeprecatedVerifyConfig:
     relative_atol: float = 0.1
     golden_compare_callback: Callable[[torch.Tensor, torch.Tensor], bool] | None = None
 
-    # forge.compile refuses training, and checks between passes while `enabled`.
+    # While `enabled`, any of the last three has forge.compile compare outputs on the samples.
     enabled: bool = True
     test_kind: TestKind = TestKind.INFERENCE
     verify_all: bool = False

@@ -1,14 +1,23 @@
 """Runs a module and its compiled form on the same inputs, and compares every output."""
 
 import tempfile
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
 from forge.compiled_graph_state import CompiledModel
+from forge.module import as_torch_module
+from forge.tensor import unwrapped
+from forge.verify.compare import compare_tensor_to_golden
 from forge.verify.config import DeprecatedVerifyConfig, DepricatedVerifyConfig, VerifyConfig
+from forge.verify.gradients import run_both_backward
+from forge.verify.state import buffers_restored
+from tilework._torch.trees import tensors_in, with_tensors
 
 __all__ = ["DeprecatedVerifyConfig", "DepricatedVerifyConfig", "VerifyConfig", "verify"]
 
@@ -20,30 +29,61 @@ class DtypeMismatchError(TypeError, ValueError):
 
 
 def verify(
-    inputs: Sequence[torch.Tensor],
+    inputs: Sequence[Any],
     framework_model: Callable[..., object],
     compiled_model: CompiledModel,
     verify_cfg: VerifyConfig | None = None,
     with_backward: bool = False,
 ) -> tuple[tuple[torch.Tensor, ...], list[torch.Tensor]]:
-    """Give PyTorch's outputs and the compiled model's, or raise ValueError where they differ."""
+    """Give PyTorch's outputs and the compiled model's, or raise ValueError where they differ.
+
+    `with_backward` also compares the gradients of all inputs and weights, and leaves `.grad` alone.
+    """
     config = VerifyConfig() if verify_cfg is None else verify_cfg
     _check_arguments(inputs, framework_model, compiled_model, config)
-    if with_backward:
-        raise NotImplementedError("with_backward is not supported: only inference is compiled")
+    given = list(map(unwrapped, inputs))
+    if isinstance(framework_model, torch.nn.Module):
+        framework_model = as_torch_module(framework_model)
 
-    # The compiled model goes first, because the module may update buffers that both read.
-    actual = compiled_model(*_copies(inputs))
-    with torch.no_grad():
-        named = _named_tensors(framework_model(*_copies(inputs)))
+    gradients: tuple[dict[str, torch.Tensor], list[torch.Tensor]] = {}, []
+    if with_backward:
+        result, actual, gradients = run_both_backward(given, framework_model, compiled_model)
+    else:
+        with torch.no_grad(), buffers_restored(compiled_model):
+            result = _copies(framework_model(*_copies(given)))
+        # Gradients must find their way back to a training model's inputs.
+        actual = compiled_model(*_copies(given, keeps_graded=compiled_model.training()))
+    named = _named_tensors(result)
     expected = tuple(named.values())
 
     if config.dump_tensors:
-        tensors = {"inputs": list(inputs), "framework": list(expected), "compiled": actual}
+        tensors = {"inputs": tensors_in(given), "framework": list(expected), "compiled": actual}
         _dump(tensors, Path(config.dump_tensors_path))
     if config.enabled:
         _compare_outputs(named, actual, config)
+        if gradients[0]:
+            _compare_outputs(*gradients, config)
     return expected, actual
+
+
+def verify_samples(
+    args: list[Any], kwargs: dict[str, Any], compiled: CompiledModel, config: DeprecatedVerifyConfig
+) -> None:
+    """The check during a compile. There are no stages or single ops to run, only the whole."""
+    wanted = config.verify_all or config.stages_for_intermediate_verification
+    if config.enabled and config.enable_op_level_comparision:
+        warnings.warn("enable_op_level_comparision compares only the outputs", stacklevel=3)
+        wanted = True
+    if not config.enabled or not (wanted or config.golden_compare_callback):
+        return
+    results = []
+    for model in (compiled.framework_module, compiled):
+        operands, named = _copies((args, kwargs))
+        with torch.no_grad(), buffers_restored(compiled):
+            results.append(_named_tensors(_copies(model(*operands, **named))))
+    for (name, want), got in zip(results[0].items(), results[1].values(), strict=True):
+        if not compare_tensor_to_golden(name, want, got, verify_cfg=config):
+            raise ValueError(f"{name} of the compiled model differs from PyTorch's on the samples")
 
 
 def _check_arguments(inputs: object, framework: object, compiled: object, config: object) -> None:
@@ -51,9 +91,9 @@ def _check_arguments(inputs: object, framework: object, compiled: object, config
         raise TypeError(f"inputs must be a list of tensors, not {type(inputs).__name__}")
     if not inputs:
         raise ValueError("Input tensors must be provided")
-    for index, tensor in enumerate(inputs):
-        if not isinstance(tensor, torch.Tensor):
-            raise TypeError(f"input {index} must be a torch.Tensor, not {type(tensor).__name__}")
+    for index, given in enumerate(inputs):
+        if isinstance(given, np.ndarray):
+            raise TypeError(f"input {index} must be a torch.Tensor, not ndarray")
     # A model compared with itself would always pass.
     if isinstance(framework, CompiledModel) or not callable(framework):
         raise TypeError(f"framework_model must be a PyTorch module, not {type(framework).__name__}")
@@ -69,19 +109,22 @@ def _check_arguments(inputs: object, framework: object, compiled: object, config
         )
 
 
-def _copies(inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    """A model may work in place on its inputs."""
-    return [tensor.detach().clone() for tensor in inputs]
+def _copies(inputs: Any, keeps_graded: bool = False) -> Any:
+    """A model may work in place on its inputs, and may return one of its buffers."""
+    copies = (
+        tensor if keeps_graded and tensor.requires_grad else tensor.detach().clone()
+        for tensor in tensors_in(inputs)
+    )
+    return with_tensors(inputs, copies)
 
 
 def _named_tensors(result: object) -> dict[str, torch.Tensor]:
     """The tensors in a model's result, in the order in which a compiled model returns them."""
     named: dict[str, torch.Tensor] = {}
-    for path, leaf in pytree.tree_leaves_with_path(result):
-        if isinstance(leaf, torch.Tensor):
-            name, place = f"output {len(named)}", pytree.keystr(path)
-            obvious = place in ("", f"[{len(named)}]")
-            named[name if obvious else f"{name} (result{place})"] = leaf
+    places = {id(leaf): pytree.keystr(path) for path, leaf in pytree.tree_leaves_with_path(result)}
+    for index, tensor in enumerate(tensors_in(result)):
+        name, place = f"output {index}", places.get(id(tensor), "")
+        named[name if place in ("", f"[{index}]") else f"{name} (result{place})"] = tensor
     return named
 
 

@@ -59,10 +59,13 @@ class FlatModule(torch.nn.Module):
         self._nest = lambda tensors: arguments.nest(aliases.split(tensors, groups))
 
     def forward(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
+        with _buffers_replaced_in_place(self):
+            return self.call(tensors)
+
+    def call(self, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         given = args, kwargs = self._nest(tensors)
         before = trees.tensors_in(given)
-        with _buffers_replaced_in_place(self):
-            outputs = trees.tensors_in(self.get_submodule(WRAPPED)(*args, **kwargs))
+        outputs = trees.tensors_in(self.get_submodule(WRAPPED)(*args, **kwargs))
         if list(map(id, trees.tensors_in(given))) != list(map(id, before)):
             raise NotImplementedError(
                 "the model puts other tensors into one of its inputs, as a cache that grows does; "

@@ -52,6 +52,7 @@ class Weight(NamedTuple):
     """
 
     name: str
+    is_state: bool = False  # even if it is not updated, since others change it between runs
 
 
 @dataclass
@@ -170,9 +171,9 @@ class _Lowering:
         self.result.weights.append(role.name)
         if _is_float64(example):
             self.narrowed_at = self.narrowed_at or f"'{role.name}'"
-        if is_updated:
+        if is_updated or role.is_state:
             self.result.states.add(role.name)
-        add = self.graph.add_state if is_updated else self.graph.add_weight
+        add = self.graph.add_state if role.name in self.result.states else self.graph.add_weight
         return _Value(add(role.name, self._type(example)))
 
     def _add_outputs(self, output: Node, found: dict[Node, Any]) -> None:
