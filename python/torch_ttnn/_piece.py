@@ -7,6 +7,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from tilework._torch.nodes import is_update
+from tilework._torch.relowering import Relowering
 from torch_ttnn._dataflow import Dataflow, example_of
 
 aten = torch.ops.aten
@@ -42,8 +43,9 @@ class Piece:
         self._flow = flow
         self._graph = Graph()
         # Lowering reads only the graph and its attributes; a GraphModule would generate code.
-        self.module = cast(GraphModule, torch.nn.Module())
-        self.module.graph = self._graph
+        self._module = cast(GraphModule, torch.nn.Module())
+        self._module.graph = self._graph
+        self.lower = Relowering(self._module).lower
         self.originals: dict[Node, Node] = {}
         self._placeholders = {node: self._add_input(node, order) for node, order in inputs.items()}
         self._copies = {
@@ -85,7 +87,7 @@ class Piece:
                 copy = self._graph.node_copy(node, self._copy)
             if node.op == "get_attr":
                 copy.target = copy.name
-                setattr(self.module, copy.name, self._flow.attributes[node])
+                setattr(self._module, copy.name, self._flow.attributes[node])
             self._copies[node], self.originals[copy] = copy, node
         return self._copies[node]
 

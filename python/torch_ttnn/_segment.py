@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch.fx import Node
 
-from tilework._torch.lowering import UnsupportedError, Weight, lower
+from tilework._torch.lowering import UnsupportedError, Weight
 from torch_ttnn._call import Call
 from torch_ttnn._dataflow import KEPT_DENSE, Dataflow
 from torch_ttnn._piece import Order, Piece, order_of
@@ -78,7 +78,7 @@ class Segment:
             if node in instance.slots
         }
         try:
-            lowered = lower(piece.module, roles, call.symbols)
+            lowered = piece.lower(roles, call.symbols)
         except UnsupportedError as error:
             raise CannotLowerError(self._blame(piece, error.nodes)) from None
         return SegmentProgram(

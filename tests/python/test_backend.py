@@ -24,8 +24,8 @@ def no_gradients():
 @pytest.fixture
 def lowerings(monkeypatch):
     """Grows by one for each program that is compiled."""
-    calls, lower = [], _segment.lower
-    monkeypatch.setattr(_segment, "lower", lambda *args: calls.append(None) or lower(*args))
+    calls, build = [], _segment.SegmentProgram
+    monkeypatch.setattr(_segment, "SegmentProgram", lambda *args: calls.append(0) or build(*args))
     return calls
 
 

@@ -274,11 +274,9 @@ class _Lowering:
             yield lambda recipe=recipe: self._decompose(node, recipe, found)  # type: ignore[misc]
 
     def _add_row(self, node: Node, op: OpOverload, found: dict[Node, Any]) -> list[Any]:
-        named = dict(zip((arg.name for arg in op._schema.arguments), node.args, strict=False))
         arguments = {
             key: _argument(map_arg(value, found.__getitem__))
-            for key, value in (named | node.kwargs).items()
-            if key not in _STORAGE_ARGUMENTS
+            for key, value in _row_arguments(node, op).items()
         }
         examples = examples_of(node)
         values = list(map(_Value, self.graph.add_op(op_name(node), arguments, len(examples))))
@@ -386,6 +384,11 @@ def _shaped(node: Node, values: list[Any]) -> Any:
 def _results_of(output: Node) -> Any:
     results = output.args[0]
     return results if isinstance(results, list | tuple) else [results]
+
+
+def _row_arguments(node: Node, op: OpOverload) -> dict[str, Any]:
+    named = dict(zip((arg.name for arg in op._schema.arguments), node.args, strict=False))
+    return {key: arg for key, arg in (named | node.kwargs).items() if key not in _STORAGE_ARGUMENTS}
 
 
 def _argument(value: object) -> object:
