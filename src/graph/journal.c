@@ -30,7 +30,7 @@ static bool is_plain(const tw_arg *item)
 static tw_status measure(const char *params, const tw_arg *arg, call_size *size, tw_error *err)
 {
     for (const char *param = params; *param; param = next_param(param), arg++) {
-        size_t count, name_length = strcspn(param, " ");
+        size_t count, name_length = strcspn(param, " =");
         const tw_arg *items = tw_arg_items(arg, &count);
         size->args += arg->kind != TW_ARG_NONE;
         size->items += arg->kind == TW_ARG_LIST ? count : 0;
@@ -70,7 +70,7 @@ static void copy_args(const char *params, const tw_arg *arg, tw_arg *copy, tw_ar
         if (arg->kind == TW_ARG_NONE)
             continue;
         *copy = copy_item(&text, *arg);
-        copy->name = copy_text(&text, param, strcspn(param, " "));
+        copy->name = copy_text(&text, param, strcspn(param, " ="));
         if (arg->kind == TW_ARG_LIST) {
             copy->list.items = items;
             for (size_t i = 0; i < arg->list.count; i++)

@@ -21,7 +21,7 @@ typedef struct tw_journal {
     size_t count, capacity;
 } tw_journal;
 
-/* `op` and `source.file` outlive the journal. `params` names the arguments, apart by spaces. */
+/* `op` and `source.file` outlive the journal. `params` is as in an aten_row. */
 TW_MUST_USE tw_status tw_journal_add(tw_journal *journal, const char *op, const char *params,
                                      const tw_arg *args, const tw_value *results,
                                      size_t result_count, tw_source source, tw_error *err);

@@ -152,6 +152,7 @@ static tw_status work(twrun_job *job, const twrun_options *options, tw_error *er
     start = twrun_now();
     TW_TRY(tw_program_prepare(job->program, err));
     job->pack_seconds = twrun_now() - start;
+    tw_program_seed(job->program, options->seed);
     TW_TRY(twrun_run(job, err));
     if (options->folder)
         TW_TRY(write_outputs(&job->outputs, options->folder, err));

@@ -1,5 +1,6 @@
 #include "twrun/options.h"
 
+#include <errno.h>
 #include <getopt.h>
 #include <stdlib.h>
 
@@ -20,6 +21,7 @@ const char twrun_help[] =
     "      --seconds N      how long --bench goes on (default 2)\n"
     "      --card NAME      the card that the program must fit (default TILEWORK_CARD, or n150)\n"
     "      --threads N      (default TILEWORK_THREADS, or the usable cores)\n"
+    "      --seed N         for a program that draws random values (default 0)\n"
     "  -h, --help           show this\n"
     "      --version        show the version\n"
     "\n"
@@ -33,6 +35,7 @@ enum {
     SECONDS,
     CARD,
     THREADS,
+    SEED,
     VERSION,
 };
 
@@ -44,6 +47,7 @@ static const struct option known[] = {
     {"seconds", required_argument, NULL, SECONDS},
     {"card", required_argument, NULL, CARD},
     {"threads", required_argument, NULL, THREADS},
+    {"seed", required_argument, NULL, SEED},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, VERSION},
     {0},
@@ -56,6 +60,13 @@ static tw_status read_number(int code, twrun_options *options, tw_error *err)
         options->seconds = strtod(optarg, &end);
         if (*end || !(options->seconds > 0 && options->seconds <= 86400))
             return tw_fail(err, TW_ERR_INVALID, "--seconds must be above 0 and at most 86400");
+        return TW_OK;
+    }
+    if (code == SEED) {
+        errno = 0;
+        options->seed = strtoull(optarg, &end, 10);
+        if (*end || errno || optarg[0] < '0' || optarg[0] > '9')
+            return tw_fail(err, TW_ERR_INVALID, "--seed must be from 0 to 2^64 - 1");
         return TW_OK;
     }
     long threads = strtol(optarg, &end, 10);
@@ -74,7 +85,7 @@ static tw_status read_flags(int argc, char **argv, twrun_options *options, tw_er
             return tw_fail(err, TW_ERR_INVALID, "-%c is not an option", optopt);
         if (code == '?')
             return tw_fail(err, TW_ERR_INVALID, "%.100s is not an option", argv[optind - 1]);
-        if (code == SECONDS || code == THREADS)
+        if (code == SECONDS || code == THREADS || code == SEED)
             TW_TRY(read_number(code, options, err));
         options->folder = code == 'o' ? optarg : options->folder;
         options->card = code == CARD ? optarg : options->card;

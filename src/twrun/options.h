@@ -11,6 +11,7 @@ typedef struct twrun_options {
     const char *folder, *card; /* may be NULL */
     int threads;               /* zero leaves the setting alone */
     double seconds;
+    uint64_t seed;
     bool cast, info, bench, help, version;
 } twrun_options;
 

@@ -21,6 +21,7 @@ const char **tw_listed_option(tw_compile_options *options, size_t index, const c
         const char *name, **value;
     } kept[] = {
         {"math_fidelity", &options->math_fidelity},
+        {"data_format", &options->data_format},
     };
     if (index >= TW_COUNT_OF(kept))
         return NULL;
