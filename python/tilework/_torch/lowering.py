@@ -17,6 +17,7 @@ from torch.fx.node import map_arg
 from tilework import _C
 from tilework._tensors import Type, describe, dtype_name
 from tilework._torch.decompose import Operand, Recipe, recipes_of, trace
+from tilework._torch.embedding_rewrites import EMBEDDING_REWRITES
 from tilework._torch.image_rewrites import IMAGE_REWRITES
 from tilework._torch.nodes import (
     examples_of,
@@ -35,7 +36,7 @@ _STORAGE_ARGUMENTS = {"copy", "device", "layout", "memory_format", "non_blocking
 _KNOWN_OPS = frozenset(_C.aten_op_names())
 _SYMBOLIC = torch.SymInt | torch.SymFloat | torch.SymBool
 _READS_A_NUMBER = {"item", "_local_scalar_dense"}
-_OUR_RECIPES = REWRITES | IMAGE_REWRITES
+_OUR_RECIPES = REWRITES | EMBEDDING_REWRITES | IMAGE_REWRITES
 _MAX_DEPTH = 24
 
 

@@ -101,12 +101,10 @@ static tw_value searchsorted(tw_builder *builder, aten_call *call)
 /* Each position, as often as `repeats` says. The run fails unless those add up to `total`. */
 static tw_value repeated_positions(tw_builder *builder, tw_value repeats, int64_t total)
 {
-    tw_value is_negative = aten_test_indexes(builder, TW_FN_LT, TW_VALUE(repeats), TW_INT(0));
-    repeats = aten_on_indexes(builder, TW_FN_WHERE, TW_VALUE(is_negative), TW_INT(total + 1),
-                              TW_VALUE(repeats));
-    tw_value ends = aten_running_total(builder, repeats);
-    tw_value positions = search(builder, ends, aten_positions(builder, total), true);
-    return total ? aten_index_if_total(builder, positions, ends, total) : positions;
+    repeats = ATEN_INDEXES(builder, "where(a < 0 || a > b, b + 1, a)", TW_VALUE(repeats), TW_INT(total));
+    tw_value ends = aten_require_total(builder, aten_running_total(builder, repeats), total, total,
+                                       "the repeats are negative or do not add up to output_size");
+    return search(builder, ends, aten_positions(builder, total), true);
 }
 
 static tw_value repeat_interleave(tw_builder *builder, aten_call *call)

@@ -26,17 +26,17 @@ tw_value aten_positions(tw_builder *builder, int64_t count)
     return tw_emit(builder, &tw_op_sequence, &params, NULL, 0);
 }
 
-static tw_value index_if(tw_builder *builder, tw_value index, tw_value is_valid)
+tw_value aten_require_total(tw_builder *builder, tw_value totals, int64_t least, int64_t most,
+                            const char *message)
 {
-    return aten_on_indexes(builder, TW_FN_WHERE, TW_VALUE(is_valid), TW_VALUE(index), TW_INT(-1));
-}
-
-tw_value aten_index_if_total(tw_builder *builder, tw_value index, tw_value totals, int64_t expected)
-{
-    tw_slice_params last = {0, tw_shape_of(builder, totals).dims[0] - 1, 1, 1};
-    tw_value total = tw_emit_slice(builder, totals, last);
-    return index_if(builder, index,
-                    aten_test_indexes(builder, TW_FN_EQ, TW_VALUE(total), TW_INT(expected)));
+    int64_t count = tw_shape_of(builder, totals).dims[0];
+    if (count == 0)
+        return least > 0 ? tw_builder_fail(builder, TW_ERR_INVALID, "%s", message) : totals;
+    tw_value last = tw_emit_slice(builder, totals, (tw_slice_params){0, count - 1, 1, 1});
+    tw_value holds =
+        ATEN_INDEX_TEST(builder, "a >= b && a <= c", TW_VALUE(last), TW_INT(least), TW_INT(most));
+    return ATEN_INDEXES(builder, "a * b", TW_VALUE(totals),
+                        TW_VALUE(aten_require(builder, holds, message)));
 }
 
 tw_value aten_take_along(tw_builder *builder, tw_value values, int64_t axis, tw_value index)
@@ -97,24 +97,12 @@ static tw_shape find_span(tw_builder *builder, tw_arg list, int64_t rank, aten_i
     return shape;
 }
 
-/* Counts a negative index from the end, and gives whether it is then in range. */
-static tw_value settle(tw_builder *builder, tw_value *index, int64_t size)
-{
-    tw_arg given = TW_VALUE(*index);
-    tw_value is_negative = aten_test_indexes(builder, TW_FN_LT, given, TW_INT(0));
-    tw_value from_end = aten_on_indexes(builder, TW_FN_ADD, given, TW_INT(size));
-    *index =
-        aten_on_indexes(builder, TW_FN_WHERE, TW_VALUE(is_negative), TW_VALUE(from_end), given);
-    return aten_test_indexes(builder, TW_FN_LOGICAL_AND,
-                             TW_VALUE(aten_test_indexes(builder, TW_FN_GE, given, TW_INT(-size))),
-                             TW_VALUE(aten_test_indexes(builder, TW_FN_LT, given, TW_INT(size))));
-}
-
-/* `whole` holds the sizes of the axes that have no index tensor. */
+/* `whole` holds the sizes of the axes that have no index tensor. The result is negative where an
+ * index is out of range, which then fails the run. */
 static tw_value merge_indices(tw_builder *builder, const tw_arg *items, const int64_t *sizes,
                               int64_t count, const tw_shape *whole)
 {
-    tw_value merged = TW_NO_VALUE, all_valid = TW_NO_VALUE;
+    tw_value merged = TW_NO_VALUE;
     tw_shape ones = tw_shape_with_rank(&(tw_shape){0}, whole->rank);
     for (int64_t i = 0, next_whole = 0; i < count; i++) {
         tw_value index;
@@ -125,18 +113,14 @@ static tw_value merge_indices(tw_builder *builder, const tw_arg *items, const in
             tw_shape own = tw_shape_of(builder, items[i].value);
             index = tw_emit_reshape(builder, items[i].value,
                                     aten_splice(builder, own, own.rank, 0, ones));
-            tw_value is_valid = settle(builder, &index, sizes[i]);
-            all_valid = i == 0 ? is_valid
-                               : aten_test_indexes(builder, TW_FN_LOGICAL_AND, TW_VALUE(all_valid),
-                                                   TW_VALUE(is_valid));
+            index = ATEN_INDEXES(builder, "where(a < 0, a + b, where(a < b, a, -1))",
+                                 TW_VALUE(index), TW_INT(sizes[i]));
         }
-        if (i > 0) {
-            merged = aten_on_indexes(builder, TW_FN_MUL, TW_VALUE(merged), TW_INT(sizes[i]));
-            index = aten_on_indexes(builder, TW_FN_ADD, TW_VALUE(merged), TW_VALUE(index));
-        }
-        merged = index;
+        merged = i == 0 ? index
+                                 : ATEN_INDEXES(builder, "where(a < 0 || b < 0, -1, a * c + b)",
+                                                TW_VALUE(merged), TW_VALUE(index), TW_INT(sizes[i]));
     }
-    return index_if(builder, merged, all_valid);
+    return merged;
 }
 
 aten_indices aten_read_indices(const aten_call *call, tw_value values)

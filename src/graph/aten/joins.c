@@ -116,7 +116,7 @@ static tw_value roll(tw_builder *builder, aten_call *call)
     return tw_emit_reshape(builder, x, shape);
 }
 
-/* The row's function compares the diagonal of an element that stays with "diagonal". */
+/* The formula says, of a row, a column and "diagonal", whether an element stays. */
 static tw_value triangle(tw_builder *builder, aten_call *call)
 {
     tw_value x = aten_tensor(call, "self");
@@ -125,10 +125,9 @@ static tw_value triangle(tw_builder *builder, aten_call *call)
         return tw_builder_fail(builder, TW_ERR_INVALID, "it needs at least two dimensions");
     tw_value rows =
         aten_lay_along(builder, aten_positions(builder, tw_shape_back(&shape, -2)), 0, 2);
-    tw_value edge =
-        aten_on_indexes(builder, TW_FN_ADD, TW_VALUE(rows), TW_INT(aten_int(call, "diagonal", 0)));
     tw_value columns = aten_positions(builder, tw_shape_back(&shape, -1));
-    tw_value stays = aten_test_indexes(builder, call->row->fn, TW_VALUE(columns), TW_VALUE(edge));
+    tw_value stays = ATEN_INDEX_TEST(builder, call->row->formula, TW_VALUE(rows), TW_VALUE(columns),
+                                     TW_INT(aten_int(call, "diagonal", 0)));
     tw_dtype dtype = tw_dtype_of(builder, x);
     return tw_emit_function(builder, TW_FN_WHERE,
                             (tw_arg[]){TW_VALUE(stays), TW_VALUE(x), TW_INT(0)}, dtype, dtype);
@@ -141,7 +140,7 @@ const aten_row tw_aten_joins[] = {
     {"repeat", "self repeats", repeat},
     {"flip", "self dims", flip},
     {"roll", "self shifts dims", roll},
-    {"triu", "self diagonal", triangle, TW_FN_GE},
-    {"tril", "self diagonal", triangle, TW_FN_LE},
+    {"triu", "self diagonal", triangle, .formula = "b - a >= c"},
+    {"tril", "self diagonal", triangle, .formula = "b - a <= c"},
     {0},
 };

@@ -2,7 +2,7 @@
 #ifndef TW_GRAPH_ATEN_MOVEMENT_H
 #define TW_GRAPH_ATEN_MOVEMENT_H
 
-#include "graph/aten/aten.h"
+#include "graph/aten/formulas.h"
 #include "ops/indexing.h"
 
 /* Axes and views (movement.c) */
@@ -48,15 +48,10 @@ tw_value aten_repeat_along(tw_builder *builder, tw_value value, int64_t axis, in
 tw_value aten_pad_with_zeros(tw_builder *builder, tw_value value, int64_t axis, int64_t before,
                              int64_t after);
 
-/* Indexes (indexes.c). Those that are computed are int64, and -1 where they are to fail the run. */
+/* Indexes (indexes.c). Those that are computed are int64. */
 
-/* aten_on_indexes(builder, TW_FN_ADD, TW_VALUE(index), TW_INT(1)) */
-#define aten_on_indexes(builder, fn, ...)                                                          \
-    tw_emit_function((builder), (fn), (const tw_arg[TW_FN_MAX_ARITY]){__VA_ARGS__}, TW_INT64,      \
-                     TW_INT64)
-#define aten_test_indexes(builder, fn, ...)                                                        \
-    tw_emit_function((builder), (fn), (const tw_arg[TW_FN_MAX_ARITY]){__VA_ARGS__}, TW_INT64,      \
-                     TW_BOOL)
+#define ATEN_INDEXES(builder, text, ...) ATEN_FORMULA(builder, TW_INT64, TW_INT64, text, __VA_ARGS__)
+#define ATEN_INDEX_TEST(builder, text, ...) ATEN_FORMULA(builder, TW_INT64, TW_BOOL, text, __VA_ARGS__)
 
 /* From 0 to `count` - 1. */
 tw_value aten_positions(tw_builder *builder, int64_t count);
@@ -64,9 +59,9 @@ tw_value aten_positions(tw_builder *builder, int64_t count);
 /* Of the flattened elements. */
 tw_value aten_running_total(tw_builder *builder, tw_value counts);
 
-/* `index`, provided that the last of the running `totals` is `expected`. */
-tw_value aten_index_if_total(tw_builder *builder, tw_value index, tw_value totals,
-                             int64_t expected);
+/* The running `totals`, after a check at each run that the last is from `least` to `most`. */
+tw_value aten_require_total(tw_builder *builder, tw_value totals, int64_t least, int64_t most,
+                            const char *message);
 
 /* One number in every place of `shape`. */
 tw_value aten_spread_number(tw_builder *builder, tw_arg number, tw_dtype dtype, tw_shape shape);

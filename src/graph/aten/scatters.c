@@ -78,9 +78,9 @@ static tw_value combine(const aten_call *call, tw_value x, const places *to, tw_
     tw_value counts =
         aten_spread_number(builder, TW_INT(includes_self), TW_INT64, tw_shape_of(builder, x));
     counts = put(builder, counts, to, TW_SCATTER_ADD, TW_INT(1));
-    counts = aten_on_indexes(builder, TW_FN_MAXIMUM, TW_VALUE(counts), TW_INT(1));
-    return tw_emit_function(builder, is_float ? TW_FN_DIV : TW_FN_FLOOR_DIV,
-                            (tw_arg[]){TW_VALUE(sums), TW_VALUE(counts)}, wide, dtype);
+    return ATEN_FORMULA(builder, wide, dtype,
+                        is_float ? "a / maximum(b, 1)" : "floor_div(a, maximum(b, 1))", TW_VALUE(sums),
+                        TW_VALUE(counts));
 }
 
 static tw_value scatter(tw_builder *builder, aten_call *call)
@@ -172,12 +172,11 @@ static tw_value choose(tw_builder *builder, tw_value mask, tw_value chosen, tw_v
 static tw_value deal_out(tw_builder *builder, tw_value values, int64_t axis, tw_value mask,
                          bool may_remain)
 {
-    tw_value totals = aten_running_total(builder, mask);
-    tw_value index =
-        aten_on_indexes(builder, TW_FN_WHERE, TW_VALUE(mask), TW_VALUE(totals), TW_INT(0));
-    if (!may_remain && tw_shape_of(builder, mask).dims[0] > 0)
-        index =
-            aten_index_if_total(builder, index, totals, tw_shape_of(builder, values).dims[axis]);
+    int64_t count = tw_shape_of(builder, values).dims[axis];
+    tw_value totals =
+        aten_require_total(builder, aten_running_total(builder, mask), may_remain ? 0 : count, count,
+                           "the number of values does not match the places where the mask is set");
+    tw_value index = ATEN_INDEXES(builder, "a * b", TW_VALUE(mask), TW_VALUE(totals));
     return aten_take_along(builder, aten_pad_with_zeros(builder, values, axis, 1, 0), axis, index);
 }
 
@@ -216,6 +215,11 @@ static int64_t find_lone_mask(const tw_builder *builder, tw_arg list)
     return given == 1 ? place : -1;
 }
 
+static tw_scatter_mode accumulation_in(const aten_call *call)
+{
+    return aten_int(call, "accumulate", false) ? TW_SCATTER_ADD : TW_SCATTER_REPLACE;
+}
+
 static tw_value index_put(tw_builder *builder, aten_call *call)
 {
     tw_value x = aten_tensor(call, "self");
@@ -236,11 +240,19 @@ static tw_value index_put(tw_builder *builder, aten_call *call)
     values = aten_merge_axes(builder, tw_emit_permute(builder, values, back), indices.first,
                              tw_shape_of(builder, indices.index).rank);
     tw_scatter_params params = {{(int32_t)indices.first, indices.counts_back},
-                                aten_int(call, "accumulate", false) ? TW_SCATTER_ADD
-                                                                    : TW_SCATTER_REPLACE};
+                                accumulation_in(call)};
     tw_value merged = aten_merge_axes(builder, x, indices.first, indices.count);
     return tw_emit_reshape(builder, aten_put_along(builder, merged, params, indices.index, values),
                            tw_shape_of(builder, x));
+}
+
+static tw_value put_flat(tw_builder *builder, aten_call *call)
+{
+    tw_value x = aten_tensor(call, "self");
+    tw_scatter_params params = {{.counts_back = true}, accumulation_in(call)};
+    tw_value flat = aten_put_along(builder, aten_flatten(builder, x), params, aten_tensor(call, "index"),
+                                   aten_flatten(builder, aten_tensor(call, "source")));
+    return tw_emit_reshape(builder, flat, tw_shape_of(builder, x));
 }
 
 static tw_value masked_scatter(tw_builder *builder, aten_call *call)
@@ -272,7 +284,7 @@ static tw_value embedding_backward(tw_builder *builder, aten_call *call)
                                   TW_VALUE(aten_lay_along(builder, uses, 0, 2)));
     }
     if (padding >= 0) {
-        tw_value is_padding = aten_test_indexes(builder, TW_FN_EQ, TW_VALUE(ids), TW_INT(padding));
+        tw_value is_padding = ATEN_INDEX_TEST(builder, "a == b", TW_VALUE(ids), TW_INT(padding));
         gradient = tw_emit_floats(builder, TW_FN_WHERE, tw_dtype_of(builder, gradient),
                                   TW_VALUE(aten_lay_along(builder, is_padding, 0, 2)), TW_INT(0),
                                   TW_VALUE(gradient));
@@ -306,6 +318,7 @@ const aten_row tw_aten_scatters[] = {
     {"index_fill", "self dim index value", index_fill},
     {"index_put", "self indices values accumulate", index_put},
     {"_unsafe_index_put", "self indices values accumulate", index_put},
+    {"put", "self index source accumulate", put_flat},
     {"masked_scatter", "self mask source", masked_scatter},
     {"embedding_dense_backward", "grad_output indices num_weights padding_idx scale_grad_by_freq",
      embedding_backward},

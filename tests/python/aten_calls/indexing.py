@@ -72,6 +72,7 @@ def puts(x):
         aten.index_put(x, [x > 0], x[0, 0, 0, 0]),
         aten.index_put(x, [None, x[0, :, :, 0] > 0], x[0, 0, 0], True),
         aten.index_put(x, [None, two_of_four], x[0, :2]),
+        x.put(rows - 2, x[0, 0, 0, :3], accumulate=True),
         x.masked_scatter(x[0, :, :, :1] > 0, -x),
     ]
 
