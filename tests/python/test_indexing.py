@@ -106,32 +106,45 @@ def test_a_wrong_position_leaves_the_cache_as_it_was():
 
 
 def test_as_strided_sees_the_storage_behind_a_view():
-    def peek(x, turned, gaps):
-        part = (x * 2).T[1:, 2:]
+    def peek(x):
+        part, turned = (x * 2).T[1:, 2:], x.T.relu()
         return [
             *(part.as_strided((2, 3), (7, 1)), part.as_strided((4,), (5,), 1)),
             *(x.split(2)[1].as_strided((3,), (2,)), x[0].expand(2, 6).as_strided((8,), (1,))),
-            *(turned.as_strided((3, 2), (1, 5), 2), gaps.as_strided((2, 2), (1, 6), 1)),
-            torch.as_strided_copy(part, (2,), (3,)),
+            *(turned.as_strided((3, 2), (1, 5), 2), torch.as_strided_copy(part, (2,), (3,))),
             torch.as_strided_scatter(part, x[:2, :2], (2, 2), (6, 1)),
             torch.as_strided_scatter(turned, x[0], (6,), (3,), 1),
         ]
 
-    check(peek, torch.randn(4, 6), torch.randn(4, 6).T, torch.randn(4, 6)[:, :3], tolerance=0)
+    compiled = check(peek, torch.randn(4, 6), tolerance=0)
+    for stored_otherwise in torch.randn(6, 4).T, torch.randn(5, 6)[1:]:
+        with pytest.raises(ValueError, match="input 0 must be contiguous"):
+            compiled(stored_otherwise)
 
 
 @pytest.mark.parametrize("offset", [0, 9])
-def test_as_strided_does_not_guess_what_lies_around_an_input(offset):
-    rows = torch.randn(4, 6)[1:, :3]
+def test_as_strided_does_not_guess_what_lies_around_a_tensor(offset):
+    class Peek(nn.Module):
+        def __init__(self, offset):
+            super().__init__()
+            self.offset = offset
+            self.register_buffer("rows", torch.randn(4, 6)[1:, :3])
+
+        def forward(self, x):
+            return x + self.rows.as_strided((2,), (1,), self.offset)
+
+    check(Peek(13), torch.randn(2))
     with pytest.raises(NotImplementedError, match="belongs to no tensor"):
-        forge.compile(Apply(lambda x: x.as_strided((2,), (1,), offset)), [rows])
+        forge.compile(Peek(offset), [torch.randn(2)])
 
 
 @pytest.mark.parametrize("mode", range(3), ids=["sum", "mean", "max"])
 def test_bags_and_their_gradients(mode):
     def bags(table, ids, offsets, scales):
         weights = scales if mode == 0 else None
-        result, *saved = aten._embedding_bag(table, ids, offsets, False, mode, False, weights, True, 2)
+        result, *saved = aten._embedding_bag(
+            table, ids, offsets, False, mode, False, weights, True, 2
+        )
         results = [
             result,
             F.embedding_bag(ids.view(3, 3), table, mode=["sum", "mean", "max"][mode]),

@@ -19,6 +19,7 @@ from tilework._torch.arguments import Arguments
 from tilework._torch.lowering import Input, Weight
 from tilework._torch.nodes import inlined_body, works_in_place
 from tilework._torch.source import WRAPPED
+from tilework._torch.strided import LayoutNeeds
 
 _DATA = vars(torch._C.TensorBase)["data"]
 
@@ -46,6 +47,7 @@ class Exported(NamedTuple):
     module: GraphModule
     roles: dict[str, Input | Weight]
     tensors: dict[str, torch.Tensor]
+    layout_needs: LayoutNeeds = LayoutNeeds()
 
 
 class FlatModule(torch.nn.Module):
@@ -108,10 +110,13 @@ def export(module: torch.nn.Module, arguments: Arguments, groups: aliases.Groups
     except Exception as error:
         error.add_note(f"Raised while torch.export traced {type(module).__name__}.")
         raise
+    needs = LayoutNeeds.of(program.graph, list(map(str, program.graph_signature.user_inputs)))
     # Functionalizing traces the model again, which takes as long as all the rest of a compile.
     if _needs_functionalizing(program.graph_module):
         program = program.run_decompositions({})
-    return _described(program, [] if groups else arguments.names)
+    if groups:
+        return _described(program, [])
+    return _described(program, arguments.names)._replace(layout_needs=needs)
 
 
 def _described(program: ExportedProgram, input_names: list[str]) -> Exported:

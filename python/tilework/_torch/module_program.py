@@ -69,6 +69,7 @@ class ModuleProgram(Program):
             native.prepare()
         self._watch = watch
         self._updated_inputs = lowered.updated_inputs
+        self._layout_needs = exported.layout_needs
         self.timings = CompileTimes(
             exported_at - start, built_at - exported_at, time.perf_counter() - built_at
         )
@@ -82,6 +83,7 @@ class ModuleProgram(Program):
     def _run_locked(
         self, method: Callable[..., _Result], tensors: list[torch.Tensor]
     ) -> tuple[list[torch.Tensor], _Result]:
+        self._layout_needs.check(tensors)
         written = [tensors[index] for index in self._updated_inputs]
         if written and (groups := aliases.find_groups(tensors, self._updated_inputs)):
             if self._for_aliases is None or self._for_aliases._groups != groups:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch._ops import OpOverload
-from torch.fx import Node
+from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 from torch.multiprocessing.reductions import StorageWeakRef
 
@@ -94,6 +94,29 @@ def add_strided(
         raise NotImplementedError("it reads memory that belongs to no tensor of the model")
     storage = storage_of(owner, own, own.storage_offset, own.end())
     return call("as_strided", self=storage, **view.counted_from(own.storage_offset))
+
+
+class LayoutNeeds(NamedTuple):
+    """A model that calls as_strided sees how its inputs are stored, and was traced on new ones."""
+
+    sees_strides: bool = False
+    sees_offsets: frozenset[int] = frozenset()
+
+    @classmethod
+    def of(cls, graph: Graph, input_names: Sequence[str]) -> "LayoutNeeds":
+        calls = [node for node in graph.nodes if op_name(node) in STRIDED_OPS]
+        owners = {_owner_of(node.all_input_nodes[0]).name for node in calls}
+        return cls(bool(calls), frozenset(i for i, n in enumerate(input_names) if n in owners))
+
+    def check(self, tensors: Sequence[torch.Tensor]) -> None:
+        for index, tensor in enumerate(tensors if self.sees_strides else ()):
+            if not tensor.is_contiguous() or (
+                index in self.sees_offsets and tensor.storage_offset()
+            ):
+                raise ValueError(
+                    f"the model calls as_strided, so input {index} must be contiguous and start its "
+                    "storage; pass tensor.clone(memory_format=torch.contiguous_format)"
+                )
 
 
 def _owner_of(tensor: Node) -> Node:

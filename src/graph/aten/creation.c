@@ -98,7 +98,7 @@ static tw_value eye(tw_builder *builder, aten_call *call)
     tw_value down = aten_lay_along(builder, aten_positions(builder, rows), 0, 2);
     tw_value across = aten_positions(builder, aten_int(call, "m", rows));
     return tw_emit_cast(builder,
-                        aten_test_indexes(builder, TW_FN_EQ, TW_VALUE(down), TW_VALUE(across)),
+                        ATEN_INDEX_TEST(builder, "a == b", TW_VALUE(down), TW_VALUE(across)),
                         aten_dtype(call, TW_FLOAT32));
 }
 

@@ -101,7 +101,8 @@ static tw_value searchsorted(tw_builder *builder, aten_call *call)
 /* Each position, as often as `repeats` says. The run fails unless those add up to `total`. */
 static tw_value repeated_positions(tw_builder *builder, tw_value repeats, int64_t total)
 {
-    repeats = ATEN_INDEXES(builder, "where(a < 0 || a > b, b + 1, a)", TW_VALUE(repeats), TW_INT(total));
+    repeats =
+        ATEN_INDEXES(builder, "where(a < 0 || a > b, b + 1, a)", TW_VALUE(repeats), TW_INT(total));
     tw_value ends = aten_require_total(builder, aten_running_total(builder, repeats), total, total,
                                        "the repeats are negative or do not add up to output_size");
     return search(builder, ends, aten_positions(builder, total), true);

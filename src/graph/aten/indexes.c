@@ -117,8 +117,8 @@ static tw_value merge_indices(tw_builder *builder, const tw_arg *items, const in
                                  TW_VALUE(index), TW_INT(sizes[i]));
         }
         merged = i == 0 ? index
-                                 : ATEN_INDEXES(builder, "where(a < 0 || b < 0, -1, a * c + b)",
-                                                TW_VALUE(merged), TW_VALUE(index), TW_INT(sizes[i]));
+                        : ATEN_INDEXES(builder, "where(a < 0 || b < 0, -1, a * c + b)",
+                                       TW_VALUE(merged), TW_VALUE(index), TW_INT(sizes[i]));
     }
     return merged;
 }

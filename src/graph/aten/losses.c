@@ -41,10 +41,10 @@ static targets read_targets(const aten_call *call, tw_shape scores)
     scores.dims[result.axis] = 1;
     given = tw_emit_reshape(builder, given, scores);
     result.shape = others;
-    result.counts = aten_test_indexes(builder, TW_FN_NE, TW_VALUE(given),
-                                      aten_arg(call, "ignore_index", TW_INT(-100)));
-    result.classes =
-        aten_on_indexes(builder, TW_FN_WHERE, TW_VALUE(result.counts), TW_VALUE(given), TW_INT(0));
+    result.counts = ATEN_INDEX_TEST(builder, "a != b", TW_VALUE(given),
+                                    aten_arg(call, "ignore_index", TW_INT(-100)));
+    result.classes = ATEN_INDEXES(builder, "where(a, b, c)", TW_VALUE(result.counts),
+                                  TW_VALUE(given), TW_INT(0));
     result.weights =
         weights ? aten_take_along(builder, aten_flatten(builder, weights), 0, result.classes)
                 : result.counts;

@@ -50,8 +50,10 @@ tw_value aten_pad_with_zeros(tw_builder *builder, tw_value value, int64_t axis, 
 
 /* Indexes (indexes.c). Those that are computed are int64. */
 
-#define ATEN_INDEXES(builder, text, ...) ATEN_FORMULA(builder, TW_INT64, TW_INT64, text, __VA_ARGS__)
-#define ATEN_INDEX_TEST(builder, text, ...) ATEN_FORMULA(builder, TW_INT64, TW_BOOL, text, __VA_ARGS__)
+#define ATEN_INDEXES(builder, text, ...)                                                           \
+    ATEN_FORMULA(builder, TW_INT64, TW_INT64, text, __VA_ARGS__)
+#define ATEN_INDEX_TEST(builder, text, ...)                                                        \
+    ATEN_FORMULA(builder, TW_INT64, TW_BOOL, text, __VA_ARGS__)
 
 /* From 0 to `count` - 1. */
 tw_value aten_positions(tw_builder *builder, int64_t count);

@@ -127,8 +127,8 @@ static tw_value median(tw_builder *builder, aten_call *call)
     tw_value has_nan =
         ATEN_EMIT(builder, TW_FN_ISNAN, ATEN_TRUTH, TW_VALUE(values_at(builder, &of, largest)));
     return pick(call, &of,
-                aten_on_indexes(builder, TW_FN_WHERE, TW_VALUE(has_nan), TW_VALUE(largest),
-                                TW_VALUE(middle)));
+                ATEN_INDEXES(builder, "where(a, b, c)", TW_VALUE(has_nan), TW_VALUE(largest),
+                             TW_VALUE(middle)));
 }
 
 const aten_row tw_aten_ordering[] = {

@@ -194,7 +194,7 @@ static tw_value running_extreme(tw_builder *builder, aten_call *call)
             ? TW_VALUE(aten_lay_along(builder, aten_positions(builder, shape.dims[params.axis]),
                                       params.axis, shape.rank))
             : TW_INT(0);
-    tw_value met = aten_on_indexes(builder, TW_FN_MUL, TW_VALUE(meets), places);
+    tw_value met = ATEN_INDEXES(builder, "a * b", TW_VALUE(meets), places);
     aten_set_result(call, 1,
                     scan_along(builder, met,
                                (tw_scan_params){TW_SCAN_MAXIMUM, params.axis, .dtype = TW_INT64}));

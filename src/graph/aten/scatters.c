@@ -79,8 +79,8 @@ static tw_value combine(const aten_call *call, tw_value x, const places *to, tw_
         aten_spread_number(builder, TW_INT(includes_self), TW_INT64, tw_shape_of(builder, x));
     counts = put(builder, counts, to, TW_SCATTER_ADD, TW_INT(1));
     return ATEN_FORMULA(builder, wide, dtype,
-                        is_float ? "a / maximum(b, 1)" : "floor_div(a, maximum(b, 1))", TW_VALUE(sums),
-                        TW_VALUE(counts));
+                        is_float ? "a / maximum(b, 1)" : "floor_div(a, maximum(b, 1))",
+                        TW_VALUE(sums), TW_VALUE(counts));
 }
 
 static tw_value scatter(tw_builder *builder, aten_call *call)
@@ -173,9 +173,9 @@ static tw_value deal_out(tw_builder *builder, tw_value values, int64_t axis, tw_
                          bool may_remain)
 {
     int64_t count = tw_shape_of(builder, values).dims[axis];
-    tw_value totals =
-        aten_require_total(builder, aten_running_total(builder, mask), may_remain ? 0 : count, count,
-                           "the number of values does not match the places where the mask is set");
+    tw_value totals = aten_require_total(
+        builder, aten_running_total(builder, mask), may_remain ? 0 : count, count,
+        "the number of values does not match the places where the mask is set");
     tw_value index = ATEN_INDEXES(builder, "a * b", TW_VALUE(mask), TW_VALUE(totals));
     return aten_take_along(builder, aten_pad_with_zeros(builder, values, axis, 1, 0), axis, index);
 }
@@ -250,8 +250,9 @@ static tw_value put_flat(tw_builder *builder, aten_call *call)
 {
     tw_value x = aten_tensor(call, "self");
     tw_scatter_params params = {{.counts_back = true}, accumulation_in(call)};
-    tw_value flat = aten_put_along(builder, aten_flatten(builder, x), params, aten_tensor(call, "index"),
-                                   aten_flatten(builder, aten_tensor(call, "source")));
+    tw_value flat =
+        aten_put_along(builder, aten_flatten(builder, x), params, aten_tensor(call, "index"),
+                       aten_flatten(builder, aten_tensor(call, "source")));
     return tw_emit_reshape(builder, flat, tw_shape_of(builder, x));
 }
 
