@@ -199,7 +199,7 @@ tw_status tw_host_plan_init(tw_host_plan *plan, const tw_graph *graph, tw_weight
     tw_status status = work.views ? plan_tasks(&work, err) : tw_fail_no_memory(err);
     if (status == TW_OK)
         status = split_constants(plan, work.views, err);
-    tw_schedule_merge_siblings(&plan->schedule);
+    tw_schedule_merge_siblings(&plan->schedule, graph->input_count);
     free(work.views);
     free(work.operands);
     return status == TW_OK ? tw_schedule_lay_out(&plan->schedule, err) : status;

@@ -48,12 +48,23 @@ static bool are_siblings(const tw_task *a, const tw_task *b)
            !touches(b, a->operands[a->input_count].buffer);
 }
 
-static size_t count_siblings(const tw_task *tasks, size_t available)
+static bool needs_further_input(const tw_task *first, const tw_task *task, size_t input_count)
+{
+    for (int i = 0; i < task->input_count; i++) {
+        int32_t buffer = task->operands[i].buffer;
+        if (buffer && (size_t)buffer <= input_count && !touches(first, buffer))
+            return true;
+    }
+    return false;
+}
+
+static size_t count_siblings(const tw_task *tasks, size_t available, size_t input_count)
 {
     size_t count = 1;
     for (; count < available && count < MOST_SIBLINGS; count++)
         for (size_t i = 0; i < count; i++)
-            if (!are_siblings(&tasks[i], &tasks[count]))
+            if (!are_siblings(&tasks[i], &tasks[count]) ||
+                needs_further_input(tasks, &tasks[count], input_count))
                 return count;
     return count;
 }
@@ -89,11 +100,11 @@ static bool merge(tw_task *tasks, size_t count)
     return true;
 }
 
-void tw_schedule_merge_siblings(tw_schedule *schedule)
+void tw_schedule_merge_siblings(tw_schedule *schedule, size_t input_count)
 {
     size_t kept = schedule->first_task;
     for (size_t at = kept, count; at < schedule->task_count; at += count) {
-        count = count_siblings(&schedule->tasks[at], schedule->task_count - at);
+        count = count_siblings(&schedule->tasks[at], schedule->task_count - at, input_count);
         if (count > 1 && !merge(&schedule->tasks[at], count))
             count = 1;
         schedule->tasks[kept++] = schedule->tasks[at];

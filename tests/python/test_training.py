@@ -84,7 +84,8 @@ def test_several_forward_passes_share_one_backward_call():
 def test_a_pass_that_runs_again_draws_the_same_dropout():
     ones = torch.ones(300)
     first, second = ones.clone().requires_grad_(), ones.clone().requires_grad_()
-    compiled = forge.compile(nn.Dropout(0.5), [first], training=True)
+    dropout = Apply(lambda t: checkpoint(F.dropout, t, use_reentrant=False))
+    compiled = forge.compile(dropout, [first], training=True)
     (a,), (b,) = compiled(first), compiled(second)
     (a + b).sum().backward()
     compiled.backward()
@@ -168,8 +169,32 @@ def test_own_gradients_checkpoints_and_state_that_forward_replaces(x):
     twins.step(x)
 
 
-def test_a_layer_of_one_weight():
-    Twins(nn.Linear(1, 1), torch.randn(1, 1, requires_grad=True)).step(torch.randn(1, 1))
+def test_recurrent_and_weight_normed_layers():
+    class Recurrent(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.cells = nn.LSTM(5, 3)
+            self.head = nn.utils.parametrizations.weight_norm(nn.Linear(3, 2))
+
+        def forward(self, x):
+            return self.head(self.cells(x)[0])
+
+    steps = torch.randn(2, 3, 5)
+    Twins(Recurrent(), steps).step(steps)
+
+
+class Product(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(1024, 1024) / 32)
+
+    def forward(self, x):
+        return x @ self.weight
+
+
+def test_neighbouring_products_of_both_passes_stay_apart():
+    row = torch.randn(1, 1024)
+    Twins(Product(), row).step(row, tolerance=1e-3)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
@@ -211,13 +236,17 @@ def test_misuse_is_refused_and_changes_nothing(twins, x):
         forge.compile(mlp(), [x]).backward()
 
 
-def test_what_would_give_wrong_gradients_is_refused(x):
+def test_a_weight_that_no_layer_holds_is_refused(x):
     hidden = torch.ones(5, requires_grad=True)
     with pytest.raises(NotImplementedError, match="register it as a parameter"):
         forge.compile(Apply(lambda t: t * hidden), [x], training=True)
-    noisy = Apply(lambda t: checkpoint(F.dropout, t, use_reentrant=False))
-    with pytest.raises(NotImplementedError, match="random numbers in the backward pass"):
-        forge.compile(noisy, [x.requires_grad_()], training=True)
+
+
+def test_a_saved_model_is_for_inference(tmp_path, x):
+    model = nn.Sequential(nn.Linear(5, 3), nn.Dropout())
+    forge.compile(model, [x], training=True).save(tmp_path / "model.twp")
+    assert model[1].training
+    assert_near(model[0](x), tilework.load(tmp_path / "model.twp")(x)[0])
 
 
 def test_passes_are_freed_without_the_garbage_collector(twins):

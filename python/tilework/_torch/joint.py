@@ -1,15 +1,18 @@
 """Traces a module's forward and backward passes as one graph, with AOT autograd."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
+from torch._export.utils import _compiling_state_context
 from torch._functorch._aot_autograd import descriptors
 from torch._functorch.aot_autograd import aot_export_joint_with_descriptors
 from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.fx import Graph, Node
+from torch.export._trace import _ignore_backend_decomps
+from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.utils._pytree import tree_leaves
 
@@ -47,16 +50,20 @@ def trace(module: FlatModule, sources: Sequence[Source]) -> Joint:
     with FakeTensorMode(allow_non_fake_inputs=True):
         examples = [_tensors.empty(s.type).requires_grad_(s.needs_gradient) for s in sources]
     try:
-        with ExitStack() as stack:
-            # Not sooner: a checkpointed layer runs again while the backward pass is traced.
+        # Models skip their checks of values when told that they are compiled, and without oneDNN
+        # a recurrent layer comes as its products.
+        with ExitStack() as stack, _compiling_state_context(), _ignore_backend_decomps():
+            # Not sooner: a custom backward function may read the layers.
             stack.callback(function.restore_layers)
             traced = aot_export_joint_with_descriptors(stack, function, tuple(examples))
     except Exception as error:
         error.add_note("Raised while AOT autograd traced the model.")
         raise
+    if torch.is_grad_enabled():
+        _refuse_hidden_weights(traced.graph_module)
     joint = _read(traced.graph_module.graph)
     _turn_assignments_into_changes(joint, function.assigned, sources)
-    _review_backward_nodes(joint.graph)
+    _give_lines_to_backward_nodes(joint.graph)
     return joint
 
 
@@ -151,20 +158,26 @@ def _turn_assignments_into_changes(
             )
 
 
-def _review_backward_nodes(graph: Graph) -> None:
-    """Gives each the source line of its forward op."""
+def _refuse_hidden_weights(module: GraphModule) -> None:
+    """The tracer takes them for constants, so they would silently get no gradient."""
+    for node in module.graph.find_nodes(op="get_attr"):
+        held = operator.attrgetter(str(node.target))(module)
+        if isinstance(held, torch.Tensor) and held.requires_grad:
+            raise NotImplementedError(
+                f"the model uses a tensor of {_tensors.describe(_tensors.type_of(held))} that "
+                "requires a gradient, but is no attribute of a layer; register it as a parameter, "
+                "or in an nn.ParameterList"
+            )
+
+
+def _give_lines_to_backward_nodes(graph: Graph) -> None:
+    """A backward op has the sequence number of its forward op."""
     lines: dict[int, str | None] = {}
     for node in graph.nodes:
         if node.meta.get("partitioner_tag") != "is_backward":
             lines.setdefault(node.meta.get("seq_nr", -1), node.stack_trace)
-            continue
-        node.meta["stack_trace"] = lines.get(node.meta.get("seq_nr", -1))
-        is_seeded = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-        if is_seeded and "attention" not in str(node.target):
-            raise NotImplementedError(
-                f"{node.target} draws random numbers in the backward pass, which would differ from "
-                "the forward pass's; turn gradient checkpointing off"
-            )
+        else:
+            node.meta["stack_trace"] = lines.get(node.meta.get("seq_nr", -1))
 
 
 def narrowed(joint: Joint, outputs: Sequence[int]) -> Joint:
@@ -212,6 +225,6 @@ def _zeros(graph: Graph, like: Any) -> Node:
     with graph.inserting_before(next(n for n in graph.nodes if n.op != "placeholder")):
         zero = graph.call_function(aten.zeros.default, ([],), {"dtype": example.dtype})
         zeros = graph.call_function(aten.expand.default, (zero, list(example.shape)))
-    zero.meta["val"] = example.new_zeros(())
-    zeros.meta["val"] = zero.meta["val"].expand(example.shape)
+    zero.meta["val"] = torch.empty((), dtype=example.dtype, device="meta")
+    zeros.meta["val"] = example
     return zeros

@@ -5,9 +5,20 @@ from typing import Any
 
 import torch
 
+
+def _weight_norm_backward(
+    gradient: torch.Tensor, v: torch.Tensor, g: torch.Tensor, norms: torch.Tensor, dim: int
+) -> tuple[torch.Tensor, torch.Tensor]:
+    others = [axis for axis in range(v.dim()) if axis != dim % v.dim()]
+    along = gradient * v
+    of_g = (along.sum(others, keepdim=True) if others else along) / norms
+    return (g / norms * (gradient - v * (of_g / norms))).to(v.dtype), of_g.to(g.dtype)
+
+
 # Each is traced, on tensors with PyTorch's real strides and no values, before the op's row is
 # tried. It may return NotImplemented. A call of the same op inside it goes to the row.
 REWRITES: dict[torch._ops.OpOverload, Callable[..., Any]] = {
     # In place and without `p`, the tensor does not hold the probabilities.
     torch.ops.aten.bernoulli_.float: lambda x, p=0.5, **rest: torch.bernoulli(x, p, **rest),
+    torch.ops.aten._weight_norm_interface_backward.default: _weight_norm_backward,
 }

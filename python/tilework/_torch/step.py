@@ -1,9 +1,7 @@
 """A joint graph, lowered so that one program runs its forward half and then its backward half."""
 
-import operator
 from collections.abc import Sequence
 
-import torch
 from torch.fx import Graph, GraphModule, Node
 
 from tilework import _tensors
@@ -34,8 +32,6 @@ class Step:
             node.name: Input(source.name) if index in self.given else Weight(source.name, True)
             for index, (node, source) in enumerate(zip(placeholders, sources, strict=False))
         }
-        if joint.tangents:
-            _refuse_hidden_weights(module)
         lowered = lower(module, roles)
         self.graph, self.constants, self.states = lowered.graph, lowered.constants, lowered.states
 
@@ -46,15 +42,3 @@ def _with_results(joint: Joint, results: list[Node]) -> GraphModule:
     graph.output([copies[node] for node in results])
     assert joint.graph.owning_module is not None
     return GraphModule(joint.graph.owning_module, graph)
-
-
-def _refuse_hidden_weights(module: GraphModule) -> None:
-    """The tracer takes them for constants, so they would silently get no gradient."""
-    for node in module.graph.find_nodes(op="get_attr"):
-        held = operator.attrgetter(str(node.target))(module)
-        if isinstance(held, torch.Tensor) and held.requires_grad:
-            raise NotImplementedError(
-                f"the model uses a tensor of {_tensors.describe(_tensors.type_of(held))} that "
-                "requires a gradient, but is no attribute of a layer; register it as a parameter, "
-                "or in an nn.ParameterList"
-            )

@@ -1,6 +1,7 @@
 """A program that trains the module it was compiled from."""
 
 import functools
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +15,7 @@ from tilework._torch import joint
 from tilework._torch.arguments import Arguments
 from tilework._torch.export import FlatModule
 from tilework._torch.held import HeldTensors
-from tilework._torch.module_program import CompileTimes
+from tilework._torch.module_program import CompileTimes, ModuleProgram
 from tilework._torch.step import Step
 from tilework.program import Memory, Program
 
@@ -200,6 +201,17 @@ class TrainingProgram(Program):
         memory = super().memory()
         peak = max(memory.dram_peak + self._room.state, self._room.update)
         return memory._replace(dram_peak=peak)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the module, as it is in eval() mode, as a program for inference."""
+        modes = [(layer, layer.training) for layer in self._module.modules()]
+        try:
+            fidelity, data_format = self._options
+            module = self._module.eval()
+            ModuleProgram(module, self._arguments, fidelity, data_format=data_format).save(path)
+        finally:
+            for layer, mode in modes:
+                layer.training = mode
 
     def refresh_weights(self) -> None:
         """Each step reads every weight anyway."""
