@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/error.h"
-#include "ops/product/convolution.h"
+#include "ops/product/winograd.h"
 #include "ops/window.h"
 
 static const tw_task_def pointwise_task = {"conv pointwise", tw_gemm_run,
@@ -83,11 +83,8 @@ static void schedule_as_gemm(tw_schedule *schedule, const tw_op_args *args, cons
     int64_t group_channels = args->inputs[TW_PRODUCT_WEIGHT].shape.dims[1];
 
     tw_view input = tw_stage_padded(schedule, &args->inputs[TW_PRODUCT_INPUT], window);
-    tw_view weights =
-        tw_split_axes(&args->inputs[TW_PRODUCT_WEIGHT],
-                      TW_SHAPE(groups, columns, group_channels, window->size[0], window->size[1]));
-    weights = tw_view_permute(&weights, (int64_t[]){0, 1, 3, 4, 2});
-    tw_view operands[TW_PRODUCT_OPERANDS] = {input, tw_pack_for_gemm(schedule, &weights)};
+    tw_view operands[TW_PRODUCT_OPERANDS] = {
+        input, tw_pack_filters(schedule, &args->inputs[TW_PRODUCT_WEIGHT], groups)};
     tw_product_stage_ends(schedule, args, output,
                           TW_SHAPE(dims[0] * dims[1] * dims[2], groups, columns), operands);
     tw_view staged = operands[TW_PRODUCT_RESULT];
@@ -126,7 +123,10 @@ static void conv2d_plan(tw_schedule *schedule, const tw_op_args *whole, const tw
         *weight = tw_view_slice(weight, 2 + axis, first, conv.window.size[axis], 1);
     }
     const tw_op_args *args = &(tw_op_args){&conv, inputs, TW_PRODUCT_INPUT_COUNT};
-    int64_t winograd_size = tw_winograd_size(schedule, args, &outputs[0].shape);
+    int64_t winograd_size =
+        conv.groups > 1
+            ? 0
+            : tw_winograd_size(schedule, &conv.window, weight->shape.dims[1], &outputs[0].shape);
     if (winograd_size)
         tw_schedule_winograd(schedule, args, &outputs[0], winograd_size);
     else if (tw_has_narrow_groups(schedule, args))

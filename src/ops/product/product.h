@@ -102,10 +102,4 @@ int64_t tw_conv2d_weight_channel_axis(int64_t weight_rank);
 bool tw_has_narrow_groups(const tw_schedule *schedule, const tw_op_args *args);
 void tw_schedule_depthwise(tw_schedule *schedule, const tw_op_args *args, const tw_view *output);
 
-/* The side of the tiles that cost least; 0 if the direct method does. */
-int64_t tw_winograd_size(const tw_schedule *schedule, const tw_op_args *args,
-                         const tw_shape *output);
-void tw_schedule_winograd(tw_schedule *schedule, const tw_op_args *args, const tw_view *output,
-                          int64_t size);
-
 #endif

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "ops/product/convolution.h"
+#include "ops/product/winograd.h"
 #include "ops/window.h"
 
 enum {
@@ -110,8 +110,8 @@ static void sum_blocks(const tw_task_call *call, int64_t begin, int64_t end)
         }
         float *to = tw_view_floats(result) + part * result->strides[0] +
                     group * result->strides[1] + column * result->strides[2] + first_row;
-        call->kernels->transpose_floats(&(tw_transposition){products.sums, to, products.width,
-                                                            result->strides[2], rows, columns});
+        call->kernels->transpose(&(tw_plain_block){products.sums, products.width, rows, columns, to,
+                                                   result->strides[2]});
     }
 }
 
@@ -249,8 +249,13 @@ static void weight_gradient_plan(tw_schedule *schedule, const tw_op_args *args,
         return;
     }
     tw_view gradient = tw_stage_input(schedule, &args->inputs[1], args->inputs[1].shape);
-    if (params->groups > 1 && params->groups == input->shape.dims[3] &&
-        params->groups == gradient.shape.dims[3])
+    int64_t groups = params->groups, channels = input->shape.dims[3];
+    int64_t winograd_size =
+        groups > 1 ? 0 : tw_winograd_size(schedule, &params->window, channels, &gradient.shape);
+    if (winograd_size)
+        tw_schedule_winograd_gradient(schedule, &params->window, input, &gradient, &outputs[0],
+                                      winograd_size);
+    else if (groups > 1 && groups == channels && groups == gradient.shape.dims[3])
         schedule_depthwise(schedule, &params->window, input, &gradient, &outputs[0]);
     else
         schedule_dense(schedule, params, input, &gradient, &outputs[0]);

@@ -1,0 +1,126 @@
+/* When Winograd's method pays, how its tiles are cut, and the transform of its input. */
+#include <math.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "ops/product/winograd.h"
+
+enum {
+    ROUND_BYTES = 4 << 20,
+    MIN_ROUND_TILES = 128,
+    MAX_ROUNDS = 256,
+    LARGE_WEIGHT_BYTES = 3 << 20, /* once transformed */
+};
+
+bool tw_winograd_transforms_late(int64_t size, int64_t channels, int64_t outputs)
+{
+    return tw_winograd_point_count(size) * channels * outputs * (int64_t)sizeof(float) >
+           LARGE_WEIGHT_BYTES;
+}
+
+/* Rough cycles of one core. The thread count stays out of it, since the method changes the
+ * rounding. */
+int64_t tw_winograd_size(const tw_schedule *schedule, const tw_window *window, int64_t channels,
+                         const tw_shape *output)
+{
+    static const double cycles_per_fetched_weight = 1, cycles_per_transformed_vector = 8,
+                        cycles_per_late_vector = 3, least_gain = 1.15;
+    for (int axis = 0; axis < 2; axis++)
+        if (window->size[axis] != 3 || window->stride[axis] != 1 || window->dilation[axis] != 1)
+            return 0;
+    if (!schedule->keeps_constants)
+        return 0;
+    int64_t lanes = schedule->kernels->lanes, best = 0;
+    double weights = (double)channels * (double)tw_round_up(output->dims[3], lanes),
+           per_cycle = 2.0 * (double)lanes;
+    double vectors = (double)(tw_div_up(channels, lanes) + tw_div_up(output->dims[3], lanes));
+    double pixels = (double)(output->dims[0] * output->dims[1] * output->dims[2]);
+    double cheapest =
+        9 * weights * fmax(pixels / per_cycle, cycles_per_fetched_weight) / least_gain;
+    for (int64_t size = 2; size <= 4; size += 2) {
+        double tiles = (double)(output->dims[0] * tw_div_up(output->dims[1], size) *
+                                tw_div_up(output->dims[2], size));
+        double points = (double)tw_winograd_point_count(size);
+        bool is_late = tw_winograd_transforms_late(size, channels, output->dims[3]);
+        double computing =
+            points * (tiles / per_cycle + is_late * cycles_per_late_vector / (double)lanes);
+        double cost =
+            weights * fmax(computing, (is_late ? 9 : points) * cycles_per_fetched_weight) +
+            points * tiles * vectors * cycles_per_transformed_vector * fmax(1, (double)lanes / 8);
+        best = cost < cheapest ? size : best;
+        cheapest = fmin(cost, cheapest);
+    }
+    return best;
+}
+
+tw_winograd_round tw_winograd_start(int64_t size, const tw_window *window, int64_t channels,
+                                    const tw_shape *output)
+{
+    const int64_t *dims = output->dims;
+    tw_winograd_round round = {size,
+                               tw_div_up(dims[1], size),
+                               tw_div_up(dims[2], size),
+                               {window->pad_before[0], window->pad_before[1]}};
+    int64_t tile_bytes =
+        tw_winograd_point_count(size) * (channels + dims[3]) * (int64_t)sizeof(float);
+    round.all_tiles = dims[0] * round.tiles_down * round.tiles_across;
+    round.rounds_left = tw_min(
+        tw_div_up(round.all_tiles, tw_max(ROUND_BYTES / tile_bytes, MIN_ROUND_TILES)), MAX_ROUNDS);
+    return round;
+}
+
+bool tw_winograd_next(tw_winograd_round *round)
+{
+    if (round->rounds_left == 0)
+        return false;
+    round->first_tile += round->tiles;
+    round->tiles = (round->all_tiles - round->first_tile) / round->rounds_left--;
+    return true;
+}
+
+tw_view tw_winograd_points(tw_schedule *schedule, const tw_winograd_round *round, int64_t channels)
+{
+    int64_t points = tw_winograd_point_count(round->size);
+    tw_view all =
+        tw_schedule_floats(schedule, TW_SHAPE(round->tiles, points * channels + TW_WINOGRAD_GAP));
+    all = tw_view_slice(&all, 1, 0, points * channels, 1);
+    return tw_split_axes(&all, TW_SHAPE(round->tiles, points, channels));
+}
+
+static void transform_patches(const tw_task_call *call, int64_t begin, int64_t end)
+{
+    const tw_winograd_round *round = call->state;
+    const tw_view *input = &call->inputs[0], *points = &call->outputs[0];
+    tw_winograd_patch patch = {.size = round->size, .channels = input->shape.dims[3]};
+    const float *zeros = memset(call->scratch, 0, (size_t)patch.channels * sizeof(float));
+    for (int64_t item = begin; item < end; item++) {
+        tw_winograd_corner at = tw_winograd_corner_of(round, item);
+        for (int64_t y = 0; y < round->size + 2; y++)
+            for (int64_t x = 0; x < round->size + 2; x++)
+                patch.pixels[y][x] = tw_winograd_pixel(round, input, at, y, x, zeros);
+        patch.points = tw_view_floats(points) + item * points->strides[0];
+        call->kernels->winograd_input(&patch);
+    }
+}
+
+static const tw_task_def input_task = {"winograd input", transform_patches,
+                                       .flushes_denormals = true};
+
+tw_view tw_winograd_patches(tw_schedule *schedule, const tw_winograd_round *round,
+                            const tw_view *input)
+{
+    int64_t channels = input->shape.dims[3];
+    tw_view operands[] = {*input, tw_winograd_points(schedule, round, channels)};
+    tw_task task = {
+        .def = &input_task,
+        .items = round->tiles,
+        .state = round,
+        .state_size = sizeof *round,
+        .scratch_bytes = (size_t)channels * sizeof(float),
+        .operands = operands,
+        .input_count = 1,
+        .output_count = 1,
+    };
+    tw_schedule_add(schedule, &task);
+    return operands[1];
+}
