@@ -4,7 +4,8 @@ import random
 
 import pytest
 import torch
-from compiling import Apply, assert_near
+from compiling import Apply, assert_near, check, kernels, norm
+from torch import nn
 
 import forge
 
@@ -59,6 +60,23 @@ SAME = [1, 1], [1, 1], [1, 1], False, [0, 0], 1
 @pytest.mark.parametrize("x_shape", [(0, 5, 4, 4), (3, 5, 1, 1), (3, 5, 1, 6)], ids=str)
 def test_taps_that_meet_no_pixel_have_no_gradient(x_shape):
     compare(*both_ways(x_shape, (7, 5, 3, 3), SAME))
+
+
+@pytest.mark.parametrize(("x_shape", "outputs"), [((6, 40, 45, 42), 70), ((2, 170, 7, 9), 150)])
+def test_all_three_products_by_winograd(x_shape, outputs):
+    function, *inputs = both_ways(x_shape, (outputs, x_shape[1], 3, 3), SAME)
+    steps = kernels(compare(function, *inputs), *inputs)
+    assert "winograd gradient product" in steps
+    assert not {"conv dense", "conv weight gradient"} & set(steps)
+
+
+def test_a_transposed_convolution_takes_a_batch_norm_and_runs_on_a_card(monkeypatch):
+    monkeypatch.setenv("TILEWORK_CARD", "n150")
+    model = nn.Sequential(nn.ConvTranspose2d(5, 8, 3, 2, 1, 1), norm(8), nn.ReLU())
+    x = torch.randn(2, 5, 6, 7)
+    compiled = check(model, x)
+    assert "ttnn.conv_transpose2d" in [step.op for step in compiled.program.card_steps()]
+    assert "ttnn.multiply" not in [step.op for step in compiled.program.card_steps()]
 
 
 def test_bfloat16_sums_in_float32():

@@ -210,16 +210,18 @@ static tw_value batch_norm_backward(tw_builder *builder, aten_call *call)
                                          tw_dtype_of(builder, weight ? weight : x)));
     if (!wanted[0])
         return TW_NO_VALUE;
+    tw_value scale = times(builder, inverse, weight), rest = TW_NO_VALUE;
     if (trains) {
-        double share = -1 / (double)flat.dims[1];
-        tw_value slope = scaled(builder, times(builder, of_weight, inverse), share);
-        tw_value offset = scaled(builder, of_bias, share);
-        gradient = plus(builder, gradient,
-                        affine(builder, minus(builder, x, mean), slope, offset, TW_FLOAT32));
+        /* The mean goes into the offset: x - mean would be one node with the forward pass's, and so
+         * would be kept. */
+        tw_value share = scaled(builder, scale, -1 / (double)flat.dims[1]);
+        tw_value slope = times(builder, times(builder, of_weight, inverse), share);
+        tw_value offset =
+            minus(builder, times(builder, of_bias, share), times(builder, mean, slope));
+        rest = affine(builder, x, slope, offset, TW_FLOAT32);
     }
     return aten_channels_from_end(builder,
-                                  affine(builder, gradient, times(builder, inverse, weight),
-                                         TW_NO_VALUE, tw_dtype_of(builder, x)));
+                                  affine(builder, gradient, scale, rest, tw_dtype_of(builder, x)));
 }
 
 #define TENSORS "input weight bias running_mean running_var "

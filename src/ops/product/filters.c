@@ -9,6 +9,7 @@
 enum {
     STRETCH = 144, /* floats: 16 channels of a 3x3 window */
     ITEM_CHANNELS = 64,
+    LINE_FLOATS = 16,
 };
 
 /* Where the first and the last tap in memory lie, counted from tap 0. */
@@ -25,6 +26,18 @@ static tap_span span_of(const tw_view *weights)
         span.highest += tw_max(last, 0);
     }
     return span;
+}
+
+/* Stretches are too short and too many for hardware to fetch them in time. */
+static void fetch_stretches(const float *first, int64_t step, int64_t count, int64_t length)
+{
+    if (step < length + LINE_FLOATS) {
+        length += (count - 1) * step;
+        count = 1;
+    }
+    for (int64_t i = 0; i < count; i++)
+        for (int64_t at = 0; at < length; at += LINE_FLOATS)
+            __builtin_prefetch(first + i * step + at, 0, 2);
 }
 
 /* The weights are [groups, outputs, height, width, C]. */
@@ -47,7 +60,10 @@ static void pack_stretches(const tw_task_call *call, int64_t begin, int64_t end)
         int64_t start = item % blocks * ITEM_CHANNELS,
                 stop = tw_min(start + ITEM_CHANNELS, dims[4]);
         for (int64_t channel = start; channel < stop; channel += most) {
-            int64_t channels = tw_min(most, stop - channel);
+            int64_t channels = tw_min(most, stop - channel), ahead = channel + channels;
+            if (ahead < dims[4])
+                fetch_stretches(from + ahead * strides[4], strides[1], columns,
+                                (tw_min(most, dims[4] - ahead) - 1) * strides[4] + length);
             call->kernels->transpose(
                 &(tw_plain_block){from + channel * strides[4], strides[1], columns,
                                   (channels - 1) * strides[4] + length, rows, width});
@@ -69,7 +85,7 @@ tw_view tw_pack_filters(tw_schedule *schedule, const tw_view *weight, int64_t gr
     tw_view weights = tw_split_axes(weight, TW_SHAPE(groups, outputs, dims[1], dims[2], dims[3]));
     weights = tw_view_permute(&weights, (int64_t[]){0, 1, 3, 4, 2});
     tap_span span = span_of(&weights);
-    if (weights.dtype != TW_FLOAT32 || tw_view_is_tiled(&weights) || weights.strides[1] == 1 ||
+    if (weights.dtype != TW_FLOAT32 || tw_view_is_tiled(&weights) || weights.strides[1] <= 1 ||
         weights.strides[4] < 1 || span.highest - span.lowest >= STRETCH)
         return tw_pack_for_gemm(schedule, &weights);
     const tw_kernels *kernels = schedule->kernels;

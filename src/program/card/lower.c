@@ -2,11 +2,13 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "ops/channel_sums.h"
 #include "ops/images.h"
 #include "ops/normalize.h"
 #include "ops/product/attention.h"
 #include "ops/scan.h"
 #include "program/card/builder.h"
+#include "program/card/lower_images.h"
 #include "program/card/lower_indexing.h"
 #include "program/card/lower_transformer.h"
 
@@ -39,6 +41,9 @@ static const struct {
     {&tw_op_attention_backward, tw_lower_attention_backward},
     {&tw_op_matmul, tw_lower_matmul},
     {&tw_op_conv2d, tw_lower_conv2d},
+    {&tw_op_conv_transpose2d, tw_lower_conv_transpose2d},
+    {&tw_op_channel_moments, tw_lower_channel_moments},
+    {&tw_op_channel_gradient_sums, tw_lower_channel_gradient_sums},
     {&tw_op_resize, tw_lower_resize},
     {&tw_op_pool2d, tw_lower_pool2d},
     {&tw_op_adaptive_pool2d, tw_lower_adaptive_pool2d},

@@ -2,7 +2,8 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "program/card/builder.h"
+#include "ops/images.h"
+#include "program/card/lower_images.h"
 
 enum {
     MOST_ARGUMENTS = 24,
@@ -86,6 +87,24 @@ static tw_slot call_conv(tw_card_builder *builder, call_adder *add, const char *
     return add(builder, op, all.items, all.count);
 }
 
+static bool is_transposed(const tw_node *node)
+{
+    return node->op == &tw_op_conv_transpose2d;
+}
+
+/* A card takes the weight of a transposed convolution with its first two axes the other way round.
+ */
+static tw_slot upload_plain(tw_card_builder *builder, tw_value value, const tw_spec *spec,
+                            bool swaps)
+{
+    tw_slot slot = tw_card_upload(builder, value, spec, swaps);
+    if (!swaps)
+        return slot;
+    tw_arg order = TW_LIST(TW_INT(1), TW_INT(0), TW_INT(2), TW_INT(3));
+    slot = tw_card_set_up(builder, "ttnn.permute", TW_ARGS(TW_SLOT(slot), order));
+    return tw_card_set_up(builder, "ttnn.from_device", TW_ARGS(TW_SLOT(slot)));
+}
+
 /* Turns the weight or the bias into its matrix, before anything else runs. */
 static tw_slot prepare(tw_card_builder *builder, const tw_node *node, int64_t images,
                        tw_product_input which, const tw_spec *input)
@@ -98,7 +117,7 @@ static tw_slot prepare(tw_card_builder *builder, const tw_node *node, int64_t im
     tw_spec spec = {input->dtype, tw_card_type(builder, value).shape};
     if (!is_weight)
         spec.shape = TW_SHAPE(1, 1, 1, tw_shape_count(&spec.shape));
-    tw_slot plain = tw_card_upload(builder, value, &spec, false);
+    tw_slot plain = upload_plain(builder, value, &spec, is_weight && is_transposed(node));
 
     const tw_arg args[] = {
         tw_named(is_weight ? "weight_tensor" : "bias_tensor", TW_SLOT(plain)),
@@ -106,10 +125,14 @@ static tw_slot prepare(tw_card_builder *builder, const tw_node *node, int64_t im
         tw_named("input_layout", TW_STRING(tw_layout_names[input->layout])),
         tw_named("input_dtype", TW_DTYPE(input->dtype)),
         /* These two are for the weight alone. */
-        tw_named("weights_format", TW_STRING("OIHW")),
+        tw_named("weights_format", TW_STRING(is_transposed(node) ? "IOHW" : "OIHW")),
         tw_named("has_bias", TW_FLAG(node->inputs[TW_PRODUCT_BIAS] != TW_NO_VALUE)),
     };
-    const char *op = is_weight ? "ttnn.prepare_conv_weights" : "ttnn.prepare_conv_bias";
+    static const char *const ops[2][2] = {
+        {"ttnn.prepare_conv_bias", "ttnn.prepare_conv_weights"},
+        {"ttnn.prepare_conv_transpose2d_bias", "ttnn.prepare_conv_transpose2d_weights"},
+    };
+    const char *op = ops[is_transposed(node)][is_weight];
     return call_conv(builder, tw_card_set_up, op, node, images, input->dtype, args,
                      TW_COUNT_OF(args) - (is_weight ? 0 : 2));
 }
@@ -120,7 +143,7 @@ static tw_slot unflatten_to_fold(tw_card_builder *builder, const tw_node *node, 
 {
     const tw_window *window = &((const tw_conv2d_params *)node->params)->window;
     tw_shape shape = tw_card_type(builder, node->inputs[TW_PRODUCT_INPUT]).shape;
-    if (memcmp(window->size, window->stride, sizeof window->size) != 0 ||
+    if (is_transposed(node) || memcmp(window->size, window->stride, sizeof window->size) != 0 ||
         window->size[0] * window->size[1] == 1)
         return flat;
     shape.dims[0] = images;
@@ -147,10 +170,18 @@ static tw_slot conv_parts(tw_card_builder *builder, const tw_node *node, tw_slot
         }
         tw_slot part = slice_rows(builder, input, first * rows, images * rows);
         part = unflatten_to_fold(builder, node, part, images);
-        results[count++] = TW_SLOT(
-            call_conv(builder, tw_card_call, "ttnn.conv2d", node, images, spec.dtype,
-                      TW_ARGS(tw_named("input_tensor", TW_SLOT(part)),
-                              tw_named("weight_tensor", weight), tw_named("bias_tensor", bias))));
+        arguments operands = {0};
+        append(&operands,
+               TW_ARGS(tw_named("input_tensor", TW_SLOT(part)), tw_named("weight_tensor", weight),
+                       tw_named("bias_tensor", bias)));
+        const int64_t *added =
+            is_transposed(node) ? ((const tw_conv_transpose2d_params *)node->params)->output_padding
+                                : (const int64_t[2]){0};
+        const tw_arg output_padding = tw_named("output_padding", PAIR(added));
+        append(&operands, &output_padding, is_transposed(node));
+        const char *op = is_transposed(node) ? "ttnn.conv_transpose2d" : "ttnn.conv2d";
+        results[count++] = TW_SLOT(call_conv(builder, tw_card_call, op, node, images, spec.dtype,
+                                             operands.items, operands.count));
     }
     return join_rows(builder, results, count);
 }
@@ -186,6 +217,21 @@ tw_slot tw_lower_conv2d(tw_card_builder *builder, const tw_node *node)
         if (batch % count != 0)
             result = retry_conv(builder, node, input, tw_div_up(batch, count));
     return result;
+}
+
+tw_slot tw_lower_conv_transpose2d(tw_card_builder *builder, const tw_node *node)
+{
+    const tw_conv_transpose2d_params *params = node->params;
+    const tw_window *window = &params->conv.window;
+    if (params->conv.groups > 1)
+        return tw_card_give_up(builder,
+                               "a card cannot prepare a transposed convolution with groups");
+    for (int axis = 0; axis < 2; axis++)
+        if (params->output_padding[axis] > 1 ||
+            window->pad_before[axis] > (window->size[axis] - 1) * window->dilation[axis])
+            return tw_card_give_up(builder,
+                                   "ttnn.conv_transpose2d gives other values for this padding");
+    return tw_lower_conv2d(builder, node);
 }
 
 /* Some whole images, or a band of one image's rows. */
