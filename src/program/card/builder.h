@@ -116,6 +116,8 @@ tw_lowering tw_lower_copy, tw_lower_broadcast, tw_lower_permute, tw_lower_slice,
     tw_lower_pad, tw_lower_elementwise, tw_lower_reduce, tw_lower_scan, tw_lower_softmax,
     tw_lower_matmul, tw_lower_conv2d, tw_lower_pool2d, tw_lower_adaptive_pool2d;
 
+tw_lowering tw_lower_random, tw_lower_require, tw_lower_arg_extreme;
+
 tw_lowering tw_lower_resize;
 
 /* Repeats the axes of size 1 in `slot` up to `shape`, which has its rank. */

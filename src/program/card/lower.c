@@ -5,7 +5,10 @@
 #include "ops/channel_sums.h"
 #include "ops/images.h"
 #include "ops/normalize.h"
+#include "ops/order.h"
 #include "ops/product/attention.h"
+#include "ops/random.h"
+#include "ops/require.h"
 #include "ops/scan.h"
 #include "program/card/builder.h"
 #include "program/card/lower_images.h"
@@ -29,6 +32,9 @@ static const struct {
     {&tw_op_scatter, tw_lower_scatter},
     {&tw_op_elementwise, tw_lower_elementwise},
     {&tw_op_reduce, tw_lower_reduce},
+    {&tw_op_random, tw_lower_random},
+    {&tw_op_require, tw_lower_require},
+    {&tw_op_arg_extreme, tw_lower_arg_extreme},
     {&tw_op_scan, tw_lower_scan},
     {&tw_op_softmax, tw_lower_any_softmax},
     {&tw_op_softmax_backward, tw_lower_softmax_backward},

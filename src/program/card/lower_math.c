@@ -1,4 +1,6 @@
 /* Lowerings of element-wise functions and reductions. All work on tiles. */
+#include "ops/order.h"
+#include "ops/random.h"
 #include "ops/scan.h"
 #include "program/card/builder.h"
 
@@ -35,6 +37,33 @@ static const function_row functions[TW_FN_COUNT] = {
     [TW_FN_HARDSIGMOID] = {"ttnn.hardsigmoid"},
     [TW_FN_HARDSWISH] = {"ttnn.hardswish"},
     [TW_FN_LOGICAL_NOT] = {"ttnn.logical_not", .gives_bool = true},
+    [TW_FN_EXP2] = {"ttnn.exp2"},
+    [TW_FN_EXPM1] = {"ttnn.expm1"},
+    [TW_FN_LOG2] = {"ttnn.log2"},
+    [TW_FN_LOG10] = {"ttnn.log10"},
+    [TW_FN_LOG1P] = {"ttnn.log1p"},
+    [TW_FN_TAN] = {"ttnn.tan"},
+    [TW_FN_ASIN] = {"ttnn.asin"},
+    [TW_FN_ACOS] = {"ttnn.acos"},
+    [TW_FN_ATAN] = {"ttnn.atan"},
+    [TW_FN_SINH] = {"ttnn.sinh"},
+    [TW_FN_COSH] = {"ttnn.cosh"},
+    [TW_FN_ASINH] = {"ttnn.asinh"},
+    [TW_FN_ACOSH] = {"ttnn.acosh"},
+    [TW_FN_ATANH] = {"ttnn.atanh"},
+    [TW_FN_ERFC] = {"ttnn.erfc"},
+    [TW_FN_ERFINV] = {"ttnn.erfinv"},
+    [TW_FN_LGAMMA] = {"ttnn.lgamma"},
+    [TW_FN_DIGAMMA] = {"ttnn.digamma"},
+    [TW_FN_I0] = {"ttnn.i0"},
+    [TW_FN_I1] = {"ttnn.i1"},
+    [TW_FN_ROUND] = {"ttnn.round"},
+    [TW_FN_TRUNC] = {"ttnn.trunc"},
+    [TW_FN_BITWISE_NOT] = {"ttnn.bitwise_not"},
+    [TW_FN_SIGNBIT] = {"ttnn.signbit", .gives_bool = true},
+    [TW_FN_ISNAN] = {"ttnn.isnan", .gives_bool = true},
+    [TW_FN_ISINF] = {"ttnn.isinf", .gives_bool = true},
+    [TW_FN_ISFINITE] = {"ttnn.isfinite", .gives_bool = true},
     [TW_FN_ADD] = {"ttnn.add"},
     [TW_FN_SUB] = {"ttnn.subtract"},
     [TW_FN_MUL] = {"ttnn.multiply"},
@@ -52,6 +81,21 @@ static const function_row functions[TW_FN_COUNT] = {
     [TW_FN_GE] = {"ttnn.ge", .gives_bool = true},
     [TW_FN_LOGICAL_AND] = {"ttnn.logical_and", .gives_bool = true},
     [TW_FN_LOGICAL_OR] = {"ttnn.logical_or", .gives_bool = true},
+    [TW_FN_ATAN2] = {"ttnn.atan2"},
+    [TW_FN_HYPOT] = {"ttnn.hypot"},
+    [TW_FN_XLOGY] = {"ttnn.xlogy"},
+    [TW_FN_LOGADDEXP] = {"ttnn.logaddexp"},
+    [TW_FN_FLOOR_DIV] = {"ttnn.floor_div"},
+    [TW_FN_FMOD] = {"ttnn.fmod"},
+    [TW_FN_REMAINDER] = {"ttnn.remainder"},
+    [TW_FN_BITWISE_AND] = {"ttnn.bitwise_and"},
+    [TW_FN_BITWISE_OR] = {"ttnn.bitwise_or"},
+    [TW_FN_BITWISE_XOR] = {"ttnn.bitwise_xor"},
+    [TW_FN_GCD] = {"ttnn.gcd"},
+    [TW_FN_LCM] = {"ttnn.lcm"},
+    [TW_FN_LOGICAL_XOR] = {"ttnn.logical_xor", .gives_bool = true},
+    [TW_FN_LEFT_SHIFT] = {"ttnn.bitwise_left_shift"},
+    [TW_FN_RIGHT_SHIFT] = {"ttnn.bitwise_right_shift"},
     [TW_FN_CLAMP] = {"ttnn.clamp"},
     [TW_FN_WHERE] = {"ttnn.where"},
     [TW_FN_SOFTPLUS] = {"ttnn.softplus", {NULL, "beta", "threshold"}},
@@ -146,13 +190,10 @@ static tw_slot lower_step(tw_card_builder *builder, const tw_expr_step *step, tw
     return slot;
 }
 
-tw_slot tw_lower_elementwise(tw_card_builder *builder, const tw_node *node)
+/* `registers` holds the inputs, in `dtype`. */
+static tw_slot lower_expr(tw_card_builder *builder, const tw_node *node, const tw_expr *expr,
+                          tw_dtype dtype, tw_arg *registers)
 {
-    const tw_elementwise_params *params = node->params;
-    const tw_expr *expr = &params->expr;
-    tw_dtype dtype = expr->on_ints ? TW_INT32 : arithmetic_dtype(builder, node);
-    tw_arg registers[TW_EXPR_REGISTERS] = {0};
-    get_elementwise_inputs(builder, node, dtype, registers);
     for (int i = 0; i < expr->constant_count; i++)
         registers[TW_EXPR_FIRST_CONSTANT + i] =
             expr->on_ints ? TW_INT(expr->constants[i].integer) : TW_FLOAT(expr->constants[i].real);
@@ -164,9 +205,37 @@ tw_slot tw_lower_elementwise(tw_card_builder *builder, const tw_node *node)
         registers[TW_EXPR_FIRST_STEP + i] = TW_SLOT(slot);
         is_bool = functions[expr->steps[i].fn].gives_bool;
     }
-    if (params->dtype == TW_BOOL && !is_bool)
+    if (tw_card_type(builder, node->output).dtype == TW_BOOL && !is_bool)
         return tw_card_call(builder, "ttnn.ne", TW_ARGS(TW_SLOT(slot), TW_INT(0)));
     return slot;
+}
+
+tw_slot tw_lower_elementwise(tw_card_builder *builder, const tw_node *node)
+{
+    const tw_expr *expr = &((const tw_elementwise_params *)node->params)->expr;
+    tw_dtype dtype = expr->on_ints ? TW_INT32 : arithmetic_dtype(builder, node);
+    tw_arg registers[TW_EXPR_REGISTERS] = {0};
+    get_elementwise_inputs(builder, node, dtype, registers);
+    return lower_expr(builder, node, expr, dtype, registers);
+}
+
+tw_slot tw_lower_random(tw_card_builder *builder, const tw_node *node)
+{
+    const tw_expr *expr = &((const tw_random_params *)node->params)->expr;
+    if (expr->on_ints || node->input_count > 0)
+        return tw_card_give_up(builder, "a card draws only floats, and reads no tensor to do so");
+    tw_shape shape = tw_card_free_shape(builder, node->output);
+    tw_arg dims[TW_MAX_RANK], registers[TW_EXPR_REGISTERS] = {0};
+    registers[0] = TW_SLOT(tw_card_call(builder, "ttnn.rand",
+                                        TW_ARGS(tw_card_ints(&shape, dims), TW_DEVICE(NULL),
+                                                tw_named("dtype", TW_DTYPE(TW_FLOAT32)))));
+    return lower_expr(builder, node, expr, TW_FLOAT32, registers);
+}
+
+/* A card has no way to fail a run by its values. */
+tw_slot tw_lower_require(tw_card_builder *builder, const tw_node *node)
+{
+    return tw_card_get_any(builder, node->inputs[0]);
 }
 
 static tw_slot reduce(tw_card_builder *builder, const char *op, tw_slot input, const tw_shape *axes)
@@ -181,9 +250,6 @@ tw_slot tw_lower_reduce(tw_card_builder *builder, const tw_node *node)
     static const char *const ops[TW_FN_COUNT] = {
         [TW_FN_ADD] = "ttnn.sum", [TW_FN_MAXIMUM] = "ttnn.max", [TW_FN_MINIMUM] = "ttnn.min"};
     const tw_reduce_params *params = node->params;
-    if (!ops[params->fn])
-        return tw_card_give_up(builder, "the card plan has no TT-NN op for a reduction by %s",
-                               tw_function_of(params->fn)->name);
     tw_type input = tw_card_type(builder, node->inputs[0]);
     tw_shape result = tw_card_type(builder, node->output).shape, axes = {0};
     int64_t kinds[TW_MAX_RANK];
@@ -196,13 +262,22 @@ tw_slot tw_lower_reduce(tw_card_builder *builder, const tw_node *node)
     for (int64_t axis = 0; axis < shape.rank; axis++)
         if (shape.dims[axis] != result.dims[axis])
             axes.dims[axes.rank++] = axis;
-    if (axes.rank == 0)
+    if (axes.rank == 0 && node->input_count == 1)
         return tw_card_get_any(builder, node->inputs[0]);
 
     /* A card reduces only floats. */
-    tw_slot slot =
-        tw_card_get(builder, node->inputs[0], arithmetic_dtype(builder, node), &shape, TW_TILED);
-    slot = reduce(builder, params->mean ? "ttnn.mean" : ops[params->fn], slot, &axes);
+    tw_dtype dtype = arithmetic_dtype(builder, node);
+    tw_slot slot = tw_card_get(builder, node->inputs[0], dtype, &shape, TW_TILED);
+    if (node->input_count > 1) {
+        tw_slot centres = tw_card_get(builder, node->inputs[1], dtype, &result, TW_TILED);
+        slot = call1(builder, "ttnn.square", call2(builder, "ttnn.subtract", slot, centres));
+    }
+    if (params->fn == TW_FN_MUL)
+        for (int64_t i = 0; i < axes.rank; i++)
+            slot = tw_card_call(builder, "ttnn.prod",
+                                TW_ARGS(TW_SLOT(slot), TW_INT(axes.dims[i]), TW_FLAG(true)));
+    else if (axes.rank > 0)
+        slot = reduce(builder, params->mean ? "ttnn.mean" : ops[params->fn], slot, &axes);
     if (params->dtype == TW_BOOL)
         return tw_card_call(builder, "ttnn.ne", TW_ARGS(TW_SLOT(slot), TW_INT(0)));
     return slot;
@@ -216,6 +291,30 @@ static int64_t fold_around(tw_shape *shape, int64_t axis)
     tw_folding folding = tw_fold_axes(shape, kinds);
     *shape = tw_fold_shape(&folding, shape);
     return folding.place[axis];
+}
+
+/* A card finds only the largest, along the last axis. */
+tw_slot tw_lower_arg_extreme(tw_card_builder *builder, const tw_node *node)
+{
+    const tw_arg_extreme_params *params = node->params;
+    tw_type input = tw_card_type(builder, node->inputs[0]);
+    tw_shape shape = TW_SHAPE(1, 1, input.shape.dims[params->axis], 1);
+    for (int64_t axis = 0; axis < input.shape.rank; axis++)
+        if (axis != params->axis)
+            shape.dims[axis < params->axis ? 1 : 3] *= input.shape.dims[axis];
+    bool is_last = shape.dims[3] == 1;
+    if (is_last)
+        shape = TW_SHAPE(1, 1, shape.dims[1], shape.dims[2]);
+    tw_dtype dtype = tw_card_dtype(input.dtype);
+    tw_slot x = tw_card_get(builder, node->inputs[0], dtype, &shape, TW_TILED);
+    if (!is_last)
+        x = tw_card_call(builder, "ttnn.transpose", TW_ARGS(TW_SLOT(x), TW_INT(2), TW_INT(3)));
+    if (!params->largest)
+        x = call1(builder, "ttnn.neg", x);
+    shape = tw_card_spec(builder, x).shape;
+    if (!tw_dtype_is_float(dtype))
+        x = tw_card_convert(builder, x, dtype, &shape, TW_ROW_MAJOR);
+    return tw_card_call(builder, "ttnn.argmax", TW_ARGS(TW_SLOT(x), TW_INT(3)));
 }
 
 tw_slot tw_lower_scan(tw_card_builder *builder, const tw_node *node)
