@@ -77,6 +77,16 @@ typedef struct tw_float_rows {
     int64_t count, step, length;
 } tw_float_rows;
 
+/* Writes a result for each row, or if `goes_down` combines the rows into a result for each column.
+ */
+typedef struct tw_fold {
+    tw_float_rows rows;
+    tw_fn fn; /* TW_FN_ADD, TW_FN_MUL, TW_FN_MAXIMUM or TW_FN_MINIMUM */
+    bool goes_down;
+    const float *centres; /* optional, one for each result: it sums squared distances from them */
+    float *results;
+} tw_fold;
+
 /* One row of output pixels, channels last. */
 typedef struct tw_depthwise_row {
     const float *input;   /* pixel 0 of the first row under the window */
@@ -173,6 +183,7 @@ typedef struct tw_kernels {
     /* results[i] = rows[i] . x, and sums += weights[i] * rows[i] */
     void (*dot_rows)(const tw_float_rows *rows, const float *x, float *results);
     void (*add_rows)(const tw_float_rows *rows, const float *weights, float *sums);
+    void (*fold_rows)(const tw_fold *fold);
     void (*depthwise)(const tw_depthwise_row *row);
     void (*winograd_input)(const tw_winograd_patch *patch);
     bool (*winograd_output)(const tw_winograd_tile *tile); /* false if a sum was not finite */

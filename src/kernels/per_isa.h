@@ -35,6 +35,7 @@ void PER_ISA(tw_scale)(int64_t count, float factor, float *x);
 bool PER_ISA(tw_all_below)(int64_t count, const float *x, float bound);
 void PER_ISA(tw_dot_rows)(const tw_float_rows *rows, const float *x, float *results);
 void PER_ISA(tw_add_rows)(const tw_float_rows *rows, const float *weights, float *sums);
+void PER_ISA(tw_fold_rows)(const tw_fold *fold);
 void PER_ISA(tw_depthwise)(const tw_depthwise_row *row);
 void PER_ISA(tw_winograd_input)(const tw_winograd_patch *patch);
 bool PER_ISA(tw_winograd_output)(const tw_winograd_tile *tile);

@@ -21,6 +21,7 @@ const tw_kernels PER_ISA(tw_table) = {
     .all_below = PER_ISA(tw_all_below),
     .dot_rows = PER_ISA(tw_dot_rows),
     .add_rows = PER_ISA(tw_add_rows),
+    .fold_rows = PER_ISA(tw_fold_rows),
     .depthwise = PER_ISA(tw_depthwise),
     .winograd_input = PER_ISA(tw_winograd_input),
     .winograd_output = PER_ISA(tw_winograd_output),

@@ -8,14 +8,16 @@
 #include "ops/walk.h"
 
 enum {
-    LANES = 256,       /* values combined at a time */
-    STRETCH = 64,      /* blocks in one subtotal; two levels keep long float sums accurate */
-    FEW_ITEMS = 32,    /* with fewer than this, a long reduction is cut into parts */
-    PART_BLOCKS = 256, /* the least that is worth a part */
+    LANES = TW_BLOCK_VALUES, /* values combined at a time */
+    STRETCH = 64,            /* steps in one subtotal; two levels keep long float sums accurate */
+    FEW_ITEMS = 32,          /* with fewer than this, a long reduction is cut into parts */
+    PART_VALUES = 1 << 16,   /* the least that is worth a part */
+    ITEM_VALUES = 1 << 13,   /* short reductions share an item until it reads this many */
+    SHORTEST_ROW = 16,       /* that is worth a kernel's call */
 };
 
-/* With `across` set, an item is one result and the reduced axes are read in blocks. Otherwise an
- * item is a block of results, and the reduced axes are stepped through one position at a time. */
+/* An item is a block of results. With `across` set, a step is a block of the reduced axes, which
+ * is read for one result after the other. Otherwise it is one position, read for all together. */
 typedef struct reduce_state {
     tw_walk kept, reduced;
     tw_view positions; /* the reduced axes alone */
@@ -30,7 +32,8 @@ typedef union lanes {
 } lanes;
 
 typedef struct accumulator {
-    lanes total, subtotal, buffer, centres;
+    lanes total, subtotal, terms, buffer, unpacked_centres;
+    const float *centres; /* NULL if there are none */
 } accumulator;
 
 static void reset(const reduce_state *state, lanes *values, int64_t count)
@@ -59,47 +62,90 @@ static void combine(const tw_task_call *call, int64_t count, lanes *into, const 
         count, (const void *[]){into, values, into}, into);
 }
 
-/* Fills sums->centres for a block of `width` values. */
-static void read_centres(const tw_task_call *call, const tw_block *block, int64_t width,
+static bool lies_as_floats(const tw_view *view, const tw_block *block)
+{
+    return view->dtype == TW_FLOAT32 && !tw_view_is_tiled(view) && block->step == 1;
+}
+
+/* Combines up to `most` positions from `first` on into sums->subtotal, and gives their number. */
+static int64_t step_down(const tw_task_call *call, tw_block block, int64_t first, int64_t most,
                          accumulator *sums)
 {
     const reduce_state *state = call->state;
-    const float *centres = tw_block_read(&call->inputs[1], block, TW_FLOATS, &sums->buffer);
-    for (int64_t i = 0; i < width; i++)
-        sums->centres.floats[i] = centres[state->across ? 0 : i];
+    const tw_view *input = &call->inputs[0], *positions = &state->positions;
+    int64_t width = block.rows * block.columns, last = positions->shape.rank - 1, count = 1;
+    block.at += tw_view_locate(positions, last + 1, first);
+    bool in_place = block.rows == 1 && lies_as_floats(input, &block);
+    if (block.rows == 1 && most > 1) {
+        count = tw_min(most, positions->shape.dims[last] - first % positions->shape.dims[last]);
+        block.rows = count = in_place ? count : tw_min(count, LANES / width);
+        block.row_step = positions->strides[last];
+    }
+    const void *values = in_place ? (const float *)input->data + block.at
+                                  : tw_block_read(input, &block, state->domain, &sums->buffer);
+    if (state->domain == TW_INTS)
+        for (int64_t i = 0; i < count; i++)
+            combine(call, width, &sums->subtotal, (const int64_t *)values + i * width);
+    else
+        call->kernels->fold_rows(
+            &(tw_fold){{values, count, in_place ? block.row_step : width, width},
+                       (tw_fn)state->fn,
+                       true,
+                       sums->centres,
+                       sums->subtotal.floats});
+    return count;
 }
 
-static const void *square_distances(const tw_task_call *call, int64_t count, const void *values,
-                                    accumulator *sums)
+/* Halves the values until one is left. */
+static int64_t fold_ints(const tw_task_call *call, const int64_t *values, int64_t count,
+                         lanes *room)
 {
-    const tw_function *functions = call->kernels->functions;
-    lanes *result = &sums->buffer;
-    functions[TW_FN_SUB].floats(count, (const void *[]){values, &sums->centres, values}, result);
-    functions[TW_FN_MUL].floats(count, (const void *[]){result, result, result}, result);
-    return result;
+    memmove(room, values, (size_t)count * sizeof *values);
+    for (; count > 1; count -= count / 2)
+        combine(call, count / 2, room, room->ints + count - count / 2);
+    return room->ints[0];
 }
 
-/* Combines steps first to end of the block that starts at `start` into sums->total. */
-static void accumulate(const tw_task_call *call, tw_block start, int64_t first, int64_t end,
-                       int64_t width, accumulator *sums)
+/* Combines block number `step` of the reduced axes into sums->subtotal. */
+static void step_across(const tw_task_call *call, tw_block kept, int64_t step, accumulator *sums)
 {
     const reduce_state *state = call->state;
+    const tw_view *input = &call->inputs[0];
+    tw_block first;
+    tw_walk_blocks(&state->reduced, &state->positions, step, &first);
+    bool in_place = first.rows == 1 && lies_as_floats(input, &first);
+    int64_t length = first.rows * first.columns, count = in_place ? kept.columns : 1;
+    for (int64_t i = 0; i < kept.rows * kept.columns; i += count) {
+        tw_block block = first;
+        block.at += kept.at + i / kept.columns * kept.row_step + i % kept.columns * kept.step;
+        const void *values = in_place ? (const float *)input->data + block.at
+                                      : tw_block_read(input, &block, state->domain, &sums->buffer);
+        if (state->domain == TW_INTS)
+            sums->terms.ints[i] = fold_ints(call, values, length, &sums->buffer);
+        else
+            call->kernels->fold_rows(&(tw_fold){{values, count, kept.step, length},
+                                                (tw_fn)state->fn,
+                                                false,
+                                                sums->centres ? sums->centres + i : NULL,
+                                                sums->terms.floats + i});
+    }
+    combine(call, kept.rows * kept.columns, &sums->subtotal, &sums->terms);
+}
+
+/* Combines steps first to end of a block of results into sums->total. */
+static void accumulate(const tw_task_call *call, tw_block kept, int64_t first, int64_t end,
+                       accumulator *sums)
+{
+    const reduce_state *state = call->state;
+    int64_t width = kept.rows * kept.columns;
     reset(state, &sums->total, width);
-    for (int64_t stretch = first; stretch < end; stretch += STRETCH) {
+    for (int64_t step = first; step < end;) {
         reset(state, &sums->subtotal, width);
-        for (int64_t step = stretch; step < tw_min(end, stretch + STRETCH); step++) {
-            tw_block block = start;
+        for (int64_t stop = tw_min(end, step + STRETCH); step < stop;) {
             if (state->across)
-                tw_walk_blocks(&state->reduced, &state->positions, step, &block);
+                step_across(call, kept, step++, sums);
             else
-                block.at = tw_view_locate(&state->positions, state->positions.shape.rank, step);
-            block.at += start.at;
-            int64_t count = block.rows * block.columns;
-            const void *values =
-                tw_block_read(&call->inputs[0], &block, state->domain, &sums->buffer);
-            if (state->is_centred)
-                values = square_distances(call, count, values, sums);
-            combine(call, count, &sums->subtotal, values);
+                step += step_down(call, kept, step, stop - step, sums);
         }
         combine(call, width, &sums->total, &sums->subtotal);
     }
@@ -114,15 +160,11 @@ static void reduce_items(const tw_task_call *call, int64_t begin, int64_t end)
         tw_block blocks[3], *target = &blocks[1 + state->is_centred];
         tw_walk_blocks(&state->kept, call->inputs, item % state->kept.block_count, blocks);
         int64_t results = blocks[0].rows * blocks[0].columns;
-        int64_t width =
-            state->across ? state->reduced.block_rows * state->reduced.block_columns : results;
-        if (state->is_centred)
-            read_centres(call, &blocks[1], width, sums);
+        sums->centres = state->is_centred ? tw_block_read(&call->inputs[1], &blocks[1], TW_FLOATS,
+                                                          &sums->unpacked_centres)
+                                          : NULL;
         accumulate(call, blocks[0], state->steps * part / state->parts,
-                   state->steps * (part + 1) / state->parts, width, sums);
-        for (; width > results; width -= width / 2)
-            combine(call, width / 2, &sums->total,
-                    (char *)&sums->total + (width - width / 2) * tw_domain_size(state->domain));
+                   state->steps * (part + 1) / state->parts, sums);
         if (state->divisor != 1)
             for (int64_t i = 0; i < results; i++)
                 sums->total.floats[i] /= (float)state->divisor;
@@ -165,6 +207,8 @@ static tw_status reduce_infer(const tw_op_args *args, tw_type *outputs, tw_error
         !tw_shape_equal(&args->inputs[1].shape, &outputs[0].shape))
         return tw_fail(err, TW_ERR_INVALID, "the centres must have the shape of the result, %s",
                        tw_shape_text(&outputs[0].shape).text);
+    if (params->fn != TW_FN_ADD)
+        return tw_fail(err, TW_ERR_INVALID, "squared distances can only be added");
     return tw_op_check_float("result of squared distances", params->dtype, err);
 }
 
@@ -177,7 +221,7 @@ static bool should_read_across(const tw_view *input, int32_t axes, int64_t resul
             (closest < 0 || input->strides[axis] < input->strides[closest]))
             closest = axis;
     int64_t each = tw_shape_count(&input->shape) / results;
-    return closest >= 0 && each >= 32 && (is_reduced(axes, closest) || results < 8);
+    return closest >= 0 && each >= SHORTEST_ROW && (is_reduced(axes, closest) || results < 8);
 }
 
 /* Fills in the walks and the steps. `input` is followed by the centres, if there are any. */
@@ -197,7 +241,12 @@ static void plan_steps(reduce_state *state, const tw_view *input, int32_t axes,
     tw_view_reshape(&state->positions, &TW_SHAPE(state->steps), &state->positions);
     state->across = should_read_across(input, axes, tw_shape_count(&output->shape));
     tw_view kept[] = {starts, state->is_centred ? input[1] : *output, *output};
-    state->kept = tw_walk_plan(kept, 2 + (int)state->is_centred, state->across ? 1 : LANES);
+    int count = 2 + (int)state->is_centred;
+    state->kept = tw_walk_plan(
+        kept, count, state->across ? tw_clamp(ITEM_VALUES / state->steps, 1, LANES) : LANES);
+    /* A block of one row can be read with the next positions as further rows. */
+    if (!state->across && state->kept.block_rows > 1 && state->kept.block_columns >= SHORTEST_ROW)
+        state->kept = tw_walk_plan(kept, count, state->kept.block_columns);
     if (state->across) {
         state->reduced = tw_walk_plan(&state->positions, 1, LANES);
         state->steps = state->reduced.block_count;
@@ -236,7 +285,8 @@ static void reduce_plan(tw_schedule *schedule, const tw_op_args *args, const tw_
     plan_steps(&state, input, params->axes, output);
 
     /* The number of parts follows from the shapes alone, so the threads do not change the sum. */
-    int64_t parts = tw_min(FEW_ITEMS / state.kept.block_count, state.steps / PART_BLOCKS);
+    int64_t parts = tw_min(FEW_ITEMS / state.kept.block_count,
+                           each * state.kept.block_rows * state.kept.block_columns / PART_VALUES);
     tw_view partial;
     if (parts > 1) {
         /* Part p lies at index p of the first reduced axis. */
