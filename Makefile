@@ -21,7 +21,7 @@ help:
 	@echo 'make bench          race other CPU runtimes (ARGS=--help lists the options)'
 	@echo 'make bench-ttnn     time eager ttnn ops beside PyTorch'
 	@echo 'make bench-training race a training step, and measure its memory'
-	@echo 'make build          only build; $(VENV)/bin/python then imports Tilework'
+	@echo 'make build          only build; $(VENV)/bin then has python, tilework and twrun'
 	@echo 'make test-sanitize  run the C tests under ASan and UBSan'
 	@echo 'make test-neon      run the C tests for 64-bit Arm under qemu-user'
 	@echo 'make test-wheel     build a wheel into dist/ and try it in a new environment'
@@ -37,7 +37,10 @@ CTEST = $(IN_VENV) ctest --parallel 2 --output-on-failure --no-tests=error --tes
 WITH_PYTHON := -DTILEWORK_PYTHON=ON -DPython_EXECUTABLE="$(BIN)/python"
 
 build: $(VENV)/build.installed
-	$(call compile,$(BUILD),$(WITH_PYTHON),--target _C)
+	$(call compile,$(BUILD),$(WITH_PYTHON),--target _C twrun)
+	@ln -sf "$(CURDIR)/$(BUILD)/twrun" "$(BIN)/twrun"
+	@printf '#!/bin/sh\nexec "%s/python" -m tilework "$$@"\n' "$(BIN)" > "$(BIN)/tilework"
+	@chmod +x "$(BIN)/tilework"
 
 demo: build $(VENV)/demo.installed
 	@$(VENV)/bin/python examples/classify_photo.py $(ARGS)

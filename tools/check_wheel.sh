@@ -1,6 +1,6 @@
 #!/bin/sh
 # Builds a wheel into dist/, installs it into a new environment outside the checkout, and there
-# runs the README's first example.
+# runs the README's first example and both commands.
 set -eu
 
 scratch=$(mktemp -d)
@@ -15,10 +15,13 @@ python -m venv "$scratch/venv"
 
 cat > "$scratch/test_wheel.py" <<'PYTHON'
 import subprocess
+import subprocess
 import sys
 from importlib import metadata, resources
+from pathlib import Path
 
 import forge
+import numpy
 import tilework
 import torch
 import torch_ttnn
@@ -49,6 +52,16 @@ def test_a_model_compiles_and_the_plugin_is_found(record_forge_property):
     model, inputs = torch.nn.Conv2d(3, 8, 3).eval(), [torch.randn(1, 3, 9, 9)]
     (expected,), (actual,) = forge.verify.verify(inputs, model, forge.compile(model, inputs))
     torch.testing.assert_close(actual, expected)
+
+
+def test_the_commands_compile_and_run_a_model():
+    commands = Path(sys.prefix, "bin")
+    Path("model.py").write_text("import torch\nbuild = lambda: (torch.nn.ReLU(), [torch.ones(2)])")
+    subprocess.run([commands / "tilework", "compile", "model.py:build", "-o", "m.twp"], check=True)
+    numpy.save("x.npy", numpy.float32([-1, 2]))
+    assert not (commands / "twrun").read_bytes().startswith(b"#!")
+    subprocess.run([commands / "twrun", "m.twp", "x.npy", "-o", "out"], env={}, check=True)
+    assert numpy.load("out/output0.npy").tolist() == [0, 2]
 PYTHON
 awk '/^```/ && inside { exit } inside; /^```python/ { inside = 1 }' README.md > "$scratch/readme.py"
 

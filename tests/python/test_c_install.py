@@ -30,9 +30,14 @@ def prefix(tmp_path_factory):
     if build is None:
         build = folder / "build"
         run("cmake", "-S", ROOT, "-B", build, "-DCMAKE_BUILD_TYPE=Debug")
-    run("cmake", "--build", build, "--target", "tilework", "--parallel", str(os.cpu_count()))
+    jobs = str(os.cpu_count())
+    run("cmake", "--build", build, "--target", "tilework", "twrun", "--parallel", jobs)
     run("cmake", "--install", build, "--prefix", folder / "first")
     return (folder / "first").rename(folder / "moved")
+
+
+def test_twrun_is_installed(prefix):
+    assert run(prefix / "bin" / "twrun", "--version") == f"twrun {tilework.__version__}\n"
 
 
 def test_find_package(prefix, tmp_path):

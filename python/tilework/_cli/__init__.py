@@ -1,0 +1,1 @@
+"""The `tilework` command. NumPy, PyTorch and transformers are imported only when needed."""
