@@ -27,6 +27,16 @@ def resnet50(batch: int) -> Case:
     return image_case(Logits(model), (3, 224, 224), batch)
 
 
+def albert(batch: int, tokens: int) -> Case:
+    from transformers import AlbertConfig, AlbertForTokenClassification
+
+    config = AlbertConfig(hidden_size=768, num_attention_heads=12, intermediate_size=3072)
+    mask = torch.ones(batch, tokens, dtype=torch.int64)
+    mask[:, -2:] = 0
+    model = Logits(AlbertForTokenClassification(config)).eval()
+    return model, [torch.randint(5, 1000, (batch, tokens)), mask]
+
+
 def from_timm(name: str, batch: int) -> Case:
     import timm
 
@@ -51,6 +61,8 @@ MODELS: dict[str, Callable[[int], Case]] = {
     "resnext50": lambda batch: from_torchvision("resnext50_32x4d", batch),
     "mobilenet_v1": lambda batch: from_timm("mobilenetv1_100", batch),
     "ghostnet": lambda batch: from_timm("ghostnet_100", batch),
+    "albert_12": lambda batch: albert(batch, 12),
+    "albert_128": lambda batch: albert(batch, 128),
 }
 LIBRARIES = {"timm": from_timm, "torchvision": from_torchvision}
 

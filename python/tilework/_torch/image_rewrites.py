@@ -77,7 +77,7 @@ def _as_planes(x: Tensor) -> Tensor:
 
 
 def _pool_volume(x: Tensor, pool: Callable[[Tensor, bool], Tensor]) -> Tensor:
-    """Pools each plane, and then the depth as the height of an image with all the planes' pixels."""
+    """Pools each plane, and then the depth as the height of an image one plane wide."""
     planes = pool(_as_planes(x).float(), False)
     pooled = pool(planes.flatten(2), True)
     return pooled.reshape(*x.shape[:-3], pooled.shape[1], *planes.shape[2:]).to(x.dtype)

@@ -1,0 +1,1 @@
+"""Compiles many architectures with small random weights, and compares them with PyTorch."""
