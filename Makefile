@@ -9,7 +9,7 @@ BIN := $(CURDIR)/$(VENV)/bin
 IN_VENV := PATH="$(BIN):$$PATH"
 C_FILES = $(shell find include src python tests bench examples -name '*.[ch]')
 
-.PHONY: help build demo chat test test-sanitize test-neon test-wheel bench bench-ttnn lint format clean
+.PHONY: help build demo chat test test-sanitize test-neon test-wheel bench sweep bench-ttnn lint format clean
 .PHONY: train bench-training
 .NOTPARALLEL: # two pips must not write to one environment
 
@@ -22,6 +22,7 @@ help:
 	@echo 'make bench-ttnn     time eager ttnn ops beside PyTorch'
 	@echo 'make bench-training race a training step, and measure its memory'
 	@echo 'make build          only build; $(VENV)/bin then has python, tilework and twrun'
+	@echo 'make sweep          compare many architectures with PyTorch (ARGS=timm:NAME for one)'
 	@echo 'make test-sanitize  run the C tests under ASan and UBSan'
 	@echo 'make test-neon      run the C tests for 64-bit Arm under qemu-user'
 	@echo 'make test-wheel     build a wheel into dist/ and try it in a new environment'
@@ -69,6 +70,9 @@ test-wheel: $(VENV)/test.installed
 
 bench: build $(BENCH_VENV)/bench.installed
 	@$(BENCH_VENV)/bin/python -m bench $(ARGS)
+
+sweep: build $(BENCH_VENV)/bench.installed
+	@$(BENCH_VENV)/bin/python -m bench.sweep $(ARGS)
 
 bench-ttnn: build $(VENV)/run.installed
 	@$(VENV)/bin/python -m bench.eager $(ARGS)

@@ -3,6 +3,7 @@
 import argparse
 import multiprocessing
 import sys
+import warnings
 from collections import Counter
 from multiprocessing.connection import Connection
 
@@ -17,6 +18,7 @@ SECONDS_FOR_ONE = 600
 
 def _report(architecture: str, sender: Connection) -> None:
     torch.set_num_threads(1)  # OpenMP's team does not survive a fork
+    warnings.simplefilter("ignore")
     sender.send(try_architecture(architecture))
 
 

@@ -1,6 +1,5 @@
 """Compiles one architecture and compares every output with PyTorch's."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,7 +52,6 @@ def relative_error(expected: torch.Tensor, actual: torch.Tensor) -> float:
 
 @torch.no_grad()
 def try_architecture(architecture: str) -> Verdict:
-    warnings.simplefilter("ignore")
     try:
         model, make_inputs = small_models.build(architecture)
         samples, inputs = make_inputs(), make_inputs()

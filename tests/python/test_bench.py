@@ -13,6 +13,7 @@ from bench import eager, models
 from bench.breakdown import Step, breakdown_section, profile
 from bench.machine import Ceilings
 from bench.race import RaceError, Result, race
+from bench.sweep import trial
 from bench.tables import compile_section, speed_section
 from bench.worker import relative_error
 
@@ -84,3 +85,14 @@ def test_an_eager_case_is_checked_before_it_is_timed(device):
     eager.check(eager.Case("relu", lambda: ttnn.relu(tiles), x.relu))
     with pytest.raises(AssertionError):
         eager.check(eager.Case("wrong", lambda: ttnn.abs(tiles), x.relu))
+
+
+def test_the_sweep_tells_a_match_from_a_failure(monkeypatch):
+    verdict = trial.try_architecture("transformers:gpt2")
+    assert verdict.outcome == trial.MATCHES and 0 < verdict.error < 1e-5
+    assert trial.try_architecture("transformers:no_such_model").outcome == trial.NOT_BUILT
+    monkeypatch.setattr(trial, "TOLERANCE", 0)
+    assert trial.try_architecture("transformers:gpt2").outcome == trial.FAILS
+    x = torch.tensor([1.0, -4.0, torch.inf])
+    assert trial.relative_error(x, x + 1) == 0.25
+    assert trial.relative_error(x, x.nan_to_num()) == trial.relative_error(x, x[1:]) == torch.inf

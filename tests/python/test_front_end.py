@@ -9,7 +9,14 @@ import torch
 import torch.nn.functional as F
 from compiling import Apply, assert_near, check
 from torch import nn
-from transformers import BatchEncoding, DynamicCache, LlamaConfig, LlamaForCausalLM
+from transformers import (
+    BatchEncoding,
+    DynamicCache,
+    LlamaConfig,
+    LlamaForCausalLM,
+    MixtralConfig,
+    MixtralModel,
+)
 
 import forge
 import tilework
@@ -74,12 +81,25 @@ def test_hugging_face_inputs_outputs_and_caches():
         forge.compile(model, {"input_ids": ids, "past_key_values": expected.past_key_values})
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.05)])
+@torch.no_grad()
+def test_a_mixture_of_experts_routes_each_run_anew(dtype, tolerance):
+    sizes = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2}
+    config = MixtralConfig(vocab_size=50, num_hidden_layers=1, num_key_value_heads=1, **sizes)
+    config.initializer_range, config.use_cache = 0.5, False
+    model = MixtralModel(config).to(dtype).eval()
+    compiled = forge.compile(model, [torch.randint(50, (1, 9))])
+    ids = torch.randint(50, (1, 9))
+    assert_near(model(ids).last_hidden_state, *compiled(ids), tolerance)
+
+
 def test_ops_without_rows_are_decomposed():
     def tail(x):
         return (
             F.cosine_similarity(x, x.flip(0)),
             F.local_response_norm(x, 2),
             torch.einsum("abc,dbc->ad", x, x),
+            torch.histc(x, 5, -1, 1.5),
             torch.kron(x[0], x[1]),
             (x * 2).renorm_(2, 0, 1.5),
         )

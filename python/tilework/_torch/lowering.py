@@ -25,6 +25,7 @@ from tilework._torch.nodes import (
     is_update,
     live_nodes,
     op_name,
+    row_name,
     works_in_place,
 )
 from tilework._torch.rewrites import REWRITES
@@ -37,6 +38,8 @@ _KNOWN_OPS = frozenset(_C.aten_op_names())
 _SYMBOLIC = torch.SymInt | torch.SymFloat | torch.SymBool
 _READS_A_NUMBER = {"item", "_local_scalar_dense"}
 _OUR_RECIPES = REWRITES | EMBEDDING_REWRITES | IMAGE_REWRITES
+# Ops of other libraries that do what an ATen op does, with the same arguments.
+_SAME_AS = {"transformers::grouped_mm_fallback": torch.ops.aten._grouped_mm.default}
 _MAX_DEPTH = 24
 
 
@@ -269,8 +272,9 @@ class _Lowering:
             return
         if op in _OUR_RECIPES:
             yield lambda: self._decompose(node, _OUR_RECIPES[op], found)
-        if op.namespace == "aten" and op_name(node) in _KNOWN_OPS:
-            yield lambda: self._add_row(node, op, found)
+        same = _SAME_AS.get(op.name(), op)
+        if row_name(same) in _KNOWN_OPS:
+            yield lambda: self._add_row(node, same, found)
         for recipe in recipes_of(op):
             yield lambda recipe=recipe: self._decompose(node, recipe, found)  # type: ignore[misc]
 
@@ -280,7 +284,7 @@ class _Lowering:
             for key, value in _row_arguments(node, op).items()
         }
         examples = examples_of(node)
-        values = list(map(_Value, self.graph.add_op(op_name(node), arguments, len(examples))))
+        values = list(map(_Value, self.graph.add_op(row_name(op), arguments, len(examples))))
         if works_in_place(node):
             return [self._call("to", self=values[0], dtype=examples[0].dtype)]
         return values

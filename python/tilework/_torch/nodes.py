@@ -11,14 +11,18 @@ def works_in_place(node: Node) -> bool:
     return isinstance(node.target, OpOverload) and node.target._schema.is_mutable
 
 
-def op_name(node: Node) -> str:
-    """The name of the node's row: no overload, and no mark of working in place."""
-    if not isinstance(node.target, OpOverload):
-        return str(getattr(node.target, "__name__", node.target))
-    name = node.target._schema.name.removeprefix("aten::")
-    if name.startswith("__i") and works_in_place(node):
+def row_name(op: OpOverload) -> str:
+    """No overload, and no mark of working in place."""
+    name = op._schema.name.removeprefix("aten::")
+    if name.startswith("__i") and op._schema.is_mutable:
         return "__" + name.removeprefix("__i")
     return name if name.endswith("__") else name.removesuffix("_")
+
+
+def op_name(node: Node) -> str:
+    if isinstance(node.target, OpOverload):
+        return row_name(node.target)
+    return str(getattr(node.target, "__name__", node.target))
 
 
 def examples_of(node: Node) -> list[Any]:

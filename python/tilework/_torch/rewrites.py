@@ -13,11 +13,19 @@ def _weight_norm_backward(
     along = gradient * v
     of_g = (along.sum(others, keepdim=True) if others else along) / norms
     return (g / norms * (gradient - v * (of_g / norms))).to(v.dtype), of_g.to(g.dtype)
+def _histogram(x: torch.Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Any:
+    if min >= max:  # the range then comes from the values
+        return NotImplemented
+    values = x.flatten().float()
+    places = ((values - min) * bins / (max - min)).clamp(0, bins - 1).nan_to_num().long()
+    counted = ((values >= min) & (values <= max)).long()
+    return counted.new_zeros(bins).scatter_add(0, places, counted).to(x.dtype)
 
 
 # Each is traced, on tensors with PyTorch's real strides and no values, before the op's row is
 # tried. It may return NotImplemented. A call of the same op inside it goes to the row.
 REWRITES: dict[torch._ops.OpOverload, Callable[..., Any]] = {
+    torch.ops.aten.histc.default: _histogram,
     # In place and without `p`, the tensor does not hold the probabilities.
     torch.ops.aten.bernoulli_.float: lambda x, p=0.5, **rest: torch.bernoulli(x, p, **rest),
     torch.ops.aten._weight_norm_interface_backward.default: _weight_norm_backward,

@@ -1,5 +1,6 @@
 /* Matrix products. */
 #include "graph/aten/aten.h"
+#include "ops/product/grouped.h"
 #include "ops/product/integers.h"
 
 /* The variant of a row whose two factors must have these ranks. */
@@ -162,6 +163,16 @@ static tw_value widening_mm(tw_builder *builder, aten_call *call)
                : TW_NO_VALUE;
 }
 
+static tw_value grouped_mm(tw_builder *builder, aten_call *call)
+{
+    if (aten_has(call, "bias") || aten_has(call, "out_dtype") || !aten_has(call, "offs"))
+        return tw_builder_fail(builder, TW_ERR_UNSUPPORTED,
+                               "only the form with 'offs' alone is supported");
+    tw_value inputs[] = {aten_tensor(call, "self"), aten_tensor(call, "mat2"),
+                         aten_tensor(call, "offs")};
+    return tw_emit(builder, &tw_op_grouped_matmul, NULL, inputs, 3);
+}
+
 const aten_row tw_aten_products[] = {
     {"linear", "input weight bias", linear},
     {"matmul", "self other", matmul},
@@ -175,6 +186,7 @@ const aten_row tw_aten_products[] = {
     {"addmv", "self mat vec beta alpha", addmm, .variant = RANKS(2, 1)},
     {"addbmm", "self batch1 batch2 beta alpha", addbmm, .variant = RANKS(3, 3)},
     {"outer", "self vec2", outer, .variant = RANKS(1, 1)},
+    {"_grouped_mm", "self mat2 offs bias out_dtype", grouped_mm},
     {"_int_mm", "self mat2", widening_mm, .variant = RANKS(2, 2)},
     {0},
 };

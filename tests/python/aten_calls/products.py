@@ -47,4 +47,10 @@ def integer_products(x):
     ]
 
 
-CALLS = [products, vector_products, batched_products, integer_products]
+def grouped_products(x):
+    whole = x.flatten()[:256].round().bfloat16()
+    ends = torch.tensor([3, 3, 8], dtype=torch.int32)
+    return [aten._grouped_mm(whole[:64].view(8, 8), whole[64:].view(3, 8, 8).mT, ends)]
+
+
+CALLS = [grouped_products, products, vector_products, batched_products, integer_products]
