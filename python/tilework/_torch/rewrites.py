@@ -13,6 +13,8 @@ def _weight_norm_backward(
     along = gradient * v
     of_g = (along.sum(others, keepdim=True) if others else along) / norms
     return (g / norms * (gradient - v * (of_g / norms))).to(v.dtype), of_g.to(g.dtype)
+
+
 def _histogram(x: torch.Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Any:
     if min >= max:  # the range then comes from the values
         return NotImplemented
