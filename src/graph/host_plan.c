@@ -178,6 +178,7 @@ static tw_status list_live_arrays(tw_host_plan *plan, tw_error *err)
     plan->live = calloc(count + 1, sizeof *plan->live);
     if (!plan->live)
         return tw_fail_no_memory(err);
+    plan->live_count = 0;
     for (size_t i = 0; i < graph->input_count; i++)
         plan->live[plan->live_count++].value = &graph->values[graph->inputs[i]];
     for (size_t value = 1; value < graph->value_count; value++)
