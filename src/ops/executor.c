@@ -78,9 +78,11 @@ static void run_tasks(void *context, tw_member member)
         };
         double start = keeps_time ? tw_seconds_now() : 0;
         uint64_t mode = task->def->flushes_denormals ? tw_cpu_flush_denormals() : 0;
-        if (member.team_size == 1)
+        /* What follows a failure would hide its cause, and write nonsense to states. */
+        bool goes_on = !atomic_load_explicit(&work->failure, memory_order_relaxed);
+        if (goes_on && member.team_size == 1)
             task->def->run(&call, 0, task->items);
-        else
+        else if (goes_on)
             share_items(work, index, &call, member);
         if (task->def->flushes_denormals)
             tw_cpu_restore_float_mode(mode);
