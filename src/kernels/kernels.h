@@ -171,6 +171,10 @@ typedef struct tw_kernels {
     void (*widen_float16)(const tw_plain_block *block);
     void (*transpose)(const tw_plain_block *block); /* of float32: its rows become columns */
     void (*unpack_face)(const tw_face *face);
+    /* Fills each row with one float32 of the source. The target has no gaps. */
+    void (*spread_column)(const tw_plain_block *block);
+    void (*unpack_mask)(int64_t count, const uint8_t *mask, float *values);
+    void (*pack_mask)(int64_t count, const float *values, uint8_t *mask);
     /* Repeats the first row, the first column or both over rows of 16 floats. */
     void (*spread_face)(float *face, int64_t rows, bool first_row, bool first_column);
     /* Turns scores into e^(logit - largest), and returns the factor that updates earlier ones. */

@@ -27,6 +27,9 @@ void PER_ISA(tw_widen_bfloat16)(const tw_plain_block *block);
 void PER_ISA(tw_widen_float16)(const tw_plain_block *block);
 void PER_ISA(tw_transpose)(const tw_plain_block *block);
 void PER_ISA(tw_unpack_face)(const tw_face *face);
+void PER_ISA(tw_spread_column)(const tw_plain_block *block);
+void PER_ISA(tw_unpack_mask)(int64_t count, const uint8_t *restrict mask, float *restrict values);
+void PER_ISA(tw_pack_mask)(int64_t count, const float *restrict values, uint8_t *restrict mask);
 void PER_ISA(tw_spread_face)(float *face, int64_t rows, bool first_row, bool first_column);
 float PER_ISA(tw_softmax_step)(const tw_score_run *run, tw_running_softmax *row);
 void PER_ISA(tw_score_gradients)(const tw_score_run *run, float log_sum, float mean_gradient,

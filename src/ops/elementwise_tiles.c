@@ -218,7 +218,7 @@ static tw_codes read_codes(cursor *input, uint16_t *buffer)
 static void evaluate_codes(const tw_evaluator *evaluator, cursor *cursors)
 {
     const tw_expr *expr = evaluator->expr;
-    const tw_function *function = &evaluator->functions[expr->steps[0].fn];
+    const tw_function *function = &evaluator->kernels->functions[expr->steps[0].fn];
     tw_codes operands[2] = {0};
     for (int i = 0; i < function->arity; i++) {
         int operand = expr->steps[0].operands[i];

@@ -54,7 +54,7 @@ static char *place_steps(tw_evaluator *evaluator, char *next)
 void tw_evaluator_init(tw_evaluator *evaluator, const tw_expr *expr, const tw_kernels *kernels,
                        void *scratch, int64_t largest)
 {
-    *evaluator = (tw_evaluator){expr, kernels->functions, domain_of(expr)};
+    *evaluator = (tw_evaluator){expr, kernels, domain_of(expr)};
     char *next = scratch;
     for (int i = 0; i < expr->input_count; i++, next += buffer_bytes(expr))
         evaluator->buffers[i] = next;
@@ -84,7 +84,7 @@ void tw_evaluator_compute(const tw_evaluator *evaluator, const void *const *inpu
         }
         void *target =
             i + 1 < expr->step_count ? evaluator->buffers[TW_EXPR_FIRST_STEP + i] : result;
-        const tw_function *function = &evaluator->functions[expr->steps[i].fn];
+        const tw_function *function = &evaluator->kernels->functions[expr->steps[i].fn];
         (expr->on_ints ? function->ints : function->floats)(count, operands, target);
     }
 }
@@ -108,10 +108,49 @@ static tw_block without_gaps(const tw_block *block)
     return (tw_block){0, block->rows, block->columns, block->columns, 1};
 }
 
+static bool has_float_kernels(const tw_evaluator *evaluator, const tw_view *view,
+                              const tw_block *block)
+{
+    return evaluator->domain == TW_FLOATS && !tw_view_is_tiled(view) && !tw_block_is_one_run(block);
+}
+
+/* False if no kernel reads such a block. */
+static bool read_by_kernel(const tw_kernels *kernels, const tw_view *view, const tw_block *block,
+                           float *buffer)
+{
+    const char *start = (const char *)view->data + block->at * tw_dtype_size(view->dtype);
+    tw_plain_block rows = {start, block->row_step, block->rows, block->columns,
+                           .target_step = block->columns};
+    rows.target = buffer;
+    float column[TW_BLOCK_VALUES];
+    if (block->step == 0) {
+        if (view->dtype != TW_FLOAT32) {
+            tw_block first = {block->at, 1, 0, block->rows, block->row_step};
+            rows.source = tw_block_read(view, &first, TW_FLOATS, column);
+            rows.source_step = 1;
+        }
+        kernels->spread_column(&rows);
+    } else if (block->step == 1 && view->dtype == TW_FLOAT32) {
+        kernels->copy_float32(&rows);
+    } else if (block->step == 1 && view->dtype == TW_BFLOAT16 &&
+               block->columns % kernels->lanes == 0) {
+        kernels->widen_bfloat16(&rows);
+    } else if (block->row_step == 1 && view->dtype == TW_FLOAT32) {
+        kernels->transpose(&(tw_plain_block){start, block->step, block->columns, block->rows,
+                                             buffer, block->columns});
+    } else {
+        return false;
+    }
+    return true;
+}
+
 const void *tw_evaluator_read(const tw_evaluator *evaluator, int index, const tw_view *view,
                               const tw_block *block)
 {
     void *buffer = evaluator->buffers[index];
+    if (has_float_kernels(evaluator, view, block) &&
+        read_by_kernel(evaluator->kernels, view, block, buffer))
+        return buffer;
     if (!is_better_moved(evaluator, view, block))
         return tw_block_read(view, block, evaluator->domain, buffer);
     int64_t stored[TW_BLOCK_VALUES];
@@ -128,6 +167,13 @@ void tw_evaluator_write(const tw_evaluator *evaluator, const void *const *inputs
     void *result =
         tw_block_target(view, block, evaluator->domain, tw_evaluator_result_buffer(evaluator));
     tw_evaluator_compute(evaluator, inputs, block->rows * block->columns, result);
+    if (has_float_kernels(evaluator, view, block) && view->dtype == TW_FLOAT32 &&
+        block->step == 1) {
+        evaluator->kernels->copy_float32(
+            &(tw_plain_block){result, block->columns, block->rows, block->columns,
+                              (float *)view->data + block->at, block->row_step});
+        return;
+    }
     if (!is_better_moved(evaluator, view, block)) {
         tw_block_write(view, block, evaluator->domain, result);
         return;

@@ -8,7 +8,7 @@
 
 typedef struct tw_evaluator {
     const tw_expr *expr;
-    const tw_function *functions;
+    const tw_kernels *kernels;
     tw_domain domain;
     void *buffers[TW_EXPR_REGISTERS];
 } tw_evaluator;

@@ -10,6 +10,8 @@
 #include "ops/indexing.h"
 #include "ops/staging.h"
 
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
 enum {
     VALUES,
     INDEX,
@@ -27,14 +29,20 @@ static inline indexed_axis axis_of(const tw_index_params *params, const tw_view 
                           params->counts_back};
 }
 
-/* How far along the axis `index` leads; -1 once it has failed the run. */
-static inline int64_t follow(const tw_task_call *call, indexed_axis axis, int64_t index)
+/* Gives how far along the axis `index` leads, or else fails the run. */
+ALWAYS_INLINE bool follow(const tw_task_call *call, indexed_axis axis, int64_t index,
+                          int64_t *out_distance)
 {
-    index += index < 0 && axis.counts_back ? axis.size : 0;
-    if (index >= 0 && index < axis.size)
-        return index * axis.stride;
-    atomic_store(call->failure, "an index is out of range for the dimension that it indexes");
-    return -1;
+    if (__builtin_expect((uint64_t)index >= (uint64_t)axis.size, 0)) {
+        if (!axis.counts_back || index >= 0 || index < -axis.size) {
+            atomic_store(call->failure,
+                         "an index is out of range for the dimension that it indexes");
+            return false;
+        }
+        index += axis.size;
+    }
+    *out_distance = index * axis.stride;
+    return true;
 }
 
 static inline tw_status check_index(const tw_op_args *args, tw_error *err)
@@ -80,18 +88,6 @@ static inline tw_view stage_plain(tw_schedule *schedule, const tw_view *view, tw
         tw_schedule_buffer(schedule, TW_BUFFER_TEMPORARY, (tw_type){dtype, distinct.shape});
     tw_schedule_copy(schedule, &distinct, &copy);
     return tw_view_broadcast(&copy, &view->shape);
-}
-
-static inline void move_element(int64_t size, char *to, const char *from)
-{
-    if (size == 4)
-        memcpy(to, from, 4);
-    else if (size == 2)
-        memcpy(to, from, 2);
-    else if (size == 8)
-        memcpy(to, from, 8);
-    else
-        *to = *from;
 }
 
 #endif

@@ -25,19 +25,46 @@ static tw_block row_of(tw_block block, int64_t row)
 static void gather_rows(const tw_task_call *call, int64_t begin, int64_t end)
 {
     const gather_state *state = call->state;
+    const tw_view *values = &call->inputs[VALUES], *result = call->outputs;
+    bool is_plain =
+        tw_can_move(values, result) && !tw_view_is_tiled(values) && !tw_view_is_tiled(result);
+    int64_t size = tw_dtype_size(values->dtype);
     for (int64_t item = begin; item < end; item++) {
         tw_block blocks[3];
         tw_walk_blocks(&state->walk, call->inputs, item, blocks);
         const int64_t *index = (const int64_t *)call->inputs[INDEX].data + blocks[INDEX].at;
         for (int64_t row = 0; row < blocks[INDEX].rows; row++) {
-            int64_t distance = follow(call, state->axis, index[row * blocks[INDEX].row_step]);
-            if (distance < 0)
+            int64_t distance = 0;
+            if (!follow(call, state->axis, index[row * blocks[INDEX].row_step], &distance))
                 return;
             tw_block source = row_of(blocks[VALUES], row), target = row_of(blocks[2], row);
             source.at += distance;
-            tw_copy_block(&call->inputs[VALUES], &source, call->outputs, &target, call->scratch);
+            if (is_plain && source.step == 1 && target.step == 1)
+                memcpy((char *)result->data + target.at * size,
+                       (const char *)values->data + source.at * size,
+                       (size_t)(source.columns * size));
+            else
+                tw_copy_block(values, &source, result, &target, call->scratch);
         }
     }
+}
+
+/* `size` is a constant after inlining. */
+ALWAYS_INLINE bool pick(int64_t size, const tw_task_call *call, tw_block from, const int64_t *index,
+                        char *to)
+{
+    indexed_axis axis = ((const gather_state *)call->state)->axis;
+    const char *values = call->inputs[VALUES].data;
+    for (int64_t row = 0; row < from.rows; row++) {
+        int64_t at = from.at + row * from.row_step;
+        for (int64_t i = 0; i < from.columns; i++, at += from.step, to += size) {
+            int64_t distance = 0;
+            if (!follow(call, axis, *index++, &distance))
+                return false;
+            memcpy(to, values + (at + distance) * size, (size_t)size);
+        }
+    }
+    return true;
 }
 
 static void gather_elements(const tw_task_call *call, int64_t begin, int64_t end)
@@ -52,16 +79,11 @@ static void gather_elements(const tw_task_call *call, int64_t begin, int64_t end
         tw_block from = blocks[VALUES];
         const int64_t *index =
             tw_block_read(&call->inputs[INDEX], &blocks[INDEX], TW_INTS, call->scratch);
-        char *to = picked.data;
-        for (int64_t row = 0; row < from.rows; row++) {
-            for (int64_t i = 0; i < from.columns; i++, to += size) {
-                int64_t distance = follow(call, state->axis, *index++);
-                if (distance < 0)
-                    return;
-                int64_t at = from.at + row * from.row_step + i * from.step + distance;
-                move_element(size, to, (const char *)values->data + at * size);
-            }
-        }
+        if (!(size == 4   ? pick(4, call, from, index, picked.data)
+              : size == 2 ? pick(2, call, from, index, picked.data)
+              : size == 8 ? pick(8, call, from, index, picked.data)
+                          : pick(1, call, from, index, picked.data)))
+            return;
         tw_block dense = {0, from.rows, from.columns, from.columns, 1};
         tw_copy_block(&picked, &dense, call->outputs, &blocks[2], call->scratch);
     }

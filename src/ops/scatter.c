@@ -30,32 +30,45 @@ static void update_adjacent(const tw_task_call *call, int64_t count, void *to, c
                                                               to);
 }
 
-static bool scatter_line(const tw_task_call *call, const int64_t *at, const int64_t *steps,
-                         int64_t count)
+/* `size` and `mode` are mostly constants after inlining. */
+ALWAYS_INLINE bool update_each(int64_t size, int64_t mode, const tw_task_call *call,
+                               const int64_t *at, const int64_t *steps, int64_t count)
 {
-    const scatter_state *state = call->state;
-    indexed_axis axis = state->axis;
-    tw_dtype dtype = call->outputs[0].dtype;
-    int64_t size = tw_dtype_size(dtype), mode = state->mode;
+    indexed_axis axis = ((const scatter_state *)call->state)->axis;
     const int64_t *index = (const int64_t *)call->inputs[0].data + at[0];
     const char *from = (const char *)call->inputs[1].data + at[1] * size;
     char *line = (char *)call->outputs[0].data + at[2] * size;
-    bool is_one_run = steps[0] == 0 && steps[1] == 1 && steps[2] == 1;
-    for (int64_t i = 0; i < (is_one_run ? 1 : count); i++, from += steps[1] * size) {
-        int64_t distance = follow(call, axis, index[i * steps[0]]);
-        if (distance < 0)
+    int64_t index_step = steps[0], from_step = steps[1] * size, step = steps[2], distance = 0;
+    bool is_one_run = index_step == 0 && from_step == size && step == 1;
+    for (int64_t i = 0; i < count; i++) {
+        if (!follow(call, axis, index[i * index_step], &distance))
             return false;
-        void *to = line + (i * steps[2] + distance) * size;
-        if (is_one_run)
-            update_adjacent(call, count, to, from);
-        else if (mode == TW_SCATTER_REPLACE)
-            move_element(size, to, from);
-        else if (mode == TW_SCATTER_ADD && dtype == TW_FLOAT32)
-            *(float *)to += *(const float *)(const void *)from;
+        void *to = line + (i * step + distance) * size;
+        const void *update = from + i * from_step;
+        if (is_one_run) {
+            update_adjacent(call, count, to, update);
+            break;
+        }
+        if (mode == TW_SCATTER_REPLACE)
+            memcpy(to, update, (size_t)size);
+        else if (mode == TW_SCATTER_ADD && size == sizeof(float))
+            *(float *)to += *(const float *)update;
         else
-            update_adjacent(call, 1, to, from);
+            update_adjacent(call, 1, to, update);
     }
     return true;
+}
+
+static bool scatter_line(const tw_task_call *call, const int64_t *at, const int64_t *steps,
+                         int64_t count)
+{
+    int64_t size = tw_dtype_size(call->outputs[0].dtype);
+    int64_t mode = ((const scatter_state *)call->state)->mode;
+    if (size == 4 && mode == TW_SCATTER_ADD)
+        return update_each(4, TW_SCATTER_ADD, call, at, steps, count);
+    if (size == 4 && mode == TW_SCATTER_REPLACE)
+        return update_each(4, TW_SCATTER_REPLACE, call, at, steps, count);
+    return update_each(size, mode, call, at, steps, count);
 }
 
 /* A cache that is updated in place stays as it was if one of its positions is wrong. */
@@ -63,8 +76,8 @@ static bool list_is_in_range(const tw_task_call *call)
 {
     const scatter_state *state = call->state;
     const int64_t *index = (const int64_t *)call->inputs[0].data + call->inputs[0].offset;
-    for (int64_t i = 0; i < state->count; i++)
-        if (follow(call, state->axis, index[i * state->index_stride]) < 0)
+    for (int64_t i = 0, distance = 0; i < state->count; i++)
+        if (!follow(call, state->axis, index[i * state->index_stride], &distance))
             return false;
     return true;
 }

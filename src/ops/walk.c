@@ -87,9 +87,14 @@ static void cut_blocks(tw_walk *walk, int64_t tallest, int64_t widest)
     int64_t rows = walk->dims[walk->row_axis], columns = walk->dims[walk->rank - 1];
     walk->block_columns = tw_min(columns, widest);
     walk->block_rows = tw_min(rows, tallest);
-    walk->block_count = tw_div_up(rows, walk->block_rows) * tw_div_up(columns, walk->block_columns);
-    for (int64_t axis = 0; axis < walk->rank - 1; axis++)
-        walk->block_count *= axis == walk->row_axis ? 1 : walk->dims[axis];
+    walk->block_count = 1;
+    for (int64_t axis = 0; axis < walk->rank; axis++) {
+        int64_t side = axis == walk->rank - 1   ? walk->block_columns
+                       : axis == walk->row_axis ? walk->block_rows
+                                                : 1;
+        walk->counts[axis] = tw_div_up(walk->dims[axis], side);
+        walk->block_count *= walk->counts[axis];
+    }
 }
 
 tw_walk tw_walk_plan(const tw_view *views, int view_count, int64_t largest)
@@ -124,24 +129,22 @@ tw_walk tw_walk_plan_faces(const tw_view *views, int view_count)
 
 void tw_walk_blocks(const tw_walk *walk, const tw_view *views, int64_t index, tw_block *out_blocks)
 {
-    int64_t row_axis = walk->row_axis, column_axis = walk->rank - 1, position[TW_MAX_RANK] = {0};
-    for (int64_t axis = column_axis; axis >= 0 && index; axis--) {
-        int64_t unit = axis == column_axis ? walk->block_columns
-                       : axis == row_axis  ? walk->block_rows
-                                           : 1;
-        int64_t count = tw_div_up(walk->dims[axis], unit);
-        position[axis] = index % count * unit;
-        index /= count;
+    int64_t row_axis = walk->row_axis, column_axis = walk->rank - 1, count = walk->view_count;
+    int64_t position[TW_MAX_RANK] = {0}, axis = walk->rank;
+    while (index) {
+        axis--;
+        position[axis] = index % walk->counts[axis];
+        index /= walk->counts[axis];
     }
-    for (int64_t v = 0; v < walk->view_count; v++) {
-        out_blocks[v] = (tw_block){
-            .at = views[v].offset,
-            .rows = tw_min(walk->block_rows, walk->dims[row_axis] - position[row_axis]),
-            .row_step = walk->strides[v][row_axis],
-            .columns = tw_min(walk->block_columns, walk->dims[column_axis] - position[column_axis]),
-            .step = walk->strides[v][column_axis],
-        };
-        for (int64_t axis = 0; axis < walk->rank; axis++)
-            out_blocks[v].at += position[axis] * walk->strides[v][axis];
+    position[row_axis] *= walk->block_rows;
+    position[column_axis] *= walk->block_columns;
+    int64_t rows = tw_min(walk->block_rows, walk->dims[row_axis] - position[row_axis]);
+    int64_t columns = tw_min(walk->block_columns, walk->dims[column_axis] - position[column_axis]);
+    for (int64_t v = 0; v < count; v++) {
+        const int64_t *strides = walk->strides[v];
+        int64_t at = views[v].offset;
+        for (int64_t i = axis; i <= column_axis; i++)
+            at += position[i] * strides[i];
+        out_blocks[v] = (tw_block){at, rows, strides[row_axis], columns, strides[column_axis]};
     }
 }

@@ -12,6 +12,7 @@ typedef struct tw_walk {
     int64_t view_count, rank, row_axis;
     int64_t block_rows, block_columns, block_count;
     int64_t dims[TW_MAX_RANK];
+    int64_t counts[TW_MAX_RANK]; /* of blocks along each axis */
     int64_t strides[TW_WALK_MAX_VIEWS][TW_MAX_RANK];
 } tw_walk;
 

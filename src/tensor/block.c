@@ -33,20 +33,6 @@ static const tw_format_kernels *kernels_of(tw_dtype dtype)
     return tw_format_kernels_of(dtype, tw_kernels_for(tw_settings_isa())->formats);
 }
 
-/* Masks skip the detour through int64, which the baseline instruction sets cannot vectorise. */
-
-static void load_mask(const uint8_t *restrict mask, int64_t count, float *restrict values)
-{
-    for (int64_t i = 0; i < count; i++)
-        values[i] = mask[i];
-}
-
-static void store_mask(const float *restrict values, int64_t count, uint8_t *restrict mask)
-{
-    for (int64_t i = 0; i < count; i++)
-        mask[i] = values[i] != 0;
-}
-
 static void load(tw_dtype dtype, const void *source, int64_t step, int64_t count, tw_domain domain,
                  void *values)
 {
@@ -56,7 +42,7 @@ static void load(tw_dtype dtype, const void *source, int64_t step, int64_t count
     } else if (!format->is_float && domain == TW_INTS) {
         format->to_ints(source, step, count, values);
     } else if (dtype == TW_BOOL && step == 1) {
-        load_mask(source, count, values);
+        tw_kernels_for(tw_settings_isa())->unpack_mask(count, source, values);
     } else {
         /* Only integers are read in the other domain. */
         for (int64_t done = 0; done < count; done += PIECE) {
@@ -114,7 +100,7 @@ static bool store(tw_dtype dtype, const void *values, int64_t count, tw_domain d
     if (!format->is_float && domain == TW_INTS)
         return store_ints(format, values, count, target, step);
     if (dtype == TW_BOOL && step == 1) {
-        store_mask(values, count, target);
+        tw_kernels_for(tw_settings_isa())->pack_mask(count, values, target);
         return true;
     }
     bool fits = true;

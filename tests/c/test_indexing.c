@@ -75,19 +75,33 @@ static void index_select_takes_whole_slices(void)
     }
 }
 
-static void scatter_replaces_or_adds_in_order(void)
+static double combined(tw_scatter_mode mode, double old, double update)
+{
+    const double results[] = {update, old + update, old * update, old > update ? old : update,
+                              old < update ? old : update};
+    return results[mode];
+}
+
+static void scatter_combines_in_order(void)
 {
     for (int round = 0; round < 100; round++) {
         tw_view in[3] = {any_values()};
         int64_t axis = pick(0, in[0].shape.rank - 1);
-        tw_scatter_params params = {{(int32_t)axis}, in[0].dtype != TW_INT8 && pick(0, 1)};
+        tw_scatter_params params = {{(int32_t)axis}, (tw_scatter_mode)pick(0, TW_SCATTER_MINIMUM)};
+        /* These would wrap. */
+        if ((params.mode == TW_SCATTER_ADD && in[0].dtype == TW_INT8) ||
+            (params.mode == TW_SCATTER_MULTIPLY && !tw_dtype_is_float(in[0].dtype)))
+            params.mode = TW_SCATTER_REPLACE;
         tw_shape shape = any_part(in[0].shape, axis);
-        in[1] = any_index(shape, 0, in[0].shape.dims[axis]);
+        tw_shape list = tw_shape_with_rank(&(tw_shape){0}, shape.rank);
+        list.dims[axis] = shape.dims[axis];
+        in[1] = any_index(round % 2 ? shape : list, 0, in[0].shape.dims[axis]);
+        in[1] = tw_view_broadcast(&in[1], &shape);
         in[2] = random_tensor(in[0].dtype, shape);
         double *expected = values_of(&in[0]);
         for (int64_t i = 0; i < tw_shape_count(&shape); i++) {
             int64_t at = redirect(&shape, i, &in[0].shape, axis, (int64_t)get(&in[1], i));
-            expected[at] = get(&in[2], i) + (params.mode ? expected[at] : 0);
+            expected[at] = combined(params.mode, expected[at], get(&in[2], i));
         }
         double rounding = in[0].dtype == TW_BFLOAT16 ? 0x1p-8 : 1e-5;
         expect_values(&tw_op_scatter, &(tw_op_args){&params, in, 3}, expected,
@@ -128,6 +142,5 @@ static void nonzero_counts_and_lists(void)
     free_tensors();
 }
 
-RUN_TESTS(gather_follows_each_index, index_select_takes_whole_slices,
-          scatter_replaces_or_adds_in_order, an_index_out_of_range_is_an_error,
-          nonzero_counts_and_lists)
+RUN_TESTS(gather_follows_each_index, index_select_takes_whole_slices, scatter_combines_in_order,
+          an_index_out_of_range_is_an_error, nonzero_counts_and_lists)
