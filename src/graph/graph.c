@@ -249,6 +249,7 @@ int32_t *tw_graph_count_readers(const tw_graph *graph)
         readers[graph->values[graph->updated[i]].update]++;
     for (size_t n = graph->node_count; n-- > 0;) {
         const tw_node *node = &graph->nodes[n];
+        readers[node->output] += node->op->is_assertion;
         for (int i = tw_node_is_read(node, readers) ? node->input_count : 0; i-- > 0;)
             readers[node->inputs[i]]++;
     }

@@ -21,6 +21,7 @@ typedef struct tw_op_def {
     int min_inputs, max_inputs;
     int output_count;
     bool is_random;       /* never folded or merged */
+    bool is_assertion;    /* runs even if nothing reads its result */
     bool writes_in_order; /* whole rows at a time, so a block format needs no float32 between */
 
     /* Optional: takes the same call, and stands in when only the first result is read. */

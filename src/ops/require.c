@@ -70,3 +70,14 @@ const tw_op_def tw_op_require = {
     .plan = require_plan,
     .move_axes = tw_op_names_no_axis,
 };
+
+const tw_op_def tw_op_assert = {
+    .name = "assert",
+    .params_size = sizeof(tw_require_params),
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .output_count = 1,
+    .is_assertion = true,
+    .infer = require_infer,
+    .plan = require_plan,
+};

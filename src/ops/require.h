@@ -10,4 +10,7 @@ typedef struct tw_require_params {
 } tw_require_params;
 extern const tw_op_def tw_op_require;
 
+/* The same, and it stays in a graph that does not read its result. */
+extern const tw_op_def tw_op_assert;
+
 #endif

@@ -38,10 +38,15 @@ def is_update(node: Node) -> bool:
 
 
 def live_nodes(graph: Graph) -> set[Node]:
-    """Those that the outputs and the updates need."""
+    """Those that the outputs, the updates and the assertions on tensors need."""
     live: set[Node] = set()
     for node in reversed(graph.nodes):
-        if node in live or node.op == "output" or is_update(node):
+        if (
+            node in live
+            or node.op == "output"
+            or is_update(node)
+            or op_name(node) == "_assert_async"
+        ):
             live.add(node)
             live.update(node.all_input_nodes)
     return live

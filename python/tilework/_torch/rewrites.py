@@ -24,11 +24,25 @@ def _histogram(x: torch.Tensor, bins: int = 100, min: float = 0, max: float = 0)
     return counted.new_zeros(bins).scatter_add(0, places, counted).to(x.dtype)
 
 
+def _all_distances(
+    first: torch.Tensor, second: torch.Tensor, p: float, compute_mode: int | None
+) -> torch.Tensor:
+    return torch.ops.aten.linalg_vector_norm(first.unsqueeze(-2) - second.unsqueeze(-3), p, [-1])
+
+
+def _distances_between_rows(rows: torch.Tensor, p: float = 2) -> torch.Tensor:
+    first, second = torch.triu_indices(len(rows), len(rows), 1)
+    return torch.ops.aten.linalg_vector_norm(rows[first] - rows[second], p, [-1])
+
+
 # Each is traced, on tensors with PyTorch's real strides and no values, before the op's row is
 # tried. It may return NotImplemented. A call of the same op inside it goes to the row.
 REWRITES: dict[torch._ops.OpOverload, Callable[..., Any]] = {
     torch.ops.aten.histc.default: _histogram,
     # In place and without `p`, the tensor does not hold the probabilities.
     torch.ops.aten.bernoulli_.float: lambda x, p=0.5, **rest: torch.bernoulli(x, p, **rest),
+    torch.ops.aten._cdist_forward.default: _all_distances,
+    torch.ops.aten._pdist_forward.default: _distances_between_rows,
+    torch.ops.prims.convert_element_type.default: lambda a, dtype: a.to(dtype, copy=True),
     torch.ops.aten._weight_norm_interface_backward.default: _weight_norm_backward,
 }

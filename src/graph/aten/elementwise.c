@@ -1,8 +1,10 @@
-/* Element-wise arithmetic, comparisons, logic and casts. */
+/* Element-wise arithmetic, comparisons, logic, casts and assertions. */
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 
 #include "graph/aten/formulas.h"
+#include "ops/require.h"
 
 /* Variant 1 is rsub, whose operands are the other way round. */
 static tw_value add_or_subtract(tw_builder *builder, aten_call *call)
@@ -25,10 +27,12 @@ static tw_value divide_in_steps(tw_builder *builder, const aten_call *call, tw_f
     if (dtype == TW_DTYPE_NONE)
         return tw_builder_fail(builder, TW_ERR_INVALID, "an operand is missing");
     if (!tw_dtype_is_float(dtype)) {
+        tw_shape shape = tw_shape_of(builder, dividend.kind == TW_ARG_VALUE ? dividend.value : 0);
+        bool divides_any = tw_shape_count(&shape) > 0;
         divisor = aten_rounded_to(builder, divisor, dtype);
-        if (divisor.kind == TW_ARG_VALUE)
+        if (divides_any && divisor.kind == TW_ARG_VALUE)
             divisor = TW_VALUE(aten_require(builder, divisor.value, by_zero));
-        else if (divisor.integer == 0)
+        else if (divides_any && divisor.integer == 0)
             return tw_builder_fail(builder, TW_ERR_INVALID, "%s", by_zero);
         const tw_arg operands[] = {aten_rounded_to(builder, dividend, dtype), divisor};
         return tw_emit_function(builder, fn, operands, dtype, dtype);
@@ -148,6 +152,23 @@ static tw_value cast(tw_builder *builder, aten_call *call)
     return tw_emit_cast(builder, x, aten_dtype(call, tw_dtype_of(builder, other ? other : x)));
 }
 
+static tw_value nextafter_row(tw_builder *builder, aten_call *call)
+{
+    if (aten_promote(builder, call->args, 2) != TW_FLOAT32)
+        return tw_builder_fail(builder, TW_ERR_UNSUPPORTED, "only float32 is supported");
+    return aten_function_row(builder, call);
+}
+
+static tw_value assert_true(tw_builder *builder, aten_call *call)
+{
+    tw_value condition = aten_tensor(call, "self");
+    tw_arg text = aten_arg(call, "assert_msg", TW_NONE);
+    tw_require_params params = {0};
+    (void)snprintf(params.message, sizeof params.message, "an assertion of the model failed: %s",
+                   text.kind == TW_ARG_STRING ? text.string : "a tensor is zero");
+    return tw_emit(builder, &tw_op_assert, &params, &condition, 1);
+}
+
 #define UNARY(name, fn, kind) {(name), "self", aten_function_row, (fn), (kind)}
 #define BINARY(name, fn, kind) {(name), "self other", aten_function_row, (fn), (kind)}
 
@@ -189,6 +210,7 @@ const aten_row tw_aten_elementwise[] = {
     {"square", "self", square, TW_FN_SQUARE},
     {"round", "self decimals", round_to_decimals, TW_FN_ROUND},
     {"nan_to_num", "self nan posinf neginf", nan_to_num},
+    ATEN_FORMULA_ROW("angle", "self", ATEN_FLOATING, "where(isnan(self), self, (self < 0) * pi)"),
     ATEN_FORMULA_ROW("i0", "self", ATEN_FLOATING, "where(isinf(self), nan, i0(self))"),
     ATEN_FORMULA_ROW("special_i1", "self", ATEN_FLOATING, "where(isinf(self), nan, i1(self))"),
     ATEN_FORMULA_ROW("polygamma", "n self", ATEN_FLOATING, "polygamma(self, n)"),
@@ -200,6 +222,7 @@ const aten_row tw_aten_elementwise[] = {
     {"floor_divide", "self other", stepped_division, TW_FN_FLOOR_DIV},
     {"fmod", "self other", stepped_division, TW_FN_FMOD},
     {"remainder", "self other", stepped_division, TW_FN_REMAINDER},
+    {"nextafter", "self other", nextafter_row, TW_FN_NEXTAFTER},
     {"pow", "self exponent", power},
     BINARY("mul", TW_FN_MUL, ATEN_PROMOTED),
     BINARY("maximum", TW_FN_MAXIMUM, ATEN_PROMOTED),
@@ -260,5 +283,6 @@ const aten_row tw_aten_elementwise[] = {
     {"to", "self dtype other", cast},
     {"_to_copy", "self dtype", cast},
     {"type_as", "self other", cast},
+    {"_assert_async", "self assert_msg", assert_true},
     {0},
 };

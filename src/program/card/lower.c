@@ -34,6 +34,7 @@ static const struct {
     {&tw_op_reduce, tw_lower_reduce},
     {&tw_op_random, tw_lower_random},
     {&tw_op_require, tw_lower_require},
+    {&tw_op_assert, tw_lower_require},
     {&tw_op_arg_extreme, tw_lower_arg_extreme},
     {&tw_op_scan, tw_lower_scan},
     {&tw_op_softmax, tw_lower_any_softmax},

@@ -12,7 +12,7 @@ def unary(x):
     names = (
         "abs ceil floor neg relu sign square cos erf exp log reciprocal rsqrt sigmoid sin sqrt "
         "tanh sgn trunc round acos acosh asin asinh atan atanh cosh sinh tan erfc erfinv exp2 "
-        "expm1 log10 log1p log2 lgamma i0 isfinite isinf isnan signbit nan_to_num"
+        "expm1 log10 log1p log2 lgamma i0 isfinite isinf isnan signbit nan_to_num angle"
     )
     return [
         *(getattr(torch, name)(x) for name in names.split()),
@@ -60,6 +60,7 @@ def arithmetic(x):
         *(x // y, x % y, x.fmod(0.3), x.div(y, rounding_mode="trunc"), 5 % x, x**-1),
         *(x.atan2(y), x.copysign(y), x.hypot(y), x.logaddexp(y), x.xlogy(y), x.fmax(y), y.fmin(x)),
         *(x.addcmul(y, x), x.addcdiv(x, y, value=0.5), x.lerp(y, 0.8), y.lerp(x, x)),
+        x.nextafter(y) > x,
     ]
 
 
@@ -76,6 +77,7 @@ def integers(x):
 
 def logic(x):
     y, mask = x[0], x > 0
+    torch._assert_async(mask.any())
     return [
         *(x == y, x != y, x < y, x <= y, x >= 0.5),
         *(mask & (y < 1), mask | (y < 1), ~mask, mask.bitwise_and(y < 0), mask.bitwise_or(y < 0)),

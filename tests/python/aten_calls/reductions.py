@@ -29,6 +29,11 @@ def statistics(x):
         *(x.any(), (x > 2).any(1), (x > -2).all((0, 2), True), aten.any.dims(x.relu(), [])),
         *(nothing.any(1), nothing.all(), whole.byte().all(0), x.logcumsumexp(2)),
         *(torch.isin(whole, whole[0, 0]), torch.isin(whole, 1, invert=True), torch.isin(2, whole)),
+        *(
+            torch.cdist(finite[0], finite[0, 0], 1),
+            torch.cdist(finite, finite),
+            F.pdist(finite[0, 0]),
+        ),
     ]
 
 
