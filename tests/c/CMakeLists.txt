@@ -17,3 +17,7 @@ target_compile_definitions(test_any_arguments
                            PRIVATE TW_CALLS_FILE="${CMAKE_CURRENT_SOURCE_DIR}/any_arguments/calls.txt")
 target_link_libraries(test_any_arguments PRIVATE test_support)
 add_test(NAME test_any_arguments COMMAND test_any_arguments)
+
+add_executable(test_aten_arguments aten_arguments/main.c aten_arguments/calls.c)
+target_link_libraries(test_aten_arguments PRIVATE test_support)
+add_test(NAME test_aten_arguments COMMAND test_aten_arguments)

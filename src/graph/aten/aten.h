@@ -53,6 +53,9 @@ extern const aten_row tw_aten_reductions[];
 extern const aten_row tw_aten_resampling[];
 extern const aten_row tw_aten_softmax[];
 
+/* NULL past the last. */
+const aten_row *aten_row_at(size_t index);
+
 /* The position of a parameter in the row, or -1. */
 int aten_find_param(const aten_row *row, const char *name);
 

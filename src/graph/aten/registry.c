@@ -41,9 +41,14 @@ static const aten_row *find_row(const char *name, size_t number)
     return NULL;
 }
 
+const aten_row *aten_row_at(size_t index)
+{
+    return find_row(NULL, index);
+}
+
 const char *tw_graph_op_name(size_t index)
 {
-    const aten_row *row = find_row(NULL, index);
+    const aten_row *row = aten_row_at(index);
     return row ? row->name : NULL;
 }
 
