@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -12,6 +13,7 @@ Type: TypeAlias = tuple[str, tuple[int, ...]]
 Array: TypeAlias = tuple[int, str, Sequence[int], Sequence[int]]
 
 
+@functools.cache
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 

@@ -249,6 +249,15 @@ def test_a_saved_model_is_for_inference(tmp_path, x):
     assert_near(model[0](x), tilework.load(tmp_path / "model.twp")(x)[0])
 
 
+def test_a_gradient_that_is_still_held_is_not_overwritten(twins, x):
+    twins.step(x)
+    row, array = twins.model[0].weight.grad[0], twins.model[0].bias.grad.numpy()
+    before = row.clone(), array.copy()
+    twins.model.zero_grad(), twins.reference.zero_grad()
+    twins.step(2 * x)
+    assert torch.equal(row, before[0]) and (array == before[1]).all()
+
+
 def test_passes_are_freed_without_the_garbage_collector(twins):
     gc.disable()
     try:

@@ -16,6 +16,7 @@ from tilework._torch.arguments import Arguments
 from tilework._torch.export import FlatModule
 from tilework._torch.held import HeldTensors
 from tilework._torch.module_program import CompileTimes, ModuleProgram
+from tilework._torch.recycling import RecycledTensors
 from tilework._torch.step import Step
 from tilework.program import Memory, Program
 
@@ -183,9 +184,9 @@ class TrainingProgram(Program):
             if not is_intact or run.output_versions != list(map(_version, run.outputs)):
                 self._plan(step)
                 run.results = self._begin(self._native, step, run.given, run.seed)
-            gradients = list(map(_tensors.empty, step.late_types))
+            gradients, arrays = self._gradients.take()
             self._in_arena = None
-            self._native.finish(list(map(_tensors.array_of, late + gradients)), len(late))
+            self._native.finish([*map(_tensors.array_of, late), *arrays], len(late))
             pairs = [(run.tensors[i], g) for i, g in zip(step.graded, gradients, strict=True)]
             weight_count = sum(index < len(run.held.tensors) for index in step.graded)
             run.tensors = run.given = run.outputs = run.results = []
@@ -276,6 +277,7 @@ class TrainingProgram(Program):
             )
         self._adopt(native)
         self._planned, self._room = step, room
+        self._gradients = RecycledTensors(step.late_types)
 
     def _begin(
         self, native: _C.Program, step: Step, given: list[torch.Tensor], seed: int | None
