@@ -4,6 +4,7 @@
 enum {
     UNROLL = 4,
     LINE_FLOATS = 16,
+    LINE_BYTES = 64,
 };
 
 /* Constants after inlining, so the sums live in registers and nothing is tested per vector. */
@@ -43,7 +44,7 @@ TW_INLINE void multiply_add(tile_shape shape, const float *const *inputs, int64_
     EACH_ROW {
         tw_vf x = tw_vf_splat(inputs[r][at]);
         EACH_VECTOR {
-            sums[r][v] = tw_vf_fma(x, row_of_weights[v], sums[r][v]);
+            sums[r][v] = add_in_order(x, row_of_weights[v], sums[r][v]);
         }
     }
 }
@@ -63,6 +64,9 @@ TW_INLINE void add_products(tile_shape shape, const tw_gemm_panel *panel, int64_
         TW_KEEP_LOOP
         for (int64_t end = at + (depth->length & -UNROLL); at != end; at += UNROLL) {
             __builtin_prefetch(run->prefetch, 0, 2);
+            TW_KEEP_LOOP
+            for (int64_t line = LINE_BYTES; line < run->prefetch_step; line += LINE_BYTES)
+                __builtin_prefetch(run->prefetch + line, 0, 2);
             run->prefetch += run->prefetch_step;
             TW_UNROLL
             for (int k = 0; k < UNROLL; k++, weights += step)

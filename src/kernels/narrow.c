@@ -87,7 +87,7 @@ TW_INLINE void add_step(tile_shape shape, const uint8_t *codes, int k, const flo
             continue;
         tw_vf scale = tw_vf_splat(scales[v * TW_LANES / TW_BLOCK_GROUP * TW_SLAB_STEPS + k]);
         if (shape.rows == 1)
-            sums[0][v] = tw_vf_fma(scale, weights[v], sums[0][v]);
+            sums[0][v] = add_in_order(scale, weights[v], sums[0][v]);
         else
             weights[v] *= scale;
     }
@@ -98,7 +98,7 @@ TW_INLINE void add_step(tile_shape shape, const uint8_t *codes, int k, const flo
         tw_vf x = tw_vf_splat(input[r * input_step + k]);
         TW_UNROLL
         for (int v = 0; v < shape.vectors; v++)
-            sums[r][v] = tw_vf_fma(x, weights[v], sums[r][v]);
+            sums[r][v] = add_in_order(x, weights[v], sums[r][v]);
     }
 }
 
@@ -125,6 +125,9 @@ TW_INLINE void add_slabs(tile_shape shape, const tw_narrow_panel *panel, int64_t
             read_scales(shape.format, slab, column,
                         (shape.vectors * TW_LANES + TW_BLOCK_GROUP - 1) / TW_BLOCK_GROUP,
                         shape.rows == 1 ? input : NULL, scales);
+        /* Has them read from memory, which broadcasts for free, and not shuffled out of registers. */
+        if (tw_narrow_has_scales(shape.format))
+            __asm__("" : "+m"(scales));
         const uint8_t *codes = slab + column * column_bytes(shape.format);
         TW_KEEP_LOOP
         for (int64_t at = 0; at < TW_SLAB_STEPS; at += steps_of(shape.format)) {

@@ -4,6 +4,16 @@
 
 #include "kernels/per_isa.h"
 
+/* sum + a * b, computed here: with only 16 registers, compilers that reorder a tile spill it. */
+TW_INLINE tw_vf add_in_order(tw_vf a, tw_vf b, tw_vf sum)
+{
+    sum = tw_vf_fma(a, b, sum);
+#if TW_REGISTERS == 16 && !defined(TW_PORTABLE_LANES)
+    __asm__ volatile("" : "+x"(sum));
+#endif
+    return sum;
+}
+
 TW_INLINE tw_vf load_bias(const tw_sums *sums, int64_t column, int64_t count)
 {
     return sums->bias ? tw_vf_load_up_to(sums->bias + column, count) : tw_vf_splat(0);
