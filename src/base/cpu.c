@@ -59,6 +59,16 @@ bool tw_cpu_supports(tw_isa isa)
     return isa == TW_ISA_SCALAR;
 }
 
+bool tw_cpu_has_bfloat16_dots(void)
+{
+#if defined(__x86_64__)
+    /* Only AMD's is known to have that rate. */
+    return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}
+
 #if defined(__linux__)
 
 /* Empty if the file cannot be read. */

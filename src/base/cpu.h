@@ -21,6 +21,9 @@ tw_isa tw_isa_from_name(const char *name);
 
 bool tw_cpu_supports(tw_isa isa);
 
+/* Whether it has AVX-512's dot product of bfloat16 pairs, at twice the rate of a multiply-add. */
+bool tw_cpu_has_bfloat16_dots(void);
+
 /* The least of the physical cores in the affinity mask and the cgroup's quota. */
 int tw_cpu_usable_cores(void);
 

@@ -73,6 +73,8 @@ static bool convert_node(tw_builder *builder, const tw_match *node, void *params
         if (dtype == TW_BFLOAT16)
             keep_constants_finite(&elementwise->expr);
         elementwise->dtype = has_spread ? dtype : elementwise->dtype;
+    } else if (has_spread && node->op->set_dtype) {
+        node->op->set_dtype(params, dtype);
     }
     return has_spread;
 }

@@ -15,11 +15,18 @@ typedef struct tile_shape {
 
 typedef tw_vf tile_sums[TW_GEMM_TILE_ROWS][PANEL_VECTORS];
 
+/* Each turn of the inner loop fetches `span` bytes at `next`, and moves on by `step`. Rows are
+ * walked downwards, in strips of that span. */
+typedef struct fetcher {
+    const char *next;
+    int64_t step, span;
+    int64_t row, strip; /* that the next tile starts at */
+} fetcher;
+
 /* A run of tiles of one height. */
 typedef struct tile_run {
     int64_t first_row, end_row;
-    const char *prefetch;
-    int64_t prefetch_step;
+    fetcher fetch;
 } tile_run;
 
 #define EACH_ROW                                                                                   \
@@ -44,13 +51,13 @@ TW_INLINE void multiply_add(tile_shape shape, const float *const *inputs, int64_
     EACH_ROW {
         tw_vf x = tw_vf_splat(inputs[r][at]);
         EACH_VECTOR {
-            sums[r][v] = add_in_order(x, row_of_weights[v], sums[r][v]);
+            sums[r][v] = add_in_place(x, row_of_weights[v], sums[r][v]);
         }
     }
 }
 
 TW_INLINE void add_products(tile_shape shape, const tw_gemm_panel *panel, int64_t row,
-                            tile_run *run, tile_sums sums)
+                            fetcher *fetch, tile_sums sums)
 {
     const float *inputs[TW_GEMM_TILE_ROWS], *weights = panel->weights;
     EACH_ROW {
@@ -63,11 +70,11 @@ TW_INLINE void add_products(tile_shape shape, const tw_gemm_panel *panel, int64_
         int64_t at = outer * depth->outer_step + inner * depth->inner_step;
         TW_KEEP_LOOP
         for (int64_t end = at + (depth->length & -UNROLL); at != end; at += UNROLL) {
-            __builtin_prefetch(run->prefetch, 0, 2);
+            __builtin_prefetch(fetch->next, 0, 2);
             TW_KEEP_LOOP
-            for (int64_t line = LINE_BYTES; line < run->prefetch_step; line += LINE_BYTES)
-                __builtin_prefetch(run->prefetch + line, 0, 2);
-            run->prefetch += run->prefetch_step;
+            for (int64_t line = LINE_BYTES; line < fetch->span; line += LINE_BYTES)
+                __builtin_prefetch(fetch->next + line, 0, 2);
+            fetch->next += fetch->step;
             TW_UNROLL
             for (int k = 0; k < UNROLL; k++, weights += step)
                 multiply_add(shape, inputs, at + k, weights, sums);
@@ -129,7 +136,20 @@ TW_INLINE void finish_tile(tile_shape shape, const tw_gemm_panel *panel, int64_t
     }
 }
 
-TW_INLINE const char *multiply_tiles(tile_shape shape, const tw_gemm_panel *panel, tile_run run)
+TW_INLINE void aim_at_rows(const tw_gemm_panel *panel, fetcher *fetch)
+{
+    bool is_done = fetch->strip >= panel->prefetch_row_bytes;
+    fetch->step = is_done ? 0 : panel->prefetch_row_step;
+    fetch->next =
+        (const char *)panel->prefetch + (is_done ? 0 : fetch->row * fetch->step + fetch->strip);
+    fetch->row += panel->depth.length / UNROLL;
+    if (fetch->row >= panel->prefetch_rows) {
+        fetch->row = 0;
+        fetch->strip += fetch->span;
+    }
+}
+
+TW_INLINE fetcher multiply_tiles(tile_shape shape, const tw_gemm_panel *panel, tile_run run)
 {
     const tw_sums *ends = &panel->sums;
     for (int64_t row = run.first_row; row < run.end_row; row += shape.rows) {
@@ -144,19 +164,21 @@ TW_INLINE const char *multiply_tiles(tile_shape shape, const tw_gemm_panel *pane
             fetch_rows(shape, ends->addend + row * ends->addend_step, ends->addend_step);
         else
             fetch_rows(shape, ends->result + row * ends->result_step, ends->result_step);
-        add_products(shape, panel, row, &run, sums);
+        if (panel->prefetch_rows)
+            aim_at_rows(panel, &run.fetch);
+        add_products(shape, panel, row, &run.fetch, sums);
         finish_tile(shape, panel, row, sums);
     }
-    return run.prefetch;
+    return run.fetch;
 }
 
 /* One function for each shape: in a single large one, compilers spill the sums. */
-typedef const char *tile_function(const tw_gemm_panel *panel, const tile_run *run);
+typedef void tile_function(const tw_gemm_panel *panel, tile_run *run);
 
 #define DEFINE_TILE(name, ...)                                                                     \
-    static const char *name(const tw_gemm_panel *panel, const tile_run *run)                       \
+    static void name(const tw_gemm_panel *panel, tile_run *run)                                    \
     {                                                                                              \
-        return multiply_tiles((tile_shape){__VA_ARGS__}, panel, *run);                             \
+        run->fetch = multiply_tiles((tile_shape){__VA_ARGS__}, panel, *run);                       \
     }
 
 /* Defines `name`, a table of tile functions by height. */
@@ -200,9 +222,11 @@ void PER_ISA(tw_gemm)(const tw_gemm_panel *panel)
     uint32_t height = rows / tiles, taller = rows % tiles;
     /* Each tile fetches its share of the next weights, so that memory is never waited for. */
     uint32_t step = (UNROLL * (uint32_t)sizeof(tw_vf) * vectors + tiles - 1) / tiles;
-    tile_run run = {0, (int64_t)taller * (height + 1), panel->prefetch, step};
+    tile_run run = {0, (int64_t)taller * (height + 1), {panel->prefetch, step, step}};
+    if (panel->prefetch_rows)
+        run.fetch.span = (int64_t)(step + 2 * LINE_BYTES - 1) / (2L * LINE_BYTES) * 2 * LINE_BYTES;
     if (taller)
-        run.prefetch = by_height[height](panel, &run);
+        by_height[height](panel, &run);
     run.first_row = run.end_row;
     run.end_row = rows;
     by_height[height - 1](panel, &run);

@@ -37,6 +37,8 @@ typedef struct tw_gemm_panel {
     int64_t weight_step;  /* between those steps; 0 if they are adjacent */
     tw_sums sums;
     const void *prefetch; /* as many bytes as these weights have are fetched from here meanwhile */
+    /* If there are any, these rows are fetched from there instead. */
+    int64_t prefetch_rows, prefetch_row_bytes, prefetch_row_step;
 } tw_gemm_panel;
 
 /* Some rows times weights whose columns, like the rows, are `length` adjacent floats. */

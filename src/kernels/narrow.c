@@ -4,6 +4,12 @@
 #include "kernels/lanes.h"
 #include "kernels/sums.h"
 
+#if defined(__AVX512F__) && !defined(TW_PORTABLE_LANES)
+#define IS_AVX512 1
+#else
+#define IS_AVX512 0
+#endif
+
 enum {
     LINE_BYTES = 64,
     MOST_VECTORS = TW_LANES == 16 ? 4 : 8,
@@ -14,12 +20,17 @@ enum {
 typedef struct tile_shape {
     tw_narrow_format format;
     int rows, vectors;
+    bool takes_pairs;
 } tile_shape;
 
 /* Few rows take more columns, so that their sums still hide the latency of a multiply-add. */
-TW_INLINE tile_shape shape_of(tw_narrow_format format, int rows)
+TW_INLINE tile_shape shape_of(int rows, tw_narrow_format format, bool takes_pairs)
 {
-    return (tile_shape){format, rows, rows == 1 ? MOST_VECTORS : rows == 2 ? 4 : PANEL_VECTORS};
+    return (tile_shape){format, rows,
+                        rows == 1   ? MOST_VECTORS
+                        : rows == 2 ? 4
+                                    : PANEL_VECTORS,
+                        takes_pairs};
 }
 
 /* The steps of one turn of the inner loop: a whole number of words. */
@@ -51,7 +62,7 @@ TW_INLINE tw_vf decode(tw_narrow_format format, const uint8_t *codes, int k)
            sizeof words);
     if (format == TW_NARROW_BFLOAT16)
         return (tw_vf)(k % 2 ? words & 0xFFFF0000 : words << 16);
-#if defined(__AVX512F__) && !defined(TW_PORTABLE_LANES)
+#if IS_AVX512
     return _mm512_permutexvar_ps((__m512i)(words >> 4 * k),
                                  (tw_vf){0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1});
 #else
@@ -87,7 +98,7 @@ TW_INLINE void add_step(tile_shape shape, const uint8_t *codes, int k, const flo
             continue;
         tw_vf scale = tw_vf_splat(scales[v * TW_LANES / TW_BLOCK_GROUP * TW_SLAB_STEPS + k]);
         if (shape.rows == 1)
-            sums[0][v] = add_in_order(scale, weights[v], sums[0][v]);
+            sums[0][v] = add_in_place(scale, weights[v], sums[0][v]);
         else
             weights[v] *= scale;
     }
@@ -98,9 +109,32 @@ TW_INLINE void add_step(tile_shape shape, const uint8_t *codes, int k, const flo
         tw_vf x = tw_vf_splat(input[r * input_step + k]);
         TW_UNROLL
         for (int v = 0; v < shape.vectors; v++)
-            sums[r][v] = add_in_order(x, weights[v], sums[r][v]);
+            sums[r][v] = add_in_place(x, weights[v], sums[r][v]);
     }
 }
+
+#if IS_AVX512
+/* Two steps at once: each word of the input, too, holds two bfloat16. In assembly, so that the
+ * compiler uses the extension nowhere else. */
+TW_INLINE void add_pair(tile_shape shape, const uint8_t *codes, const float *input,
+                        int64_t input_step, tile_sums sums)
+{
+    tw_vu weights[MOST_VECTORS];
+    TW_UNROLL
+    for (int v = 0; v < shape.vectors; v++)
+        memcpy(&weights[v], codes + v * sizeof(tw_vu), sizeof(tw_vu));
+    TW_UNROLL
+    for (int r = 0; r < shape.rows; r++) {
+        uint32_t pair;
+        memcpy(&pair, (const char *)(input + r * input_step), sizeof pair);
+        TW_UNROLL
+        for (int v = 0; v < shape.vectors; v++)
+            __asm__("vdpbf16ps %2, %1, %0"
+                    : "+v"(sums[r][v])
+                    : "v"(pair + (tw_vu){0}), "v"(weights[v]));
+    }
+}
+#endif
 
 /* All tiles of a panel fetch the next weights between them. */
 typedef struct fetcher {
@@ -125,7 +159,8 @@ TW_INLINE void add_slabs(tile_shape shape, const tw_narrow_panel *panel, int64_t
             read_scales(shape.format, slab, column,
                         (shape.vectors * TW_LANES + TW_BLOCK_GROUP - 1) / TW_BLOCK_GROUP,
                         shape.rows == 1 ? input : NULL, scales);
-        /* Has them read from memory, which broadcasts for free, and not shuffled out of registers. */
+        /* Has them read from memory, which broadcasts for free, and not shuffled out of registers.
+         */
         if (tw_narrow_has_scales(shape.format))
             __asm__("" : "+m"(scales));
         const uint8_t *codes = slab + column * column_bytes(shape.format);
@@ -135,10 +170,17 @@ TW_INLINE void add_slabs(tile_shape shape, const tw_narrow_panel *panel, int64_t
             for (int64_t i = 0; i < fetches_per_turn(shape); i++, fetch->next += fetch->step)
                 __builtin_prefetch(fetch->next, 0, 2);
             TW_UNROLL
-            for (int k = 0; k < steps_of(shape.format); k++)
-                add_step(shape, codes, k, input, panel->input_step, scales + at, sums);
+            for (int k = 0; k < steps_of(shape.format); k++) {
+                if (!shape.takes_pairs)
+                    add_step(shape, codes, k, input, panel->input_step, scales + at, sums);
+#if IS_AVX512
+                else if (k % 2 == 0)
+                    add_pair(shape, codes + k * TW_NARROW_COLUMNS * 2, input + k / 2,
+                             panel->input_step, sums);
+#endif
+            }
             codes += turn_bytes(shape.format);
-            input += steps_of(shape.format);
+            input += steps_of(shape.format) / (shape.takes_pairs ? 2 : 1);
         }
     }
 }
@@ -222,27 +264,29 @@ TW_INLINE void widen_slabs(tw_narrow_format format, const uint8_t *slab, int64_t
 }
 
 /* One function for each shape: in a single large one, compilers spill the sums. */
-#define DEFINE_TILE(name, format, rows)                                                            \
-    static const uint8_t *name##_##rows(const tw_narrow_panel *panel, int64_t row,                 \
-                                        const uint8_t *prefetch, uint32_t tiles)                   \
+#define DEFINE_TILE(name, ...)                                                                     \
+    static const uint8_t *name(const tw_narrow_panel *panel, int64_t row, const uint8_t *prefetch, \
+                               uint32_t tiles)                                                     \
     {                                                                                              \
-        return multiply_tile(shape_of(format, rows), panel, row, prefetch, tiles);                 \
+        return multiply_tile(shape_of(__VA_ARGS__), panel, row, prefetch, tiles);                  \
+    }
+
+#define DEFINE_MULTIPLY(name, ...)                                                                 \
+    DEFINE_TILE(name##_1, 1, __VA_ARGS__)                                                          \
+    DEFINE_TILE(name##_2, 2, __VA_ARGS__)                                                          \
+    DEFINE_TILE(name##_3, 3, __VA_ARGS__)                                                          \
+    DEFINE_TILE(name##_4, 4, __VA_ARGS__)                                                          \
+    DEFINE_TILE(name##_5, 5, __VA_ARGS__)                                                          \
+    DEFINE_TILE(name##_6, 6, __VA_ARGS__)                                                          \
+    static void name(const tw_narrow_panel *panel)                                                 \
+    {                                                                                              \
+        static tile_function *const by_height[TW_GEMM_TILE_ROWS] = {name##_1, name##_2, name##_3,  \
+                                                                    name##_4, name##_5, name##_6}; \
+        multiply(by_height, panel);                                                                \
     }
 
 #define DEFINE_FORMAT(multiplies, widens, format)                                                  \
-    DEFINE_TILE(multiplies, format, 1)                                                             \
-    DEFINE_TILE(multiplies, format, 2)                                                             \
-    DEFINE_TILE(multiplies, format, 3)                                                             \
-    DEFINE_TILE(multiplies, format, 4)                                                             \
-    DEFINE_TILE(multiplies, format, 5)                                                             \
-    DEFINE_TILE(multiplies, format, 6)                                                             \
-    static void multiplies(const tw_narrow_panel *panel)                                           \
-    {                                                                                              \
-        static tile_function *const by_height[TW_GEMM_TILE_ROWS] = {                               \
-            multiplies##_1, multiplies##_2, multiplies##_3,                                        \
-            multiplies##_4, multiplies##_5, multiplies##_6};                                       \
-        multiply(by_height, panel);                                                                \
-    }                                                                                              \
+    DEFINE_MULTIPLY(multiplies, format, false)                                                     \
     static void widens(const uint8_t *weights, int64_t slabs, int64_t first, int64_t columns,      \
                        float *target)                                                              \
     {                                                                                              \
@@ -253,9 +297,14 @@ DEFINE_FORMAT(multiply_bfloat16, widen_bfloat16_panel, TW_NARROW_BFLOAT16)
 DEFINE_FORMAT(multiply_float16, widen_float16_panel, TW_NARROW_FLOAT16)
 DEFINE_FORMAT(multiply_bfloat8, widen_bfloat8_panel, TW_NARROW_BFLOAT8)
 DEFINE_FORMAT(multiply_bfloat4, widen_bfloat4_panel, TW_NARROW_BFLOAT4)
+#if IS_AVX512
+DEFINE_MULTIPLY(multiply_pairs, TW_NARROW_BFLOAT16, true)
+#else
+#define multiply_pairs NULL
+#endif
 
 const tw_narrow_kernels PER_ISA(tw_narrow)[TW_NARROW_FORMAT_COUNT] = {
-    [TW_NARROW_BFLOAT16] = {multiply_bfloat16, widen_bfloat16_panel},
+    [TW_NARROW_BFLOAT16] = {multiply_bfloat16, widen_bfloat16_panel, multiply_pairs},
     [TW_NARROW_FLOAT16] = {multiply_float16, widen_float16_panel},
     [TW_NARROW_BFLOAT8] = {multiply_bfloat8, widen_bfloat8_panel},
     [TW_NARROW_BFLOAT4] = {multiply_bfloat4, widen_bfloat4_panel},

@@ -53,6 +53,9 @@ struct tw_narrow_kernels {
     /* Makes the weights of a tw_gemm_panel from the columns that start at `first`. */
     void (*widen)(const uint8_t *weights, int64_t slabs, int64_t first, int64_t columns,
                   float *target);
+    /* As `multiply`, with two bfloat16 in each float of the input. May be NULL, and needs
+     * tw_cpu_has_bfloat16_dots. */
+    void (*multiply_pairs)(const tw_narrow_panel *panel);
 };
 
 #endif

@@ -4,14 +4,15 @@
 
 #include "kernels/per_isa.h"
 
-/* sum + a * b, computed here: with only 16 registers, compilers that reorder a tile spill it. */
-TW_INLINE tw_vf add_in_order(tw_vf a, tw_vf b, tw_vf sum)
+/* sum + a * b. With only 16 registers, GCC spills a tile unless each sum keeps its own. */
+TW_INLINE tw_vf add_in_place(tw_vf a, tw_vf b, tw_vf sum)
 {
-    sum = tw_vf_fma(a, b, sum);
 #if TW_REGISTERS == 16 && !defined(TW_PORTABLE_LANES)
-    __asm__ volatile("" : "+x"(sum));
-#endif
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
     return sum;
+#else
+    return tw_vf_fma(a, b, sum);
+#endif
 }
 
 TW_INLINE tw_vf load_bias(const tw_sums *sums, int64_t column, int64_t count)

@@ -130,6 +130,11 @@ static void with_statistics_plan(tw_schedule *schedule, const tw_op_args *args,
     plan_rows(schedule, args, outputs, 3);
 }
 
+static void set_dtype(void *params, tw_dtype dtype)
+{
+    ((tw_normalize_params *)params)->dtype = dtype;
+}
+
 const tw_op_def tw_op_normalize = {
     .name = "normalize",
     .params_size = sizeof(tw_normalize_params),
@@ -138,6 +143,7 @@ const tw_op_def tw_op_normalize = {
     .output_count = 1,
     .infer = normalize_infer,
     .plan = normalize_plan,
+    .set_dtype = set_dtype,
 };
 
 const tw_op_def tw_op_normalize_with_statistics = {

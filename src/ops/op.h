@@ -46,6 +46,9 @@ typedef struct tw_op_def {
      * has its axes moved the same way. */
     void (*move_axes)(void *params, const int64_t *new_axis, int64_t rank);
 
+    /* Optional: rewrites `params` for a result of another float dtype. */
+    void (*set_dtype)(void *params, tw_dtype dtype);
+
     /* Set for products: inputs in the order of tw_product_input, parameters that start with a
      * tw_epilogue, and output channels last. Gives the weight's axis of output channels. */
     int64_t (*weight_channel_axis)(int64_t weight_rank);

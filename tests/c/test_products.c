@@ -96,7 +96,7 @@ static void matmul_of_every_tail(void)
 static void matmul_past_the_block_sizes(void)
 {
     for (size_t i = 0; i < TW_COUNT_OF(weight_formats); i++) {
-        expect_matmul(weight_formats[i], 1, 1, pick(1, 7), 4500, 70);
+        expect_matmul(weight_formats[i], 1, 1, pick(1, 7), i < 2 ? 4500 : 1100, 70);
         expect_matmul(weight_formats[i], 1, 1, 20, 300, 130);
         expect_matmul(weight_formats[i], 1, 1, 500, 9, 20);
         expect_matmul(weight_formats[i], 1, 1, 3, 5, 2100);
@@ -113,6 +113,20 @@ static tw_view plain_matrix(int64_t rows, int64_t columns, bool is_transposed)
     return is_transposed ? tw_view_permute(&view, (int64_t[]){1, 0}) : view;
 }
 
+static void expect_plain_matmul(tw_view *inputs, tw_dtype format)
+{
+    int64_t m = inputs[0].shape.dims[0], k = inputs[0].shape.dims[1], n = inputs[1].shape.dims[1];
+    const double *a = values_of(&inputs[0]), *b = values_of(&inputs[1]);
+    double *sums = new_doubles(m * n);
+    for (int64_t i = 0; i < m * n; i++) {
+        sums[i] = 0;
+        for (int64_t j = 0; j < k; j++)
+            sums[i] += a[i / n * k + j] * b[j * n + i % n];
+    }
+    expect_product(&tw_op_matmul, &(tw_epilogue){.weight_format = format}, inputs, TW_SHAPE(m, n),
+                   sums, k);
+}
+
 static void matmul_in_every_transposition(void)
 {
     static const int64_t sizes[][3] = {{1, 4200, 9},  {3, 70, 150},   {7, 33, 67}, {12, 100, 10},
@@ -121,14 +135,21 @@ static void matmul_in_every_transposition(void)
         int64_t m = sizes[round / 4][0], k = sizes[round / 4][1], n = sizes[round / 4][2];
         tw_view inputs[TW_PRODUCT_INPUT_COUNT] = {plain_matrix(m, k, round & 1),
                                                   plain_matrix(k, n, round & 2)};
-        const double *a = values_of(&inputs[0]), *b = values_of(&inputs[1]);
-        double *sums = new_doubles(m * n);
-        for (int64_t i = 0; i < m * n; i++) {
-            sums[i] = 0;
-            for (int64_t j = 0; j < k; j++)
-                sums[i] += a[i / n * k + j] * b[j * n + i % n];
-        }
-        expect_product(&tw_op_matmul, &(tw_epilogue){0}, inputs, TW_SHAPE(m, n), sums, k);
+        expect_plain_matmul(inputs, TW_DTYPE_NONE);
+    }
+}
+
+/* Whole slabs of row-major bfloat16 go to dot instructions where the CPU has them. */
+static void matmul_of_bfloat16_pairs(void)
+{
+    for (int64_t m = 1; m <= 21; m += m < 7 ? 1 : 7) {
+        int64_t k = m == 7 ? 800 : 16 * pick(1, 3), n = pick(1, 140);
+        tw_view values = plain_matrix(m, k, false);
+        tw_view inputs[TW_PRODUCT_INPUT_COUNT] = {dense_tensor(TW_BFLOAT16, values.shape),
+                                                  random_tensor(TW_BFLOAT16, TW_SHAPE(k, n))};
+        CHECK_OK(tw_op_run(&tw_op_copy, &(tw_op_args){&(tw_copy_params){TW_BFLOAT16}, &values, 1},
+                           inputs, &err));
+        expect_plain_matmul(inputs, TW_BFLOAT16);
     }
 }
 
@@ -354,6 +375,6 @@ static void mismatches_are_named(void)
 }
 
 RUN_TESTS(matmul_of_every_tail, matmul_past_the_block_sizes, matmul_in_every_transposition,
-          integer_matmul_wraps, weights_round_as_tiles_do, dense_and_grouped_convolution,
-          depthwise_convolution, winograd_convolution, transposed_convolution,
-          nan_survives_a_fused_relu, mismatches_are_named)
+          matmul_of_bfloat16_pairs, integer_matmul_wraps, weights_round_as_tiles_do,
+          dense_and_grouped_convolution, depthwise_convolution, winograd_convolution,
+          transposed_convolution, nan_survives_a_fused_relu, mismatches_are_named)

@@ -132,12 +132,14 @@ def test_smaller_formats_shrink_both_plans():
         (DataFormat.Bfp8_b, 17 / 16, 0.05),
         (DataFormat.Bfp4_b, 9 / 16, 0.6),
     ]
+    peaks = []
     for data_format, size, tolerance in cases:
         compiled = in_format(data_format, model, x)
         assert_near(model(x), compiled(x)[0], tolerance)
         weights = 5 * 256 * 256 * size
         assert compiled.program.packed_bytes() == weights
-        assert weights <= compiled.program.memory().dram_peak < 2 * weights
+        peaks.append(compiled.program.memory().dram_peak - weights)
+    assert peaks[0] > max(peaks[1:]) < 1.2 * min(peaks[1:])
 
 
 def test_float32_widens_a_bfloat16_model_between_its_ends():

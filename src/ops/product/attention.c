@@ -187,6 +187,11 @@ static void backward_plan(tw_schedule *schedule, const tw_op_args *args, const t
     tw_plan_attention_backward(schedule, args->params, operands);
 }
 
+static void set_dtype(void *params, tw_dtype dtype)
+{
+    ((tw_attention_params *)params)->dtype = dtype;
+}
+
 const tw_op_def tw_op_attention = {
     .name = "attention",
     .params_size = sizeof(tw_attention_params),
@@ -196,6 +201,7 @@ const tw_op_def tw_op_attention = {
     .writes_in_order = true,
     .infer = attention_infer,
     .plan = attention_plan,
+    .set_dtype = set_dtype,
 };
 
 const tw_op_def tw_op_attention_with_log_sums = {

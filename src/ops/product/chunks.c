@@ -40,6 +40,17 @@ static tw_gemm_panel start_panels(const tw_chunk *chunk, int64_t row_starts[TW_P
                            .prefetch = chunk->panel};
 }
 
+/* Has the kernel fetch a block of plain weights meanwhile. */
+static void fetch_ahead(const tw_view *weight, tw_block block, tw_gemm_panel *panel)
+{
+    int64_t size = tw_dtype_size(weight->dtype);
+    bool is_turned = block.step != 1;
+    panel->prefetch = (const char *)weight->data + block.at * size;
+    panel->prefetch_rows = is_turned ? block.columns : block.rows;
+    panel->prefetch_row_bytes = (is_turned ? block.rows : block.columns) * size;
+    panel->prefetch_row_step = (is_turned ? block.step : block.row_step) * size;
+}
+
 static void multiply_panels(const tw_chunk *chunk, bool reads_in_place)
 {
     const tw_kernels *kernels = chunk->kernels;
@@ -59,8 +70,13 @@ static void multiply_panels(const tw_chunk *chunk, bool reads_in_place)
             panel.weights = chunk->panel;
             panel.weight_step = 0;
         }
-        kernels->gemm(&panel);
+        /* The next panel, or else the first of the next chunk. */
         block.at += block.columns * block.step;
+        if (done + block.columns == chunk->columns)
+            block.at += block.rows * block.row_step - chunk->columns * block.step;
+        if (!tw_view_is_tiled(chunk->weight))
+            fetch_ahead(chunk->weight, block, &panel);
+        kernels->gemm(&panel);
     }
 }
 
@@ -114,6 +130,14 @@ void tw_multiply_narrow(const tw_chunk *chunk)
     for (int64_t done = 0; done < chunk->columns; done += TW_NARROW_COLUMNS) {
         tw_narrow_panel panel = narrow_panel(chunk, done);
         chunk->kernels->narrow[tw_narrow_format_of(chunk->format)].multiply(&panel);
+    }
+}
+
+void tw_multiply_pairs(const tw_chunk *chunk)
+{
+    for (int64_t done = 0; done < chunk->columns; done += TW_NARROW_COLUMNS) {
+        tw_narrow_panel panel = narrow_panel(chunk, done);
+        chunk->kernels->narrow[TW_NARROW_BFLOAT16].multiply_pairs(&panel);
     }
 }
 

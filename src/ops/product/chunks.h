@@ -19,8 +19,8 @@ typedef struct tw_chunk {
     const tw_kernels *kernels;
     tw_floats input;
     int64_t rows;
-    const tw_view *weight; /* from tw_pack_narrow for the last two ways */
-    tw_dtype format;       /* for those two */
+    const tw_view *weight; /* from tw_pack_narrow for the last three ways */
+    tw_dtype format;       /* for those */
     int dropped_bits;
     int64_t matrix, start, length, column, columns; /* the part of the weight */
     tw_sums sums;
@@ -37,5 +37,8 @@ tw_chunk_method tw_multiply_in_place, tw_multiply_as_dots;
 
 /* For few rows and for many. Chunks are whole slabs, and the input is padded with zeros to that. */
 tw_chunk_method tw_multiply_narrow, tw_multiply_widening;
+
+/* For the kernel `multiply_pairs`. Each float of the input is two bfloat16, in whole slabs. */
+tw_chunk_method tw_multiply_pairs;
 
 #endif

@@ -22,6 +22,10 @@ enum {
     NARROW_ROWS = 18,
     IN_PLACE_CHUNK = 16, /* rows of weights; hardware follows about that many streams */
     DOTS_CHUNK = 4096,
+    PAIRS_CHUNK = 768,
+    /* A product this shallow is bound by its stores, which short blocks make in the order of
+     * memory. */
+    SHALLOW = 8,
     NARROW_CHUNK_BYTES = 32768,
     ROW_SKEW = 16, /* rows a power of two apart would evict each other */
     PAGE_FLOATS = 1024,
@@ -34,12 +38,13 @@ typedef enum method {
     DOTS,
     NARROW,
     WIDENING,
+    PAIRS,
 } method;
 
 static tw_chunk_method *const methods[] = {
     [UNPACKING] = tw_multiply_unpacking, [IN_PLACE] = tw_multiply_in_place,
     [DOTS] = tw_multiply_as_dots,        [NARROW] = tw_multiply_narrow,
-    [WIDENING] = tw_multiply_widening,
+    [WIDENING] = tw_multiply_widening,   [PAIRS] = tw_multiply_pairs,
 };
 
 typedef struct streamed_state {
@@ -71,7 +76,9 @@ static workspace lay_out(const streamed_state *state, float *memory)
     int64_t sizes[] = {
         is_in_place(state, TW_PRODUCT_RESULT) ? 0 : state->block_rows * space.sums.row_step,
         is_in_place(state, TW_PRODUCT_INPUT) ? 0 : state->block_rows * space.input.row_step,
-        state->method == DOTS || state->method == NARROW ? 0 : state->chunk * TW_CHUNK_UNIT,
+        state->method == DOTS || state->method == NARROW || state->method == PAIRS
+            ? 0
+            : state->chunk * TW_CHUNK_UNIT,
         state->block_columns,
     };
     for (size_t i = 0; i < TW_COUNT_OF(parts); space.floats += sizes[i++])
@@ -79,10 +86,13 @@ static workspace lay_out(const streamed_state *state, float *memory)
     return space;
 }
 
+/* Two bfloat16 count as one float. */
 static tw_floats where_it_lies(const tw_view *view, tw_region area)
 {
     tw_block block = tw_piece_of(view, area, 0);
-    return (tw_floats){(float *)view->data + block.at, block.row_step};
+    int64_t size = tw_dtype_size(view->dtype);
+    return (tw_floats){(void *)((char *)view->data + block.at * size),
+                       block.row_step * size / (int64_t)sizeof(float)};
 }
 
 static tw_floats rows_from(tw_floats floats, int64_t row)
@@ -229,9 +239,10 @@ static method choose_method(const streamed_state *state, const tw_view *weight)
 {
     if (state->weight_format)
         return state->group_rows <= NARROW_ROWS ? NARROW : WIDENING;
-    if (state->group_rows > IN_PLACE_ROWS || state->dropped.weight)
+    int64_t depth = tw_shape_back(&weight->shape, -2);
+    if ((state->group_rows > IN_PLACE_ROWS && depth > SHALLOW) || state->dropped.weight)
         return UNPACKING;
-    if (is_adjacent_along(weight, -2) && tw_shape_back(&weight->shape, -2) >= TW_SLAB_STEPS)
+    if (is_adjacent_along(weight, -2) && depth >= TW_SLAB_STEPS)
         return DOTS;
     /* A step of 0 would mean packed weights to the kernel. */
     return is_adjacent_along(weight, -1) && weight->strides[weight->shape.rank - 2] ? IN_PLACE
@@ -249,6 +260,8 @@ static int64_t longest_chunk(const streamed_state *state, const tw_view *weight)
     if (state->method == NARROW)
         return NARROW_CHUNK_BYTES / tw_slab_bytes(tw_narrow_format_of(state->weight_format)) *
                TW_SLAB_STEPS;
+    if (state->method == PAIRS)
+        return PAIRS_CHUNK;
     if (state->method == DOTS)
         return DOTS_CHUNK;
     if (state->method == IN_PLACE)
@@ -265,11 +278,13 @@ static void choose_blocks(streamed_state *state, const tw_view *operands, int th
                              longest_chunk(state, &operands[TW_PRODUCT_WEIGHT]), TW_SLAB_STEPS);
     int64_t row_unit =
         tw_view_is_tiled(&operands[TW_PRODUCT_INPUT]) ? TW_BLOCK_GROUP : TW_GEMM_TILE_ROWS;
-    state->block_rows = even_part(state->group_rows, TW_PANEL_MAX_ROWS, row_unit);
+    state->block_rows = even_part(
+        state->group_rows, state->method == IN_PLACE ? IN_PLACE_ROWS : TW_PANEL_MAX_ROWS, row_unit);
     int64_t row_blocks = groups * tw_div_up(state->group_rows, state->block_rows);
     int64_t across = threads > 1 ? tw_div_up((int64_t)ITEMS_PER_THREAD * threads, row_blocks) : 1;
     /* Narrow weights are read in the order of memory. */
-    int64_t widest = state->method == NARROW ? TW_CHUNK_UNIT : BLOCK_COLUMNS;
+    int64_t widest =
+        state->method == NARROW || state->method == PAIRS ? TW_CHUNK_UNIT : BLOCK_COLUMNS;
     state->block_columns =
         even_part(width, tw_min(widest, tw_div_up(width, across)), TW_CHUNK_UNIT);
 }
@@ -307,6 +322,17 @@ static void choose_places(streamed_state *state, tw_view *operands)
         state->in_place &= ~(1 << TW_PRODUCT_INPUT);
 }
 
+static bool can_take_pairs(const streamed_state *state, const tw_kernels *kernels,
+                           const tw_view *input)
+{
+    int64_t last = input->shape.rank - 1;
+    return state->weight_format == TW_BFLOAT16 && input->dtype == TW_BFLOAT16 &&
+           !tw_view_is_tiled(input) && input->shape.dims[last - 1] == state->group_rows &&
+           input->shape.dims[last] % TW_SLAB_STEPS == 0 && input->strides[last] == 1 &&
+           input->strides[last - 1] % 2 == 0 &&
+           kernels->narrow[TW_NARROW_BFLOAT16].multiply_pairs && tw_cpu_has_bfloat16_dots();
+}
+
 static void schedule_blocks(tw_schedule *schedule, const tw_task_def *def, const tw_op_args *args,
                             const tw_view *output, tw_dropped_bits dropped)
 {
@@ -334,6 +360,10 @@ static void schedule_blocks(tw_schedule *schedule, const tw_task_def *def, const
     operands[TW_PRODUCT_WEIGHT] = tw_across_batch(&weight, shape);
     operands[TW_PRODUCT_BIAS] = tw_split_axes(&operands[TW_PRODUCT_BIAS], TW_SHAPE(width));
     choose_places(&state, operands);
+    if (can_take_pairs(&state, schedule->kernels, &operands[TW_PRODUCT_INPUT])) {
+        state.method = PAIRS;
+        state.in_place |= 1 << TW_PRODUCT_INPUT;
+    }
     choose_blocks(&state, operands, schedule->threads);
 
     tw_task task = {
