@@ -7,17 +7,6 @@
 /* Of sums that tw_add_rows keeps in registers. */
 #define SUM_VECTORS (TW_LANES == 16 ? 4 : 8)
 
-/* e^x for x <= 0, and zero where that would be denormal. */
-TW_INLINE tw_vf decay(tw_vf x)
-{
-    x = tw_vf_at_least(x, tw_vf_splat(-88.0f));
-    tw_vf shifted = tw_vf_fma(x, tw_vf_splat(1.44269504f), tw_vf_splat(INTEGER_SHIFTER + 127));
-    tw_vf n = shifted - (INTEGER_SHIFTER + 127), power = (tw_vf)((tw_vu)shifted << 23);
-    tw_vf rest = tw_vf_fma(n, tw_vf_splat(-0.693359375f), x);
-    rest = tw_vf_fma(n, tw_vf_splat(2.12194440e-4f), rest);
-    return tw_vf_fma(tw_vf_small_expm1(rest), power, power);
-}
-
 TW_INLINE tw_vf logits_at(const tw_score_run *run, int64_t at, int64_t count)
 {
     tw_vf logits = tw_vf_load_up_to(run->scores + at, count) * run->scale;
@@ -35,7 +24,7 @@ TW_INLINE tw_vf store_logits(const tw_score_run *run, int64_t at, int64_t count)
 
 TW_INLINE tw_vf store_terms(const tw_score_run *run, int64_t at, int64_t count, float shift)
 {
-    tw_vf terms = decay(tw_vf_load_up_to(run->scores + at, count) - shift);
+    tw_vf terms = tw_vf_decay(tw_vf_load_up_to(run->scores + at, count) - shift, 0);
     tw_vf_store_up_to(run->scores + at, (tw_vf)((tw_vu)terms & run->keep), count);
     return tw_vf_first(terms, count, 0);
 }
@@ -56,7 +45,8 @@ float PER_ISA(tw_softmax_step)(const tw_score_run *stretch, tw_running_softmax *
         sums += store_terms(&run, i, TW_LANES, shift);
     if (whole < run.count)
         sums += store_terms(&run, whole, run.count - whole, shift);
-    float factor = row->largest == -INFINITY ? 1 : decay(tw_vf_splat(row->largest - shift))[0];
+    float factor =
+        row->largest == -INFINITY ? 1 : tw_vf_decay(tw_vf_splat(row->largest - shift), 0)[0];
     *row = (tw_running_softmax){largest, row->sum * factor + tw_vf_sum(sums)};
     return factor;
 }
@@ -73,10 +63,10 @@ void PER_ISA(tw_score_gradients)(const tw_score_run *stretch, float log_sum, flo
     }
 }
 
-void PER_ISA(tw_scale)(int64_t count, float factor, float *x)
+void PER_ISA(tw_scale)(int64_t count, float factor, const float *x, float *y)
 {
     for (int64_t i = 0; i < count; i += TW_LANES)
-        tw_vf_store_up_to(x + i, tw_vf_load_up_to(x + i, count - i) * factor, count - i);
+        tw_vf_store_up_to(y + i, tw_vf_load_up_to(x + i, count - i) * factor, count - i);
 }
 
 bool PER_ISA(tw_all_below)(int64_t count, const float *x, float bound)

@@ -184,7 +184,7 @@ typedef struct tw_kernels {
     /* Turns scores into their softmax, and its gradients into those of the scores. */
     void (*score_gradients)(const tw_score_run *run, float log_sum, float mean_gradient,
                             float *gradients);
-    void (*scale)(int64_t count, float factor, float *x);
+    void (*scale)(int64_t count, float factor, const float *x, float *y);
     bool (*all_below)(int64_t count, const float *x, float bound);
     /* results[i] = rows[i] . x, and sums += weights[i] * rows[i] */
     void (*dot_rows)(const tw_float_rows *rows, const float *x, float *results);

@@ -34,7 +34,7 @@ void PER_ISA(tw_spread_face)(float *face, int64_t rows, bool first_row, bool fir
 float PER_ISA(tw_softmax_step)(const tw_score_run *run, tw_running_softmax *row);
 void PER_ISA(tw_score_gradients)(const tw_score_run *run, float log_sum, float mean_gradient,
                                  float *gradients);
-void PER_ISA(tw_scale)(int64_t count, float factor, float *x);
+void PER_ISA(tw_scale)(int64_t count, float factor, const float *x, float *y);
 bool PER_ISA(tw_all_below)(int64_t count, const float *x, float bound);
 void PER_ISA(tw_dot_rows)(const tw_float_rows *rows, const float *x, float *results);
 void PER_ISA(tw_add_rows)(const tw_float_rows *rows, const float *weights, float *sums);

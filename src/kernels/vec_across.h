@@ -2,28 +2,20 @@
 #ifndef TW_KERNELS_VEC_ACROSS_H
 #define TW_KERNELS_VEC_ACROSS_H
 
-#include "kernels/vec.h"
-
-TW_INLINE tw_vi tw_vi_lane_numbers(void)
-{
-    static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    tw_vi lanes;
-    memcpy(&lanes, numbers, sizeof lanes);
-    return lanes;
-}
+#include "kernels/lanes.h"
 
 /* The first `count` lanes of `x`, and `filler` in the others. */
 TW_INLINE tw_vf tw_vf_first(tw_vf x, int64_t count, float filler)
 {
     return count >= TW_LANES
                ? x
-               : tw_vf_select(tw_vi_lane_numbers() < (int32_t)count, x, tw_vf_splat(filler));
+               : tw_vf_select(lane_numbers() < (int32_t)count, x, tw_vf_splat(filler));
 }
 
 /* Exchanges each lane with the one whose number differs in the bit `distance`. */
 TW_INLINE tw_vf tw_vf_exchange(tw_vf x, int distance)
 {
-    return tw_vf_shuffle(x, tw_vi_lane_numbers() ^ distance);
+    return tw_vf_shuffle(x, lane_numbers() ^ distance);
 }
 
 /* Compilers unroll a loop fully only if it counts in equal steps. */
@@ -52,7 +44,7 @@ TW_INLINE tw_vf tw_vf_sums(tw_vf vectors[TW_LANES])
     TW_UNROLL
     for (int bit = TW_LANE_BITS - 1; bit >= 0; bit--) {
         int distance = 1 << bit;
-        tw_vi is_high = (tw_vi_lane_numbers() & distance) != 0;
+        tw_vi is_high = (lane_numbers() & distance) != 0;
         TW_UNROLL
         for (int i = 0; i < TW_LANES / 2; i++) {
             if (i >= distance)

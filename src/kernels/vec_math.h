@@ -52,6 +52,21 @@ TW_INLINE tw_vf tw_vf_exp(tw_vf x)
     return tw_vf_scaled_exp(shifted, tw_vf_fma(n, tw_vf_splat(2.12194440e-4f), rest));
 }
 
+/* e^x * 2^lift for x <= 0, and zero where that would be denormal. Cheaper than tw_vf_exp. */
+TW_INLINE tw_vf tw_vf_decay(tw_vf x, float lift)
+{
+    float bias = 127 + lift;
+    x = tw_vf_at_least(x, tw_vf_splat(-bias * 0.693147181f));
+    tw_vf shifted = tw_vf_fma(x, tw_vf_splat(1.44269504f), tw_vf_splat(INTEGER_SHIFTER + bias));
+    tw_vf n = shifted - (INTEGER_SHIFTER + bias), power = (tw_vf)((tw_vu)shifted << 23);
+    tw_vf rest = tw_vf_fma(n, tw_vf_splat(-0.693359375f), x);
+    rest = tw_vf_fma(n, tw_vf_splat(2.12194440e-4f), rest);
+    /* Fitted to e^rest, within 2e-8 of it. */
+    return POLYNOMIAL(rest, 0.00138144672f, 0.00836878084f, 0.0416683927f, 0.166665196f,
+                      0.49999994f, 1.0f, 1.0f) *
+           power;
+}
+
 TW_INLINE tw_vf tw_vf_exp2(tw_vf x)
 {
     x = tw_vf_clamp(x, -151.0f, 129.0f);

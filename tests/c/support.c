@@ -125,7 +125,7 @@ double *values_of(const tw_view *view)
     return values;
 }
 
-static void run(const tw_op_def *op, const tw_op_args *args, const tw_view *output,
+static void run(const tw_op_def *op, const tw_op_args *args, const tw_view *outputs,
                 const tw_kernels *kernels, int threads)
 {
     tw_schedule schedule;
@@ -133,7 +133,7 @@ static void run(const tw_op_def *op, const tw_op_args *args, const tw_view *outp
     schedule.kernels = kernels;
     schedule.threads = threads;
     schedule.keeps_constants = true;
-    tw_schedule_op(&schedule, op, args, output);
+    tw_schedule_op(&schedule, op, args, outputs);
     CHECK_OK(tw_schedule_lay_out(&schedule, &err));
     CHECK_OK(tw_schedule_allocate(&schedule, &err));
     memset(schedule.arena, 0xFF, schedule.arena_bytes);
@@ -163,19 +163,30 @@ static size_t bytes_written(const unsigned char *memory, size_t bytes)
 void expect_values(const tw_op_def *op, const tw_op_args *args, const double *expected,
                    double tolerance)
 {
-    tw_type type;
-    CHECK_OK(tw_op_infer(op, args, &type, &err));
-    tw_view output = any_tensor(type.dtype, type.shape);
+    expect_result(op, args, 0, expected, tolerance);
+}
+
+void expect_result(const tw_op_def *op, const tw_op_args *args, int index, const double *expected,
+                   double tolerance)
+{
+    tw_type types[TW_MAX_OUTPUTS];
+    tw_view outputs[TW_MAX_OUTPUTS];
+    CHECK_OK(tw_op_infer(op, args, types, &err));
+    for (int i = 0; i < op->output_count; i++)
+        if (i != index)
+            outputs[i] = any_tensor(types[i].dtype, types[i].shape);
+    tw_type type = types[index];
+    tw_view output = outputs[index] = any_tensor(type.dtype, type.shape);
     size_t bytes = blocks[block_count - 1].bytes;
     void *alone = poisoned((int64_t)bytes);
     for (tw_isa isa = TW_ISA_SCALAR; isa <= TW_ISA_COUNT; isa++) {
         if (isa < TW_ISA_COUNT && !tw_cpu_supports(isa))
             continue;
         const tw_kernels *kernels = isa < TW_ISA_COUNT ? tw_kernels_for(isa) : &tw_table_wide;
-        run(op, args, &output, kernels, 1);
+        run(op, args, outputs, kernels, 1);
         memcpy(alone, output.data, bytes);
         memset(output.data, 0xFF, bytes);
-        run(op, args, &output, kernels, 3);
+        run(op, args, outputs, kernels, 3);
         CHECK(memcmp(alone, output.data, bytes) == 0);
         for (int64_t i = 0, count = tw_shape_count(&type.shape); i < count; i++) {
             double actual = get(&output, i);

@@ -31,4 +31,8 @@ double *new_doubles(int64_t count);
 void expect_values(const tw_op_def *op, const tw_op_args *args, const double *expected,
                    double tolerance);
 
+/* The same for result number `index` of a primitive that has several. */
+void expect_result(const tw_op_def *op, const tw_op_args *args, int index, const double *expected,
+                   double tolerance);
+
 #endif

@@ -4,8 +4,10 @@
 
 #include "base/numbers.h"
 #include "check.h"
+#include "graph/attention.h"
 #include "graph/passes.h"
 #include "ops/indexing.h"
+#include "ops/normalize.h"
 #include "ops/rearrange.h"
 #include "program/card/steps.h"
 #include "support.h"
@@ -397,6 +399,94 @@ static void test_a_batch_too_large_for_any_slice_is_convolved_in_parts(void)
     }
 }
 
+/* Continues from any one result of the primitive. */
+static void add_any_result(model *m, const tw_op_def *op, const void *params,
+                           const tw_value *inputs, int count)
+{
+    add(m, op, params, inputs, count);
+    m->last += (tw_value)pick(0, op->output_count - 1);
+}
+
+static void test_norms_softmaxes_and_their_gradients(void)
+{
+    for (int round = 0; round < 40; round++) {
+        tw_shape shape = TW_SHAPE(2, pick(1, 5), round % 2 ? 64 : 7),
+                 rows = TW_SHAPE(2, shape.dims[1]), row = TW_SHAPE(shape.dims[2]);
+        model m = begin(shape);
+        tw_normalize_params norm = {0.1, (int32_t)pick(0, 1), TW_FLOAT32};
+        tw_softmax_params softmax = {(int32_t)any_axis(&m), (int32_t)pick(0, 1)};
+        tw_value forward[] = {m.last, weight(&m, row), pick(0, 1) ? weight(&m, row) : TW_NO_VALUE};
+        tw_value backward[] = {m.last, weight(&m, shape), weight(&m, rows),
+                               norm.removes_mean ? weight(&m, rows) : TW_NO_VALUE, forward[2]};
+        int kind = round / 8;
+        if (kind < 2)
+            add_any_result(&m, kind ? &tw_op_normalize_with_statistics : &tw_op_normalize, &norm,
+                           forward, 3);
+        else if (kind == 2)
+            add_any_result(&m, &tw_op_normalize_backward,
+                           &(tw_normalize_backward_params){TW_FLOAT32}, backward, 5);
+        else if (kind == 3)
+            add(&m, &tw_op_softmax_backward, &softmax, backward, 2);
+        else
+            apply(&m, &tw_op_softmax, &(tw_softmax_params){softmax.axis, .is_safe = true});
+        int fused = check_and_destroy(&m, norm.removes_mean ? "ttnn.layer_norm" : "ttnn.rms_norm");
+        CHECK(kind > 0 || fused == round % 2);
+    }
+}
+
+/* The first query sees no key. */
+static tw_value blinding_mask(model *m, int64_t queries, int64_t keys)
+{
+    tw_value mask = weight(m, TW_SHAPE(queries, keys));
+    for (int64_t i = 0; i < keys; i++)
+        ((float *)m->weight_values[m->weight_count - 1])[i] = -INFINITY;
+    return mask;
+}
+
+static void test_attention_and_its_gradient(void)
+{
+    for (int round = 0; round < 24; round++) {
+        tw_shape keys = TW_SHAPE(2, pick(1, 2), pick(1, 9), 8),
+                 queries = TW_SHAPE(2, 4, pick(1, 9), 8);
+        model m = begin(queries);
+        tw_attention_params params = tw_attention_with(0.3, pick(0, 1), TW_FLOAT32);
+        tw_value inputs[TW_ATTENTION_INPUT_COUNT] = {
+            m.last, weight(&m, keys), weight(&m, keys),
+            pick(0, 1) ? blinding_mask(&m, queries.dims[2], keys.dims[2]) : TW_NO_VALUE};
+        if (round % 2) {
+            add(&m, &tw_op_attention_with_log_sums, &params, inputs, TW_ATTENTION_INPUT_COUNT);
+            inputs[TW_ATTENTION_LOG_SUMS] = m.last + 1;
+            apply(&m, &tw_op_permute, &(tw_permute_params){{0, 2, 1, 3}});
+            inputs[TW_ATTENTION_RESULT] = m.last;
+            inputs[TW_ATTENTION_GRADIENT] = weight(&m, queries);
+            add_any_result(&m, &tw_op_attention_backward, &params, inputs,
+                           TW_ATTENTION_BACKWARD_INPUT_COUNT);
+        } else {
+            inputs[TW_ATTENTION_KEPT] =
+                pick(0, 1) ? weight(&m, TW_SHAPE(keys.dims[2])) : TW_NO_VALUE;
+            *(float *)m.weight_values[m.weight_count - 1] = 0;
+            add(&m, &tw_op_attention, &params, inputs, TW_ATTENTION_INPUT_COUNT);
+        }
+        CHECK(check_and_destroy(&m, "ttnn.matmul") >= 2);
+    }
+}
+
+static void test_bfloat16_attention_is_one_call(void)
+{
+    for (int is_causal = 0; is_causal < 2; is_causal++) {
+        tw_shape keys = TW_SHAPE(2, 2, 32, 32);
+        model m = begin(TW_SHAPE(2, 4, 32, 32));
+        apply(&m, &tw_op_copy, &(tw_copy_params){TW_BFLOAT16});
+        tw_attention_params params = tw_attention_with(0.3, is_causal, TW_BFLOAT16);
+        tw_value inputs[] = {m.last, weight(&m, keys), weight(&m, keys),
+                             is_causal ? TW_NO_VALUE : blinding_mask(&m, 32, 32)};
+        add(&m, &tw_op_attention, &params, inputs, 4);
+        apply(&m, &tw_op_copy, &(tw_copy_params){TW_FLOAT32});
+        m.narrows = true;
+        CHECK(check_and_destroy(&m, "ttnn.transformer.scaled_dot_product_attention") == 1);
+    }
+}
+
 static void test_a_primitive_without_an_op_is_an_estimate(void)
 {
     model m = begin(TW_SHAPE(4, 5));
@@ -428,4 +518,5 @@ static void test_a_primitive_without_an_op_is_an_estimate(void)
 RUN_TESTS(test_random_graphs_of_any_rank, test_rows_are_added_by_the_gradient_of_an_embedding,
           test_random_image_networks, test_images_too_large_for_l1_are_pooled_in_parts,
           test_a_batch_too_large_for_any_slice_is_convolved_in_parts,
-          test_a_primitive_without_an_op_is_an_estimate)
+          test_norms_softmaxes_and_their_gradients, test_attention_and_its_gradient,
+          test_bfloat16_attention_is_one_call, test_a_primitive_without_an_op_is_an_estimate)

@@ -49,6 +49,65 @@ static void a_large_mean_costs_no_accuracy(void)
     expect_normalized(3, 45, 0, -100000);
 }
 
+static void expect_gradients(int64_t rows, int64_t width)
+{
+    tw_shape shape = TW_SHAPE(rows, width);
+    tw_view inputs[TW_NORMALIZE_BACKWARD_INPUT_COUNT] = {random_tensor(TW_FLOAT32, shape),
+                                                         random_tensor(TW_BFLOAT16, shape),
+                                                         any_tensor(TW_FLOAT32, TW_SHAPE(rows, 1))};
+    tw_normalize_params params = {0.1, (int32_t)pick(0, 1), TW_FLOAT32};
+    bool has_weight = pick(0, 1);
+    if (params.removes_mean)
+        inputs[TW_NORMALIZE_BACKWARD_MEAN] = any_tensor(TW_FLOAT32, TW_SHAPE(rows));
+    if (has_weight)
+        inputs[TW_NORMALIZE_BACKWARD_WEIGHT] = random_tensor(TW_FLOAT32, TW_SHAPE(width));
+    double *means = new_doubles(rows), *inverses = new_doubles(rows);
+    double *expected[] = {values_of(&inputs[0]), new_doubles(width), new_doubles(width)},
+           *all = values_of(&inputs[1]);
+    for (int64_t i = 0; i < width; i++)
+        expected[1][i] = expected[2][i] = 0;
+    for (int64_t row = 0; row < rows; row++) {
+        double *x = all + row * width, *dx = expected[0] + row * width, mean = 0, variance = 0,
+               shift = 0, slope = 0;
+        for (int64_t i = 0; params.removes_mean && i < width; i++)
+            mean += x[i] / (double)width;
+        for (int64_t i = 0; i < width; i++)
+            variance += (x[i] - mean) * (x[i] - mean) / (double)width;
+        means[row] = mean;
+        inverses[row] = 1 / sqrt(variance + params.epsilon);
+        set(&inputs[TW_NORMALIZE_BACKWARD_INVERSE_DEVIATION], row, inverses[row]);
+        if (params.removes_mean)
+            set(&inputs[TW_NORMALIZE_BACKWARD_MEAN], row, mean);
+        for (int64_t i = 0; i < width; i++) {
+            x[i] = (x[i] - mean) * inverses[row];
+            expected[1][i] += dx[i] * x[i];
+            expected[2][i] += dx[i];
+            dx[i] *= has_weight ? get(&inputs[TW_NORMALIZE_BACKWARD_WEIGHT], i) : 1;
+            shift += params.removes_mean * dx[i] / (double)width;
+            slope += dx[i] * x[i] / (double)width;
+        }
+        for (int64_t i = 0; i < width; i++)
+            dx[i] = (dx[i] - shift - x[i] * slope) * inverses[row];
+    }
+    for (int i = 1; i < 3; i++)
+        expect_result(&tw_op_normalize_with_statistics, &(tw_op_args){&params, &inputs[1], 1}, i,
+                      i == 1 ? means : inverses, 1e-6);
+    tw_op_args args = {&(tw_normalize_backward_params){TW_FLOAT32}, inputs,
+                       TW_NORMALIZE_BACKWARD_INPUT_COUNT};
+    expect_values(&tw_op_normalize_input_gradient, &args, expected[0], 2e-6);
+    for (int i = 0; i < 3; i++)
+        expect_result(&tw_op_normalize_backward, &args, i, expected[i], 1e-5);
+    free_tensors();
+}
+
+static void statistics_and_gradients(void)
+{
+    for (int64_t width = 1; width < 35; width++)
+        expect_gradients(pick(0, 40), width);
+    expect_gradients(2100, 3);
+    expect_gradients(2, 1100);
+}
+
 static void operands_must_suit_the_rows(void)
 {
     tw_view inputs[] = {dense_tensor(TW_FLOAT32, TW_SHAPE(2, 8)),
@@ -84,5 +143,5 @@ static void mean_squared_distances(void)
     expect_distances(2000, 24, 0);
 }
 
-RUN_TESTS(rows_of_every_tail, a_large_mean_costs_no_accuracy, operands_must_suit_the_rows,
-          mean_squared_distances)
+RUN_TESTS(rows_of_every_tail, a_large_mean_costs_no_accuracy, statistics_and_gradients,
+          operands_must_suit_the_rows, mean_squared_distances)

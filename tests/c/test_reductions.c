@@ -61,32 +61,6 @@ static void long_reductions_are_cut_into_parts(void)
     expect_reduce(TW_SHAPE(2000, 24), 1, TW_FN_MAXIMUM, TW_FLOAT32);
 }
 
-static void expect_softmax(int64_t outer, int64_t width, int64_t inner)
-{
-    tw_view input = random_tensor(TW_FLOAT32, TW_SHAPE(outer, width, inner));
-    /* Far from zero, so that it overflows unless the largest value is taken off. */
-    for (int64_t i = 0; i < outer * width * inner; i++)
-        set(&input, i, i == 1 ? -INFINITY : get(&input, i) * 4 - 300);
-    tw_softmax_params params = {1, (int32_t)pick(0, 1)};
-    double *values = values_of(&input);
-    for (int64_t row = 0; row < outer * inner; row++) {
-        double *x = values + row / inner * width * inner + row % inner, sum = 0;
-        for (int64_t i = 0; i < width; i++)
-            sum += exp(x[i * inner]);
-        for (int64_t i = 0; i < width; i++)
-            x[i * inner] = params.log ? x[i * inner] - log(sum) : exp(x[i * inner]) / sum;
-    }
-    expect_values(&tw_op_softmax, &(tw_op_args){&params, &input, 1}, values, 4e-7);
-    free_tensors();
-}
-
-static void softmax_of_every_tail(void)
-{
-    for (int64_t width = 0; width < 50; width++)
-        expect_softmax(pick(1, 3), width, pick(0, 1) ? 1 : pick(2, 35));
-    expect_softmax(2, 5000, 1);
-}
-
 static double pool_pixel(const tw_pool2d_params *pool, const tw_view *input, int64_t image,
                          const int64_t at[2], int64_t channel)
 {
@@ -139,5 +113,4 @@ static void pooling_with_any_window(void)
     }
 }
 
-RUN_TESTS(reductions_over_any_axes, long_reductions_are_cut_into_parts, softmax_of_every_tail,
-          pooling_with_any_window)
+RUN_TESTS(reductions_over_any_axes, long_reductions_are_cut_into_parts, pooling_with_any_window)

@@ -4,7 +4,7 @@
 #include "ops/product/attention_blocks.h"
 
 enum {
-    MAX_QUERIES = 96,
+    MAX_QUERIES = 144,
     BLOCK_KEYS = 128,
 };
 
@@ -141,11 +141,22 @@ static void unpack_queries(const head_job *job, int index, tw_floats target)
                     target);
 }
 
+static void write_rows(const head_job *job, int index, int64_t head, span rows, tw_floats sums)
+{
+    const tw_view *view = &job->call->outputs[index];
+    tw_block block = rows_of(view, job->batch, head, rows);
+    if (is_plain_floats(view) && block.rows * block.columns > 0)
+        job->call->kernels->copy_float32(
+            &(tw_plain_block){sums.values, sums.row_step, block.rows, block.columns,
+                              (float *)view->data + block.at, block.row_step});
+    else
+        tw_pack_block(view, block, sums);
+}
+
 static void take_queries(head_job *job)
 {
     const backward_state *state = job->state;
-    const tw_view *log_sums = &job->call->inputs[TW_ATTENTION_LOG_SUMS],
-                  *output = job->call->outputs;
+    const tw_view *log_sums = &job->call->inputs[TW_ATTENTION_LOG_SUMS];
     int64_t rows = job->queries.end - job->queries.first;
     unpack_queries(job, TW_ATTENTION_QUERIES, job->input);
     unpack_queries(job, TW_ATTENTION_GRADIENT, job->gradient);
@@ -167,16 +178,14 @@ static void take_queries(head_job *job)
                               within_reach(&state->params, position + rows - 1).end});
     for (int64_t first = all.first; first < all.end; first += BLOCK_KEYS)
         take_keys(job, (span){first, tw_min(first + BLOCK_KEYS, all.end)});
-    tw_pack_block(output, rows_of(output, job->batch, job->head, job->queries), job->query_sums);
+    write_rows(job, TW_ATTENTION_QUERIES, job->head, job->queries, job->query_sums);
 }
 
 static void differentiate_heads(const tw_task_call *call, int64_t begin, int64_t end)
 {
     const backward_state *state = call->state;
-    const tw_view *keys = &call->outputs[TW_ATTENTION_KEYS],
-                  *values = &call->outputs[TW_ATTENTION_VALUES];
     const int64_t *dims = call->inputs[TW_ATTENTION_QUERIES].shape.dims;
-    int64_t key_heads = keys->shape.dims[1], group = dims[1] / key_heads;
+    int64_t key_heads = call->inputs[TW_ATTENTION_KEYS].shape.dims[1], group = dims[1] / key_heads;
     head_job job = {call, state};
     lay_out(state, call->scratch, &job);
     for (int64_t item = begin; item < end; item++) {
@@ -191,8 +200,8 @@ static void differentiate_heads(const tw_task_call *call, int64_t begin, int64_t
             }
         }
         span all = {0, state->key_count};
-        tw_pack_block(keys, rows_of(keys, job.batch, job.key_head, all), job.key_sums);
-        tw_pack_block(values, rows_of(values, job.batch, job.key_head, all), job.value_sums);
+        write_rows(&job, TW_ATTENTION_KEYS, job.key_head, all, job.key_sums);
+        write_rows(&job, TW_ATTENTION_VALUES, job.key_head, all, job.value_sums);
     }
 }
 

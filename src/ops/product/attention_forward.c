@@ -204,13 +204,6 @@ static span unhidden(const query_block *block, span keys)
     return keys;
 }
 
-static void scale_sums(const query_block *block, int64_t row, float factor)
-{
-    float *sums = from(block->sums, row, 0).values;
-    if (factor != 1)
-        block->call->kernels->scale(block->state->width, factor, sums);
-}
-
 /* Turns the scores into the weights of the values. */
 static void weigh(query_block *block, int64_t head, int64_t query, span keys)
 {
@@ -231,7 +224,10 @@ static void weigh(query_block *block, int64_t head, int64_t query, span keys)
         .scale = (float)params->scale,
         .keep = tw_mask_without(params->dropped.input),
     };
-    scale_sums(block, row, kernels->softmax_step(&run, &block->softmax[row]));
+    float factor = kernels->softmax_step(&run, &block->softmax[row]),
+          *sums = from(block->sums, row, 0).values;
+    if (factor != 1)
+        kernels->scale(block->state->width, factor, sums, sums);
 }
 
 static void add_values(const query_block *block, span keys)
@@ -313,11 +309,29 @@ static tw_running_softmax start_softmax(const query_block *block, int64_t head)
     return (tw_running_softmax){sink * (float)block->state->params.sink_scale, 1};
 }
 
+static void write_results(const query_block *block, int64_t head)
+{
+    const tw_view *result = &block->call->outputs[0];
+    tw_block rows = rows_of(result, block->batch, block->head + head,
+                            (span){block->query, block->query + block->queries});
+    tw_floats sums = from(block->sums, head * block->queries, 0);
+    bool is_direct = is_plain_floats(result) && rows.columns > 0;
+    tw_floats target =
+        is_direct ? (tw_floats){(float *)result->data + rows.at, rows.row_step} : sums;
+    for (int64_t i = 0; i < block->queries; i++) {
+        float sum = block->softmax[head * block->queries + i].sum;
+        block->call->kernels->scale(rows.columns,
+                                    sum == 0 && !block->state->params.blind_gives_nan ? 1 : 1 / sum,
+                                    from(sums, i, 0).values, from(target, i, 0).values);
+    }
+    if (!is_direct)
+        tw_pack_block(result, rows, sums);
+}
+
 static void attend(query_block *block)
 {
     const attention_state *state = block->state;
-    const tw_view *queries = &block->call->inputs[TW_ATTENTION_QUERIES],
-                  *result = &block->call->outputs[0];
+    const tw_view *queries = &block->call->inputs[TW_ATTENTION_QUERIES];
     span own = {block->query, block->query + block->queries};
     for (int64_t row = 0, head = block->head; row < block->rows; row += block->queries, head++) {
         tw_unpack_block(block->call->kernels, queries, rows_of(queries, block->batch, head, own),
@@ -327,16 +341,11 @@ static void attend(query_block *block)
             block->softmax[row + i] = start;
     }
     memset(block->sums.values, 0, (size_t)(block->rows * block->sums.row_step) * sizeof(float));
-
     take_all_keys(block);
-
+    for (int64_t head = 0; head < state->block_heads; head++)
+        write_results(block, head);
     if (state->keeps_log_sums)
         write_log_sums(block, &block->call->outputs[1]);
-    for (int64_t row = 0; row < block->rows; row++)
-        if (block->softmax[row].sum != 0 || state->params.blind_gives_nan)
-            scale_sums(block, row, 1 / block->softmax[row].sum);
-    for (int64_t row = 0, head = block->head; row < block->rows; row += block->queries, head++)
-        tw_pack_block(result, rows_of(result, block->batch, head, own), from(block->sums, row, 0));
 }
 
 static void attend_blocks(const tw_task_call *call, int64_t begin, int64_t end)
