@@ -9,6 +9,7 @@
 #include "ops/indexing.h"
 #include "ops/normalize.h"
 #include "ops/rearrange.h"
+#include "ops/scan.h"
 #include "program/card/steps.h"
 #include "support.h"
 
@@ -491,7 +492,7 @@ static void test_a_primitive_without_an_op_is_an_estimate(void)
 {
     model m = begin(TW_SHAPE(4, 5));
     CHECK_OK(tw_graph_set_source(m.graph, (tw_source){"model.py", 3}, &err));
-    apply(&m, &tw_op_reduce, &(tw_reduce_params){TW_FN_MUL, .axes = 1, .dtype = TW_FLOAT32});
+    apply(&m, &tw_op_scan, &(tw_scan_params){TW_SCAN_LOG_SUM_EXP, .dtype = TW_FLOAT32});
     CHECK_OK(tw_graph_add_output(m.graph, m.last, &err));
     tw_card_plan *plan = NULL;
     CHECK_FAILS(tw_card_plan_create(m.graph, &(tw_compile_options){"n150", "hifi"}, &plan, &err),
@@ -505,7 +506,7 @@ static void test_a_primitive_without_an_op_is_an_estimate(void)
     CHECK_OK(tw_device_open(NULL, &device, &err));
     void **values = constants_of(&m, m.graph);
     CHECK_FAILS(tw_card_plan_run(plan, device, values, NULL, &err), TW_ERR_UNSUPPORTED,
-                "only estimates reduce");
+                "only estimates scan");
 
     free((void *)values);
     tw_device_release(device);

@@ -89,8 +89,8 @@ static void pixels_are_summed_in_parts(void)
 /* Two rounds; then two slabs and two blocks of channels. */
 static void weight_gradients_by_winograd(void)
 {
-    const tw_shape results[] = {TW_SHAPE(3, 53, 54, 37), TW_SHAPE(1, 7, 8, 70),
-                                TW_SHAPE(9, 2, 2, 65)};
+    const tw_shape results[] = {TW_SHAPE(3, 53, 54, 37), TW_SHAPE(3, 7, 8, 70),
+                                TW_SHAPE(33, 2, 2, 65)};
     const int64_t channels[] = {35, 270, 100};
     tw_schedule schedule;
     CHECK_OK(tw_schedule_init(&schedule, &err));

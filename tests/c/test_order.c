@@ -22,12 +22,14 @@ static int64_t place(const tw_shape *shape, int64_t line, int64_t position)
 
 static void scans_in_both_directions(void)
 {
+    static const tw_scan_kind kinds[] = {TW_SCAN_SUM, TW_SCAN_PRODUCT, TW_SCAN_AVERAGE};
     for (int round = 0; round < 48; round++) {
         tw_shape shape = lines_shape(round);
         bool is_int = round % 5 == 0;
         tw_view input = random_tensor(is_int ? TW_INT32 : TW_BFLOAT16, shape);
-        tw_scan_params params = {is_int ? TW_SCAN_SUM : (tw_scan_kind)(round % 3), 1,
-                                 (int32_t)pick(0, 1), is_int ? TW_INT64 : TW_FLOAT32, 0.25};
+        int kind = is_int ? 0 : round % 3;
+        tw_scan_params params = {kinds[kind], 1, (int32_t)pick(0, 1),
+                                 is_int ? TW_INT64 : TW_FLOAT32, 0.25};
         /* No float32 holds this. */
         set(&input, 0, is_int ? 2000000001 : 1);
         double *values = values_of(&input);
@@ -37,7 +39,7 @@ static void scans_in_both_directions(void)
                 double *x =
                     &values[place(&shape, line, params.reverse ? shape.dims[1] - 1 - i : i)];
                 double next[] = {total + *x, total * *x, 0.25 * total + 0.75 * *x};
-                *x = total = next[params.kind];
+                *x = total = next[kind];
             }
         }
         expect_values(&tw_op_scan, &(tw_op_args){&params, &input, 1}, values, is_int ? 0 : 1e-7);

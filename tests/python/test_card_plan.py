@@ -115,7 +115,7 @@ def test_narrowed_types_are_reported():
 @pytest.mark.parametrize(
     ("function", "shapes", "reason"),
     [
-        (lambda x: x.prod(1), [(4, 5)], "no TT-NN op"),
+        (lambda x: x.logcumsumexp(1), [(4, 5)], "only forward sums"),
         (F.conv2d, [(1, 3, 8, 8), (4, 3, 3, 3)], "not constants"),
         (lambda x: F.max_pool2d(x, 2), [(1, 64, 2, 2**20)], "Out of Memory"),
     ],

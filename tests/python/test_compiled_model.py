@@ -1,5 +1,6 @@
 """Calling a compiled model: inputs, changing weights, threads and errors."""
 
+import copy
 import gc
 import os
 import signal
@@ -178,13 +179,13 @@ def test_a_weight_of_another_type_is_named(model, image):
     assert_follows(model.float(), compiled, image)
 
 
-def test_training_mode_is_left_at_compile_time_and_refused_later(model, image):
+def test_training_mode_is_left_at_compile_time_and_followed_later(model, image):
     with pytest.warns(UserWarning, match=r"called eval\(\)"):
         compiled = forge.compile(model.train(), [image])
     assert_follows(model, compiled, image)
-    model.train()
-    with pytest.raises(NotImplementedError, match=r"call model\.eval\(\)"):
-        compiled(image)
+    twin = copy.deepcopy(model.train())
+    assert_follows(twin, compiled, image)
+    torch.testing.assert_close(model.state_dict(), twin.state_dict())
     assert_follows(model.eval(), compiled, image)
 
 
@@ -223,7 +224,7 @@ def test_a_model_without_weights_is_planned_and_one_too_large_is_refused():
 
 def test_memory_says_how_many_steps_are_estimates(model, image):
     assert check(model, image).program.memory().estimated_steps == 0
-    assert check(lambda x: x.prod(1).relu(), image).program.memory().estimated_steps == 1
+    assert check(lambda x: x.logcumsumexp(1).relu(), image).program.memory().estimated_steps == 1
 
 
 def test_pytorch_only_carries_tensors(model, image):

@@ -16,15 +16,14 @@ import tilework
 from tilework._cli.main import main
 
 BUILDS = [os.environ.get("TILEWORK_TEST_BUILD", ""), *Path(__file__).parents[2].glob("build*")]
-TWRUN = shutil.which("twrun", path=os.pathsep.join([*map(str, BUILDS), os.environ["PATH"]]))
+SEARCHED = os.pathsep.join([*map(os.path.abspath, BUILDS), os.environ["PATH"]])
+TWRUN = shutil.which("twrun", path=SEARCHED)
 X = numpy.arange(24, dtype="float32").reshape(2, 3, 4) - 5.5
 
 
 def twrun(*words, **options):
     assert TWRUN, "twrun is not built"
-    return subprocess.run(
-        [os.path.abspath(TWRUN), *words], capture_output=True, text=True, **options
-    )
+    return subprocess.run([TWRUN, *words], capture_output=True, text=True, **options)
 
 
 @pytest.fixture(autouse=True)

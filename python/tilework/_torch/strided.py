@@ -114,8 +114,8 @@ class LayoutNeeds(NamedTuple):
                 index in self.sees_offsets and tensor.storage_offset()
             ):
                 raise ValueError(
-                    f"the model calls as_strided, so input {index} must be contiguous and start its "
-                    "storage; pass tensor.clone(memory_format=torch.contiguous_format)"
+                    f"the model calls as_strided, so input {index} must be contiguous and start "
+                    "its storage; pass tensor.clone(memory_format=torch.contiguous_format)"
                 )
 
 

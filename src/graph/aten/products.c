@@ -95,7 +95,7 @@ static bool read_factors(aten_call *call, int first, tw_value out_factors[2])
 
 static tw_value matmul(tw_builder *builder, aten_call *call)
 {
-    tw_value factors[2];
+    tw_value factors[2] = {0};
     return read_factors(call, 0, factors)
                ? aten_multiply(builder, factors[0], factors[1], TW_NO_VALUE)
                : TW_NO_VALUE;
@@ -125,7 +125,7 @@ static tw_value add_product(tw_builder *builder, aten_call *call, tw_value left,
 
 static tw_value addmm(tw_builder *builder, aten_call *call)
 {
-    tw_value factors[2];
+    tw_value factors[2] = {0};
     return read_factors(call, 1, factors) ? add_product(builder, call, factors[0], factors[1])
                                           : TW_NO_VALUE;
 }
@@ -133,7 +133,7 @@ static tw_value addmm(tw_builder *builder, aten_call *call)
 /* The batch joins the depth. */
 static tw_value addbmm(tw_builder *builder, aten_call *call)
 {
-    tw_value factors[2];
+    tw_value factors[2] = {0};
     if (!read_factors(call, 1, factors))
         return TW_NO_VALUE;
     tw_shape a = tw_shape_of(builder, factors[0]), b = tw_shape_of(builder, factors[1]);
@@ -145,7 +145,7 @@ static tw_value addbmm(tw_builder *builder, aten_call *call)
 
 static tw_value outer(tw_builder *builder, aten_call *call)
 {
-    tw_value factors[2];
+    tw_value factors[2] = {0};
     if (!read_factors(call, 0, factors))
         return TW_NO_VALUE;
     tw_shape column = TW_SHAPE(tw_shape_of(builder, factors[0]).dims[0], 1);
@@ -156,7 +156,7 @@ static tw_value outer(tw_builder *builder, aten_call *call)
 
 static tw_value widening_mm(tw_builder *builder, aten_call *call)
 {
-    tw_value factors[2];
+    tw_value factors[2] = {0};
     return read_factors(call, 0, factors)
                ? tw_emit(builder, &tw_op_integer_matmul, &(tw_integer_matmul_params){TW_INT32},
                          factors, 2)

@@ -35,7 +35,7 @@ def rms_norm_gradients(x):
 
 
 def group_norm_gradients(x):
-    c, sizes = x[0, :, 0, 0], (2, 4, 35, 2)
+    c, sizes = x[0, :, 0, 0].contiguous(), (2, 4, 35, 2)  # PyTorch's kernel ignores its stride
     y, *saved = aten.native_group_norm(x, c, -c, *sizes, 1e-3)
     return [y, *saved, *aten.native_group_norm_backward(x.sin(), x, *saved, c, *sizes, [True] * 3)]
 
