@@ -7,7 +7,7 @@
 #include "ops/product/attention_blocks.h"
 
 enum {
-    MAX_ROWS = TW_PANEL_MAX_ROWS,
+    MAX_ROWS = 192,
     FEW_ROWS = 4, /* up to so many, keys and values are read where they lie, and not packed */
     KEY_GROUP = 64,
 };

@@ -6,7 +6,7 @@
 #include "tensor/block.h"
 
 /* The most rows that tw_multiply_panel takes. */
-#define TW_PANEL_MAX_ROWS 192
+#define TW_PANEL_MAX_ROWS 264
 
 /* Row-major floats. */
 typedef struct tw_floats {

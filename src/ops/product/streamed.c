@@ -13,7 +13,11 @@
 
 enum {
     BLOCK_COLUMNS = 512,
+    BLOCK_ROWS = 192,
     CHUNK = 256, /* of the depth */
+    /* A level 2 cache of this size holds blocks of TW_PANEL_MAX_ROWS, and long chunks. */
+    LARGE_CACHE_BYTES = 1 << 20,
+    LONG_CHUNK = 400,
     /* Few rows take too little time to hide a panel's trip through the level 2 cache. */
     FEW_ROWS = 48,
     SHORT_CHUNK = 64,
@@ -29,7 +33,6 @@ enum {
     NARROW_CHUNK_BYTES = 32768,
     ROW_SKEW = 16, /* rows a power of two apart would evict each other */
     PAGE_FLOATS = 1024,
-    ITEMS_PER_THREAD = 4,
 };
 
 typedef enum method {
@@ -266,7 +269,9 @@ static int64_t longest_chunk(const streamed_state *state, const tw_view *weight)
         return DOTS_CHUNK;
     if (state->method == IN_PLACE)
         return weight->strides[weight->shape.rank - 2] > TW_CHUNK_UNIT ? IN_PLACE_CHUNK : CHUNK;
-    return state->group_rows <= FEW_ROWS && !is_adjacent_along(weight, -2) ? SHORT_CHUNK : CHUNK;
+    if (state->group_rows <= FEW_ROWS)
+        return is_adjacent_along(weight, -2) ? CHUNK : SHORT_CHUNK;
+    return tw_cpu_l2_bytes() >= LARGE_CACHE_BYTES ? LONG_CHUNK : CHUNK;
 }
 
 static void choose_blocks(streamed_state *state, const tw_view *operands, int threads)
@@ -278,10 +283,17 @@ static void choose_blocks(streamed_state *state, const tw_view *operands, int th
                              longest_chunk(state, &operands[TW_PRODUCT_WEIGHT]), TW_SLAB_STEPS);
     int64_t row_unit =
         tw_view_is_tiled(&operands[TW_PRODUCT_INPUT]) ? TW_BLOCK_GROUP : TW_GEMM_TILE_ROWS;
-    state->block_rows = even_part(
-        state->group_rows, state->method == IN_PLACE ? IN_PLACE_ROWS : TW_PANEL_MAX_ROWS, row_unit);
+    int64_t tallest = state->method == IN_PLACE                ? IN_PLACE_ROWS
+                      : tw_cpu_l2_bytes() >= LARGE_CACHE_BYTES ? TW_PANEL_MAX_ROWS
+                                                               : BLOCK_ROWS;
+    int64_t down = tw_div_up(state->group_rows, tw_max(tallest / row_unit, 1) * row_unit);
+    if (groups == 1 && down > threads) /* so that no thread waits out a whole block */
+        down = tw_round_up(down, threads);
+    state->block_rows = tw_round_up(tw_div_up(state->group_rows, down), row_unit);
     int64_t row_blocks = groups * tw_div_up(state->group_rows, state->block_rows);
-    int64_t across = threads > 1 ? tw_div_up((int64_t)ITEMS_PER_THREAD * threads, row_blocks) : 1;
+    /* Each further block across unpacks the input again. */
+    int64_t items_per_thread = state->group_rows <= FEW_ROWS ? 4 : 2;
+    int64_t across = threads > 1 ? tw_div_up(items_per_thread * threads, row_blocks) : 1;
     /* Narrow weights are read in the order of memory. */
     int64_t widest =
         state->method == NARROW || state->method == PAIRS ? TW_CHUNK_UNIT : BLOCK_COLUMNS;
