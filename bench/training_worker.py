@@ -43,18 +43,22 @@ def build(name: str, batch: int) -> tuple[nn.Module, Batch]:
     return MODELS[name](batch)
 
 
-def step_of(runtime: str, model: nn.Module, batch: Batch) -> Callable[[], float]:
-    """All take the loss and the optimizer from PyTorch, so only the two passes differ."""
+def step_of(
+    runtime: str, model: nn.Module, batch: Batch, fused: bool = False
+) -> Callable[[], float]:
+    """All take the loss from PyTorch. A fused optimizer is the runtime's own."""
     images, labels = batch
-    optimizer = torch.optim.SGD(model.parameters(), LEARNING_RATE)
+    optimizer: Any = torch.optim.SGD(model.parameters(), LEARNING_RATE, fused=fused)
     network: Any = torch.compile(model) if runtime == "compile" else model
     if runtime == "tilework":
         import forge
 
+        optimizer = forge.optimizers.SGD(LEARNING_RATE) if fused else optimizer
         network = forge.compile(model, [images], optimizer=optimizer)
 
     def step() -> float:
-        optimizer.zero_grad()
+        if isinstance(optimizer, torch.optim.Optimizer):  # forge's clears what it used
+            optimizer.zero_grad()
         logits = network(images)
         loss = F.cross_entropy(logits[0] if runtime == "tilework" else logits, labels)
         loss.backward()
@@ -68,11 +72,12 @@ def step_of(runtime: str, model: nn.Module, batch: Batch) -> Callable[[], float]
 
 def variants(runtime: str, model: nn.Module, batch: Batch) -> Iterator[Variant]:
     yield Variant("default", step_of(runtime, copy.deepcopy(model), batch))
+    yield Variant("fused SGD", step_of(runtime, copy.deepcopy(model), batch, fused=True))
     if runtime != "tilework" and batch[0].dim() == 4:
         layout: Any = {"memory_format": torch.channels_last}
         images = batch[0].contiguous(**layout)
-        step = step_of(runtime, copy.deepcopy(model).to(**layout), (images, batch[1]))
-        yield Variant("channels-last", step)
+        step = step_of(runtime, copy.deepcopy(model).to(**layout), (images, batch[1]), fused=True)
+        yield Variant("channels-last, fused SGD", step)
 
 
 def second_loss(step: Callable[[], float]) -> float:
