@@ -24,6 +24,7 @@ int py_to_shape(PyObject *object, void *out_shape);
 int py_to_type(PyObject *object, void *out_type);
 int py_to_array(PyObject *object, void *out_array);
 int py_to_graph(PyObject *object, void *out_graph);
+int py_to_program(PyObject *object, void *out_program);
 int py_to_weights(PyObject *object, void *out_weights);
 
 PyObject *py_from_shape(const tw_shape *shape);
@@ -43,6 +44,7 @@ PyTypeObject *py_add_type(PyObject *module, PyType_Spec *spec);
 void py_free_object(PyObject *self);
 
 /* Each part adds its functions and classes to the module. */
+bool py_add_card_plan(PyObject *module);
 bool py_add_fingerprint(PyObject *module);
 bool py_add_graph(PyObject *module);
 bool py_add_program(PyObject *module);

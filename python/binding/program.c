@@ -15,6 +15,16 @@ static tw_program *program_of(PyObject *self)
     return ((program_object *)self)->program;
 }
 
+int py_to_program(PyObject *object, void *out_program)
+{
+    if (!PyObject_TypeCheck(object, program_type)) {
+        PyErr_SetString(PyExc_TypeError, "expected a tilework._C.Program");
+        return false;
+    }
+    *(tw_program **)out_program = program_of(object);
+    return true;
+}
+
 static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(names))
 {
     tw_graph *graph;

@@ -24,10 +24,11 @@ static PyObject *device_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
 {
     long long l1_small_size, trace_region_size, worker_l1_size;
     int dispatch, queue_count;
-    if (!PyArg_ParseTuple(args, "LLLii", &l1_small_size, &trace_region_size, &worker_l1_size,
-                          &dispatch, &queue_count))
+    const char *card = NULL;
+    if (!PyArg_ParseTuple(args, "LLLii|z", &l1_small_size, &trace_region_size, &worker_l1_size,
+                          &dispatch, &queue_count, &card))
         return NULL;
-    tw_device_options options = {NULL,           l1_small_size,         trace_region_size,
+    tw_device_options options = {card,           l1_small_size,         trace_region_size,
                                  worker_l1_size, (tw_dispatch)dispatch, queue_count};
     tw_device *device;
     tw_error err;

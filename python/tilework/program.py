@@ -11,6 +11,9 @@ from tilework import _C, _fork_guard, _tensors
 if TYPE_CHECKING:
     import torch
 
+    from tilework._card.plan import CardPlan, Value
+    from tilework._card.replay import Observer
+
 _Result = TypeVar("_Result")
 
 
@@ -101,6 +104,42 @@ class Program:
             CardStep(op, *result, _source_text(*source), estimate, note)
             for op, result, source, estimate, note in self._native.card_steps()
         ]
+
+    def card_plan(self, math_fidelity: object = None) -> CardPlan:
+        """The calls with their arguments. `math_fidelity` replaces the plan's own."""
+        from tilework._card.plan import plan_of
+
+        native = self._native
+
+        def read(value: Value) -> torch.Tensor:
+            result = _tensors.empty(value.type)
+            with self._lock:
+                self._catch_up()
+                if self._native is not native:
+                    raise RuntimeError("the model has changed since this plan; ask for a new one")
+                _C.read_constant(native, value.number, _tensors.array_of(result))
+            return result
+
+        return plan_of(native, read, math_fidelity)
+
+    def run_card_plan(
+        self, *inputs: torch.Tensor, math_fidelity: object = None, observe: Observer | None = None
+    ) -> list[torch.Tensor]:
+        """Run the card plan with values, in the card's formats. Changes no state and no input.
+
+        `observe(step, args, kwargs, result)` is called after each of the plan's `ttnn` calls.
+        Raises NotImplementedError if the plan has estimate steps.
+        """
+        from tilework._card import replay
+
+        with self._lock:
+            operands = self._card_inputs(inputs)
+            return replay.run(self.card_plan(math_fidelity), operands, observe)
+
+    def _card_inputs(self, inputs: Sequence[object]) -> list[torch.Tensor]:
+        """Called under the lock. Brings the plan up to date, and gives what it takes."""
+        self._catch_up()
+        return self._checked(inputs)
 
     def _adopt(self, native: _C.Program) -> None:
         self._native = native

@@ -58,7 +58,7 @@ class MeshDevice(_PartitionedDevice):
 
     _id = 0
 
-    def __init__(self, *options: int) -> None:
+    def __init__(self, *options: int | str) -> None:
         super().__init__()
         self._options = options
         self._shape = MeshShape(1, 1)

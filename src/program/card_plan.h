@@ -17,6 +17,13 @@ void tw_card_plan_destroy(tw_card_plan *plan);
 /* Everything but `host_scratch`. */
 tw_program_memory tw_card_plan_memory(const tw_card_plan *plan);
 
+/* It belongs to the program. */
+const tw_card_plan *tw_program_card_plan(const tw_program *program);
+
+/* The present values of a constant or a state that the program's card plan uploads. */
+TW_MUST_USE tw_status tw_program_read_constant(tw_program *program, tw_value value,
+                                               const tw_array *result, tw_error *err);
+
 bool tw_card_plan_step(const tw_card_plan *plan, size_t index, tw_card_step *out_step);
 
 #endif

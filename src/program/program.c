@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "graph/evaluate.h"
 #include "graph/passes.h"
 
 /* After the other passes, so that weights are rounded once they are folded. */
@@ -224,4 +225,16 @@ bool tw_program_get_host_step(const tw_program *program, size_t index, tw_host_s
 bool tw_program_get_card_step(const tw_program *program, size_t index, tw_card_step *out_step)
 {
     return tw_card_plan_step(program->card, index, out_step);
+}
+
+const tw_card_plan *tw_program_card_plan(const tw_program *program)
+{
+    return program->card;
+}
+
+tw_status tw_program_read_constant(tw_program *program, tw_value value, const tw_array *result,
+                                   tw_error *err)
+{
+    TW_TRY(tw_loaded_file_check(program->file, program->host.weights, err));
+    return tw_graph_evaluate(program->graph, program->host.weights, value, result, err);
 }

@@ -1,7 +1,7 @@
 """A program that follows the module it was compiled from."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -48,6 +48,12 @@ class ModuleProgram(Program):
     def __call__(self, *args: Any, **kwargs: Any) -> list[torch.Tensor]:
         return super().__call__(*self._arguments.flatten(args, kwargs))
 
+    def run_card_plan(
+        self, *args: Any, math_fidelity: object = None, observe: Any = None, **kwargs: Any
+    ) -> list[torch.Tensor]:
+        inputs = self._arguments.flatten(args, kwargs)
+        return super().run_card_plan(*inputs, math_fidelity=math_fidelity, observe=observe)
+
     def refresh_weights(self) -> None:
         """Have the next call read every weight again."""
         with self._lock:
@@ -79,6 +85,13 @@ class ModuleProgram(Program):
         if not self._watch.update():
             self._adopt(self._compile())
             self._watch.update()
+
+    def _card_inputs(self, inputs: Sequence[object]) -> list[torch.Tensor]:
+        tensors = super()._card_inputs(inputs)
+        self._layout_needs.check(tensors)
+        if self._updated_inputs and aliases.find_groups(tensors, self._updated_inputs):
+            raise ValueError("the card plan is for inputs that share no memory; pass copies")
+        return tensors
 
     def _run_locked(
         self, method: Callable[..., _Result], tensors: list[torch.Tensor]

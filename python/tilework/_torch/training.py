@@ -293,15 +293,18 @@ class TrainingProgram(Program):
         self, method: Callable[..., _Result], inputs: Sequence[object]
     ) -> tuple[list[torch.Tensor], _Result]:
         """A whole step that changes nothing, for `profile`."""
-        checked = self._checked(inputs)
         with self._lock:
-            trace = self._trace_for(checked, True)
-            step = trace.step_for(trace.expected)
-            self._plan(step)
-            self._held.bind(self._weights, step.states)
-            given = _given(step, self._held.tensors + checked)
-            ones = [_tensors.empty(step.early_types[i]).fill_(1) for i in step.differentiable]
-            return self._run_locked(method, given + ones)
+            return self._run_locked(method, self._card_inputs(inputs))
+
+    def _card_inputs(self, inputs: Sequence[object]) -> list[torch.Tensor]:
+        """Those of a whole step, with ones as the outputs' gradients."""
+        checked = self._checked(inputs)
+        trace = self._trace_for(checked, True)
+        step = trace.step_for(trace.expected)
+        self._plan(step)
+        self._held.bind(self._weights, step.states)
+        ones = [_tensors.empty(step.early_types[i]).fill_(1) for i in step.differentiable]
+        return _given(step, self._held.tensors + checked) + ones
 
 
 def _given(step: Step, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
