@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "device/dry_run.h"
+
 static PyObject *out_of_memory;
 
 PyObject *py_raise(tw_status status, const tw_error *err, PyObject *invalid)
@@ -72,7 +74,27 @@ static PyObject *share_openmp(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(n
     return PyBool_FromLong(tw_threads_share_openmp());
 }
 
+static PyObject *begin_dry_run(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
+{
+    tw_dry_run_begin();
+    Py_RETURN_NONE;
+}
+
+static PyObject *end_dry_run(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
+{
+    tw_dry_run_end();
+    Py_RETURN_NONE;
+}
+
+static PyObject *dry_run_is_on(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
+{
+    return PyBool_FromLong(tw_dry_run_is_on());
+}
+
 static PyMethodDef functions[] = {
+    {"dry_run_begin", begin_dry_run, METH_NOARGS, NULL},
+    {"dry_run_end", end_dry_run, METH_NOARGS, NULL},
+    {"dry_run_is_on", dry_run_is_on, METH_NOARGS, NULL},
     {"get_settings", get_settings, METH_NOARGS, NULL},
     {"set_settings", set_settings, METH_VARARGS, NULL},
     {"share_openmp", share_openmp, METH_NOARGS, NULL},

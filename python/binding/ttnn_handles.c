@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "device/print.h"
+#include "device/tensor.h"
 #include "tensor/nd_shards.h"
 
 #include "tensor/spec.h"
@@ -144,6 +145,21 @@ static PyObject *tensor_is_allocated(PyObject *self, PyObject *Py_UNUSED(args))
     return PyBool_FromLong(tw_tensor_is_allocated(tensor_of(self)));
 }
 
+static PyObject *tensor_is_dry(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return PyBool_FromLong(tensor_of(self)->buffer->is_dry);
+}
+
+static PyObject *tensor_check_readable(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    tw_tensor *tensor = tensor_of(self);
+    tw_error err;
+    tw_device_lock(tensor->buffer->device);
+    tw_status status = tw_tensor_check_readable(tensor, &err);
+    tw_device_unlock(tensor->buffer->device);
+    return status == TW_OK ? Py_NewRef(Py_None) : py_raise(status, &err, PyExc_RuntimeError);
+}
+
 static PyObject *tensor_read(PyObject *self, PyObject *description)
 {
     tw_array array;
@@ -179,6 +195,8 @@ static PyMethodDef tensor_methods[] = {
     {"_text", tensor_text, METH_VARARGS, NULL},
     {"_device_key", tensor_device_key, METH_NOARGS, NULL},
     {"_address", tensor_address, METH_NOARGS, NULL},
+    {"_is_dry", tensor_is_dry, METH_NOARGS, NULL},
+    {"_check_readable", tensor_check_readable, METH_NOARGS, NULL},
     {"_read", tensor_read, METH_O, NULL},
     {"is_allocated", tensor_is_allocated, METH_NOARGS, NULL},
     {0},

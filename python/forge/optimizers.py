@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from forge.tensor import SomeTensor, to_pt_tensor
-from tilework import _tensors
+from tilework import _dry_run, _tensors
 from tilework._torch import in_place
 from tilework._torch.in_place import Rule, Value
 from tilework._torch.training import OptimizerRoom
@@ -60,6 +60,8 @@ class Optimizer(ABC):
         self.update([weight for model in self.linked_modules for weight in model.weights()])
 
     def update(self, weights: Sequence[torch.Tensor]) -> None:
+        if _dry_run.is_on():
+            return
         gradients = {w: w.grad for w in self._among(weights) if w.grad is not None}
         if not gradients:
             raise RuntimeError(

@@ -2,6 +2,7 @@
 
 from tilework import _C
 from tilework._C import OutOfMemory, PortabilityWarning
+from tilework._dry_run import NoValues, dry_run
 from tilework._loading import load
 from tilework._settings import Settings, configure, settings
 from tilework.program import CardStep, KernelTime, Memory, Program, TensorInfo
@@ -12,12 +13,14 @@ __all__ = [
     "CardStep",
     "KernelTime",
     "Memory",
+    "NoValues",
     "OutOfMemory",
     "PortabilityWarning",
     "Program",
     "Settings",
     "TensorInfo",
     "configure",
+    "dry_run",
     "load",
     "settings",
     "supported_ops",

@@ -51,6 +51,12 @@ class LoadedProgram(Program):
             return self._run_on_tensors(method, inputs)
         return self._run_on_arrays(method, inputs)
 
+    def _run_dry(self, inputs: Sequence[Any]) -> list[Any]:
+        torch = sys.modules.get("torch")
+        if torch is None or not all(isinstance(given, torch.Tensor) for given in inputs):
+            raise TypeError("in a dry run a program takes torch tensors; NumPy's must have values")
+        return super()._run_dry(inputs)
+
     def _run_on_tensors(
         self, method: Callable[..., _Result], inputs: Sequence[Any]
     ) -> tuple[list[Any], _Result]:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tilework import _dry_run
 
 if TYPE_CHECKING:
     import torch
@@ -32,6 +34,8 @@ def readable(tensor: object, role: str) -> torch.Tensor:
 
     if not isinstance(tensor, torch.Tensor):
         raise TypeError(f"{role} must be a torch.Tensor, not {type(tensor).__name__}")
+    if type(tensor) is not torch.Tensor and _dry_run.is_result(tensor):
+        raise _dry_run.refusal(role)
     if not tensor.is_cpu or tensor.layout != torch.strided:
         raise ValueError(
             f"{role} must be a strided tensor on the CPU, not {tensor.layout} on {tensor.device}"
@@ -39,6 +43,12 @@ def readable(tensor: object, role: str) -> torch.Tensor:
     if not is_aligned(tensor):
         return tensor.clone()
     return tensor.resolve_neg() if tensor.is_neg() else tensor
+
+
+def operand(tensor: Any, role: str) -> torch.Tensor:
+    """As `readable`, for what a dry run does not read."""
+    given: torch.Tensor = tensor if _dry_run.stands_in(tensor) else readable(tensor, role)
+    return given
 
 
 def is_aligned(tensor: torch.Tensor) -> bool:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from tilework import _C, _fork_guard, _tensors
+from tilework import _C, _dry_run, _fork_guard, _tensors
 
 if TYPE_CHECKING:
     import torch
@@ -68,10 +68,14 @@ class Program:
         self._adopt(native)
 
     def __call__(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
+        if _dry_run.is_on():
+            return self._run_dry(inputs)
         return self._run(_C.Program.run, inputs)[0]
 
     def profile(self, *inputs: torch.Tensor) -> list[KernelTime]:
         """Run once and give the time of each kernel."""
+        if _dry_run.is_on():
+            raise RuntimeError("a dry run computes nothing, so there is nothing to time")
         return [
             KernelTime(kernel, *result, _source_text(*source), flops, size, seconds)
             for kernel, result, source, flops, size, seconds in self._run(
@@ -150,10 +154,19 @@ class Program:
     def _catch_up(self) -> None:
         """Called under the lock before each run, for a program whose weights can change."""
 
+    def _replan(self) -> None:
+        """What is left of `_catch_up` in a dry run, which reads no weights."""
+
+    def _run_dry(self, inputs: Sequence[Any]) -> list[Any]:
+        self._checked(inputs)
+        with self._lock:
+            self._replan()
+            return list(map(_dry_run.result, self._output_types))
+
     def _checked(self, inputs: Sequence[object]) -> list[torch.Tensor]:
         """The C library checks too, but has no name for what NumPy or float64 would be."""
         try:
-            tensors = [_tensors.readable(given, f"input {i}") for i, given in enumerate(inputs)]
+            tensors = [_tensors.operand(given, f"input {i}") for i, given in enumerate(inputs)]
         except TypeError as error:
             raise TypeError(f"{error}; {self._expectation()}") from None
         if len(tensors) != len(self._input_types):

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
-from tilework import _C
+from tilework import _C, _dry_run
 from tilework._torch.nodes import op_name
 from tilework._torch.source import source_of
 from tilework.program import Program
@@ -59,7 +59,11 @@ class CompiledGraph:
         if not self._is_recorded:
             self._is_recorded = True
             _records.record(self._option, self._module.graph, ran)
-        return [call.get(node) if isinstance(node, Node) else node for node in self._outputs]
+        outputs = [call.get(node) if isinstance(node, Node) else node for node in self._outputs]
+        if _dry_run.is_on():
+            # Dynamo would run what follows a DryTensor eagerly, without a word and without a plan.
+            return [each._shell if _dry_run.is_result(each) else each for each in outputs]
+        return outputs
 
     def _run(
         self, steps: Iterable[Step], call: Call, instance: Instance, ran: list[Program | Node]

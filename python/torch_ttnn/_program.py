@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 
 import torch
 
-from tilework import _C, _tensors
+from tilework import _C, _dry_run, _tensors
 from tilework._torch.lowering import Lowered
 from tilework.program import Program
 from torch_ttnn._call import with_strides
@@ -42,16 +42,20 @@ class SegmentProgram(Program):
     def run(self, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
         for index, order in self._permuted:
             inputs[index] = inputs[index].permute(order)
+        outputs = self._run_dry(inputs) if _dry_run.is_on() else self._compute(inputs)
+        for index, inverse, layout in self._restrided:
+            # Detached, because autograd forbids changing in place a view that a graph returns.
+            output = outputs[index].permute(inverse).detach() if inverse else outputs[index]
+            outputs[index] = with_strides(output, layout)
+        return outputs
+
+    def _compute(self, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
         tensors = [_tensors.readable(tensor, "an input") for tensor in inputs]
         with self._lock:
             outputs, _ = self._run_locked(_C.Program.run, tensors)
         for index in self._updated:
             if tensors[index] is not inputs[index]:
                 inputs[index].copy_(tensors[index])
-        for index, inverse, layout in self._restrided:
-            # Detached, because autograd forbids changing in place a view that a graph returns.
-            output = outputs[index].permute(inverse).detach() if inverse else outputs[index]
-            outputs[index] = with_strides(output, layout)
         return outputs
 
 

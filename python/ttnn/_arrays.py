@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tilework import _C, _tensors
+from tilework import _C, _dry_run, _tensors
 from ttnn._values import DataType
 
 _INTEGERS = (DataType.INT32, DataType.UINT32, DataType.UINT16, DataType.UINT8)
@@ -45,6 +45,11 @@ def of_tensor(data: Any, dtype: DataType | None) -> tuple[object, _tensors.Array
 
     import torch
 
+    if isinstance(data, torch.Tensor) and (_dry_run.is_on() or _dry_run.is_result(data)):
+        name, shape = _tensors.type_of(data)
+        name = _instead_of_float64(dtype) if name == "float64" else name
+        return None, (0, name, shape, _dense_strides(shape))
+
     _share_threads_with_torch()
     data = _tensors.readable(data, "the tensor of ttnn.from_torch")
     if data.dtype is torch.float64:
@@ -52,9 +57,13 @@ def of_tensor(data: Any, dtype: DataType | None) -> tuple[object, _tensors.Array
     return data, _tensors.array_of(data)
 
 
+def _dense_strides(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
 def _of_buffer(buffer: array.array[Any], shape: Sequence[int]) -> _tensors.Array:
-    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    return buffer.buffer_info()[0], "int64" if buffer.typecode == "q" else "float32", shape, strides
+    name = "int64" if buffer.typecode == "q" else "float32"
+    return buffer.buffer_info()[0], name, shape, _dense_strides(shape)
 
 
 def of_list(numbers: Iterable[float], dtype: DataType) -> tuple[object, _tensors.Array]:
@@ -68,8 +77,14 @@ def of_list(numbers: Iterable[float], dtype: DataType) -> tuple[object, _tensors
     return buffer, _of_buffer(buffer, [len(buffer)])
 
 
+def need_values(tensor: _C.TensorHandle, asker: str) -> None:
+    if tensor._is_dry():
+        raise _dry_run.refusal(asker)
+
+
 def to_list(tensor: _C.TensorHandle, dtype: DataType) -> Any:
     """Nested lists, or one number for rank 0."""
+    need_values(tensor, "Tensor.to_list or item")
     shape = tensor._shape()
     buffer = array.array("q" if dtype in _INTEGERS else "f", [0]) * max(math.prod(shape), 1)
     tensor._read(_of_buffer(buffer, shape))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilework import PortabilityWarning
+from ttnn._arrays import need_values
 from ttnn._schemas import OPERATIONS
 from ttnn._tensor import Tensor, from_torch
 from ttnn.device import Device
@@ -30,6 +31,8 @@ def _checked_name(file_name: str | os.PathLike[str]) -> str:
 
 def dump_tensor(file_name: str | os.PathLike[str], tensor: Tensor) -> None:
     """Writes a tensor with its spec. The file appears whole or not at all."""
+    if isinstance(tensor, Tensor):
+        need_values(tensor, "ttnn.dump_tensor")
     OPERATIONS["dump_tensor"](_checked_name(file_name), tensor)
 
 
@@ -94,7 +97,7 @@ def as_tensor(
 
     options = {"device": device, "memory_config": memory_config, "mesh_mapper": mesh_mapper}
     made = from_torch(values, dtype, layout=layout, **options)
-    if path and not path.exists():
+    if path and not path.exists() and not made._is_dry():
         path.parent.mkdir(parents=True, exist_ok=True)
         dump_tensor(path, made)
     return made

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tilework import _C, _tensors
+from tilework import _C, _dry_run, _tensors
 from ttnn import _arrays, _printing
 from ttnn._schemas import OPERATIONS
 from ttnn._spec import TensorSpec
@@ -178,6 +178,7 @@ class Tensor(_C.TensorHandle):
         name = self._dtype()
         if name == "bfloat16":
             raise RuntimeError("Bfloat16 is not supported for numpy; use ttnn.to_dtype first")
+        _arrays.need_values(self, "Tensor.to_numpy")
         result = numpy.empty(self._shape(), _TORCH_DTYPES.get(name, name))
         self._read(_arrays.of_numpy(result))
         return result
@@ -329,8 +330,13 @@ def to_torch(
         raise TypeError(f"ttnn.to_torch takes a ttnn.Tensor, not {type(tensor).__name__}")
     name, shape = tensor._dtype(), tensor._shape()
     check_distribution(mesh_composer, MeshToTensor, len(shape))
-    result = _tensors.empty((_TORCH_DTYPES.get(name, name), shape))
-    tensor._read(_tensors.array_of(result))
+    result_type = _TORCH_DTYPES.get(name, name), shape
+    if tensor._is_dry():
+        tensor._check_readable()
+        result = _dry_run.result(result_type)
+    else:
+        result = _tensors.empty(result_type)
+        tensor._read(_tensors.array_of(result))
     while torch_rank is not None and result.dim() > torch_rank:
         if result.shape[:1] != (1,):
             raise RuntimeError(f"ttnn.to_torch: cannot squeeze {tensor.shape} to rank {torch_rank}")

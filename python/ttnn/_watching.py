@@ -7,6 +7,7 @@ import contextvars
 from collections.abc import Callable
 from typing import Any
 
+from tilework import _dry_run
 from ttnn import _comparison, _settings, database, decorators
 from ttnn._schemas import Operation, PythonOperation
 
@@ -43,7 +44,8 @@ def _run_hooks(hooks: list[Callable[..., Any]], *arguments: object) -> None:
 def _run(
     operation: Operation, args: tuple[Any, ...], kwargs: dict[str, Any], config: _settings.Config
 ) -> Any:
-    golden = operation.golden_function if config.enable_comparison_mode else None
+    compares = config.enable_comparison_mode and not _dry_run.is_on()
+    golden = operation.golden_function if compares else None
     expected = None
     if golden:  # first, since the op may change or free its operands
         torch_args, torch_kwargs = _comparison.golden_inputs(operation, args, kwargs)

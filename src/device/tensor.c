@@ -226,13 +226,19 @@ tw_status tw_tensor_values_to_fill(tw_tensor *tensor, tw_view *out_view, tw_erro
     return tw_tensor_values(tensor, out_view, err);
 }
 
-static tw_status read_locked(tw_tensor *tensor, const tw_array *array, tw_error *err)
+tw_status tw_tensor_check_readable(const tw_tensor *tensor, tw_error *err)
 {
     TW_TRY(tw_tensor_check_allocated(tensor, "the tensor", err));
     if (tensor->buffer->device && tensor->buffer->device->capture)
         return tw_fail(err, TW_ERR_INVALID,
                        "Reads are not supported during trace capture; read the tensor after "
                        "ttnn.execute_trace");
+    return TW_OK;
+}
+
+static tw_status read_locked(tw_tensor *tensor, const tw_array *array, tw_error *err)
+{
+    TW_TRY(tw_tensor_check_readable(tensor, err));
     if (tensor->buffer->is_dry)
         return tw_fail(err, TW_ERR_INVALID, "the tensor comes from a dry run and has no values");
     tw_view source, target = tw_view_of_array(array);

@@ -61,6 +61,9 @@ TW_MUST_USE tw_status tw_tensor_reallocate(tw_tensor *tensor, tw_tensor **out_te
 TW_MUST_USE tw_status tw_tensor_check_allocated(const tw_tensor *tensor, const char *name,
                                                 tw_error *err);
 
+/* Says why a card would refuse to read a tensor now. */
+TW_MUST_USE tw_status tw_tensor_check_readable(const tw_tensor *tensor, tw_error *err);
+
 /* The values of an allocated tensor that is not dry. */
 TW_MUST_USE tw_status tw_tensor_values(tw_tensor *tensor, tw_view *out_view, tw_error *err);
 

@@ -17,6 +17,7 @@ static tw_status open_dry_device(const tw_card *card, tw_device **out_device, tw
 {
     TW_TRY(tw_device_open_card(card, &device_options, out_device, err));
     tw_device_set_dry_run(*out_device, true);
+    tw_device_keep_programs(*out_device, false);
     return TW_OK;
 }
 

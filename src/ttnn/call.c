@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "device/dry_run.h"
 #include "ttnn/runtime/runtime.h"
 
 typedef tw_status argument_visitor(tw_call *call, const tw_param *param, const tw_arg *arg);
@@ -147,7 +148,7 @@ tw_status tw_ttnn_call(const char *name, const tw_arg *args, size_t arg_count, t
 {
     *out_results = (tw_ttnn_results){0};
     TW_TRY(tw_registry_load(err));
-    tw_call call = {.err = err, .results = out_results};
+    tw_call call = {.is_dry = tw_dry_run_is_on(), .err = err, .results = out_results};
     tw_status status = find_row(&call, name, args, arg_count);
     if (status == TW_OK)
         status = run(&call, source);

@@ -56,8 +56,7 @@ static bool lists_word(const char *words, const char *word)
 
 static bool keeps_programs(const tw_call *call)
 {
-    return call->device && (!call->is_dry || call->device->capture) &&
-           !call->device->skips_program_cache;
+    return call->device && !call->device->skips_program_cache;
 }
 
 static tw_status keep_program(tw_call *call, tw_digest key)

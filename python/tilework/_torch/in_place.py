@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import torch
 
-from tilework import _C, _tensors
+from tilework import _C, _dry_run, _tensors
 
 Types: TypeAlias = tuple[tuple[_tensors.Type, ...], ...]
 
@@ -51,6 +51,8 @@ def update(
 ) -> None:
     """The numbers are inputs of the program, so new ones need no new plan."""
     program, changed = plan(rule, types_of(groups), len(numbers))
+    if _dry_run.is_on():
+        return
     given = [tensor for group in groups for tensor in group]
     tensors = [_tensors.readable(tensor, "a tensor to update") for tensor in given]
     inputs = [*tensors, torch.tensor(numbers, dtype=torch.float32)]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from tilework import _C
+from tilework import _C, _dry_run
 from tilework._torch import aliases
 from tilework._torch.arguments import Arguments
 from tilework._torch.export import export
@@ -70,7 +70,7 @@ class ModuleProgram(Program):
         native = _C.Program(lowered.graph, watch.weights, self._math_fidelity, self._data_format)
         built_at = time.perf_counter()
         # A model on the meta device can be planned but not run.
-        if not any(tensor.is_meta for tensor in tensors.values()):
+        if not _dry_run.is_on() and not any(tensor.is_meta for tensor in tensors.values()):
             watch.update()
             native.prepare()
         self._watch = watch
@@ -92,6 +92,10 @@ class ModuleProgram(Program):
         if self._updated_inputs and aliases.find_groups(tensors, self._updated_inputs):
             raise ValueError("the card plan is for inputs that share no memory; pass copies")
         return tensors
+
+    def _replan(self) -> None:
+        if not self._watch.has_same_graph():
+            self._adopt(self._compile())
 
     def _run_locked(
         self, method: Callable[..., _Result], tensors: list[torch.Tensor]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import torch
 
-from tilework import _C, _fork_guard, _tensors
+from tilework import _C, _dry_run, _fork_guard, _tensors
 from tilework._torch import joint
 from tilework._torch.arguments import Arguments
 from tilework._torch.export import FlatModule
@@ -179,7 +179,12 @@ class TrainingProgram(Program):
         with self._lock:
             run.trace.expected = tuple(sorted(tangents))
             step = run.trace.step_for(run.trace.expected)
+            if _dry_run.is_on():
+                self._plan(step)
+                return _dry_gradients(run, step)
             late = [_tensors.readable(tangents[i], "a gradient") for i in step.differentiable]
+            if any(map(_dry_run.is_result, run.results)):
+                raise _dry_run.refusal("backward() of a forward pass")
             is_intact = self._in_arena is run and self._planned is step
             if not is_intact or run.output_versions != list(map(_version, run.outputs)):
                 self._plan(step)
@@ -227,7 +232,7 @@ class TrainingProgram(Program):
                 f"the count of inputs is {len(inputs)}, but the samples had "
                 f"{len(self._arguments.types)}: {', '.join(self._arguments.names)}"
             )
-        return [_tensors.readable(given, f"input {i}") for i, given in enumerate(inputs)]
+        return [_tensors.operand(given, f"input {i}") for i, given in enumerate(inputs)]
 
     def _catch_up(self) -> None:
         if self._held.is_current():
@@ -282,6 +287,8 @@ class TrainingProgram(Program):
     def _begin(
         self, native: _C.Program, step: Step, given: list[torch.Tensor], seed: int | None
     ) -> list[torch.Tensor]:
+        if _dry_run.is_on():
+            return list(map(_dry_run.result, step.early_types))
         self._held.bind(self._weights, step.states)
         if seed is not None:
             native.seed(seed)
@@ -310,7 +317,7 @@ class TrainingProgram(Program):
 def _given(step: Step, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
     """The backward pass may read what the forward pass changes, so that is copied."""
     return [
-        _tensors.readable(tensors[i], "a buffer").detach().clone()
+        _tensors.operand(tensors[i], "a buffer").detach().clone()
         if i in step.changed
         else tensors[i]
         for i in step.given
@@ -321,9 +328,17 @@ def _apply_changes(
     step: Step, tensors: list[torch.Tensor], results: list[torch.Tensor]
 ) -> list[torch.Tensor]:
     """Gives the outputs."""
-    for index, value in zip(step.changed, results[step.output_count :], strict=True):
-        tensors[index].detach().copy_(value)
+    if not _dry_run.is_on():
+        for index, value in zip(step.changed, results[step.output_count :], strict=True):
+            tensors[index].detach().copy_(value)
     return results[: step.output_count]
+
+
+def _dry_gradients(run: ForwardPass, step: Step) -> Gradients:
+    """Weights get none, so that no optimizer changes them."""
+    inputs = [run.tensors[index] for index in step.graded if index >= len(run.held.tensors)]
+    run.tensors = run.given = run.outputs = run.results = []
+    return Gradients([(each, _dry_run.result(_tensors.type_of(each))) for each in inputs], [])
 
 
 def _seed_for(native: _C.Program) -> int | None:

@@ -53,6 +53,10 @@ class ModuleWatch:
         self.weights.notice_changes()
         return True
 
+    def has_same_graph(self) -> bool:
+        """What `update` would say, without binding anything."""
+        return Outline(self._module).matches(self._outline) and self._has_same_ties()
+
     def states(self) -> list[torch.Tensor]:
         return [self._bound[name].tensor for name in self._states]
 

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 import ttnn
+from tilework import _dry_run
 from ttnn._files import replacing
 from ttnn.model_preprocessing._parameters import ParameterDict, ParameterList
 
@@ -28,6 +29,12 @@ def git_hash() -> str:
         return subprocess.run(command, capture_output=True, check=True, text=True).stdout.strip()
     except (OSError, subprocess.CalledProcessError) as error:
         raise RuntimeError("Couldn't get git hash; give the model a version=") from error
+
+
+def _has_values(item: object) -> bool:
+    if isinstance(item, ParameterDict | ParameterList):
+        return all(map(_has_values, item.values() if isinstance(item, ParameterDict) else item))
+    return not (item._is_dry() if isinstance(item, ttnn.Tensor) else _dry_run.is_result(item))
 
 
 def _write(item: object, folder: Path, numbers: Iterator[int]) -> dict[str, Any]:
@@ -87,6 +94,8 @@ def cached(model_name: str, version: str | None, make: Callable[[], Any]) -> Any
         return make()
     if tree is None:
         tree = make()
+        if _dry_run.is_on() or not _has_values(tree):
+            return tree
         with replacing(folder) as new:
             new.mkdir()
             entry = _write(tree, new, itertools.count())

@@ -81,8 +81,9 @@ static tw_status dump(tw_call *call)
     tw_tensor *tensor = tw_fields_tensor(&call->args, "tensor");
     if (call->device)
         TW_TRY(tw_call_need_no_capture(call, "Reads are"));
-    if (call->is_dry)
+    if (tensor->buffer->is_dry)
         return tw_refuse(call, "the tensor comes from a dry run and has no values");
+    call->is_dry = false; /* values from before a dry run can be saved during it */
     tw_tensorbin header = {tensor->spec, .prepared_from = tensor->buffer->prepared_from};
     TW_TRY(check_tile(call, &tensor->spec));
     TW_TRY(find_alignment(call, tensor, &header.alignment));

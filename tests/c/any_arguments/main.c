@@ -160,7 +160,7 @@ static void call_and_check(const words *call, run_mode mode, arguments *made, ou
     tw_ttnn_results_release(&results);
 }
 
-/* The cache keeps tables on the card, and a dry run leaves it alone. */
+/* The cache keeps tables on the card, in a dry run too. */
 static bool uses_program_cache(const words *call)
 {
     return call->count % 5 == 0;
