@@ -5,6 +5,7 @@ from tilework._C import OutOfMemory, PortabilityWarning
 from tilework._dry_run import NoValues, dry_run
 from tilework._loading import load
 from tilework._settings import Settings, configure, settings
+from tilework.precision import PrecisionReport, compare_precision
 from tilework.program import CardStep, KernelTime, Memory, Program, TensorInfo
 
 __version__ = _C.version
@@ -16,9 +17,11 @@ __all__ = [
     "NoValues",
     "OutOfMemory",
     "PortabilityWarning",
+    "PrecisionReport",
     "Program",
     "Settings",
     "TensorInfo",
+    "compare_precision",
     "configure",
     "dry_run",
     "load",

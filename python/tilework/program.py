@@ -7,12 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tilework import _C, _dry_run, _fork_guard, _tensors
+from tilework.precision import DEFAULT_THRESHOLD, PrecisionReport
 
 if TYPE_CHECKING:
     import torch
 
     from tilework._card.plan import CardPlan, Value
     from tilework._card.replay import Observer
+    from tilework._torch.module_program import ModuleSource
 
 _Result = TypeVar("_Result")
 
@@ -139,6 +141,33 @@ class Program:
         with self._lock:
             operands = self._card_inputs(inputs)
             return replay.run(self.card_plan(math_fidelity), operands, observe)
+
+    def compare_precision(
+        self,
+        *inputs: torch.Tensor,
+        threshold: float = DEFAULT_THRESHOLD,
+        card_plan: bool = False,
+        math_fidelity: object = None,
+    ) -> PrecisionReport:
+        """Compare each op with a float32 run: those of the model, or those of the card plan."""
+        from tilework._precision import compiled
+
+        if math_fidelity is not None and not card_plan:
+            raise ValueError("math_fidelity acts only on the card plan; pass card_plan=True too")
+        with self._lock:
+            source = self._source()
+            if card_plan:
+                return compiled.compare_card_plan(self, source, inputs, math_fidelity, threshold)
+            if source is None:
+                raise NotImplementedError(
+                    "only a module that forge compiled for inference can be compared layer by "
+                    "layer; try card_plan=True"
+                )
+            return compiled.compare_layers(source, self._checked(inputs), threshold)
+
+    def _source(self) -> ModuleSource | None:
+        """What the program could be compiled again from."""
+        return None
 
     def _card_inputs(self, inputs: Sequence[object]) -> list[torch.Tensor]:
         """Called under the lock. Brings the plan up to date, and gives what it takes."""

@@ -23,13 +23,13 @@ def leaves(value: object, kind: Any) -> Iterator[Any]:
             yield from leaves(item, kind)
 
 
-def _mapped(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
+def mapped(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
     if isinstance(value, kind):
         return convert(value)
     if type(value) is dict:
-        return {key: _mapped(item, kind, convert) for key, item in value.items()}
+        return {key: mapped(item, kind, convert) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(_mapped(item, kind, convert) for item in value)
+        return type(value)(mapped(item, kind, convert) for item in value)
     return value
 
 
@@ -38,7 +38,7 @@ def golden_inputs(
 ) -> _Arguments:
     convert = operation.preprocess_golden_function_inputs
     found: _Arguments = (
-        convert(args, kwargs) if convert else _mapped((args, kwargs), Tensor, to_torch)
+        convert(args, kwargs) if convert else mapped((args, kwargs), Tensor, to_torch)
     )
     return found
 
@@ -50,7 +50,7 @@ def like_first_input(output: object, args: tuple[Any, ...], kwargs: dict[str, An
     options = {}
     if first is not None:
         options = {"dtype": first.dtype, "layout": first.layout, "device": first.device()}
-    return _mapped(output, torch.Tensor, lambda values: from_torch(values, **options))
+    return mapped(output, torch.Tensor, lambda values: from_torch(values, **options))
 
 
 def compare(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tilework import _dry_run
@@ -14,6 +14,10 @@ from ttnn._schemas import Operation, PythonOperation
 # Ops that are called by an op, a hook or a comparison are not watched.
 _is_inside = contextvars.ContextVar("is_inside", default=False)
 
+# Takes an op, its arguments and a function that makes the call, and gives the op's result.
+Interceptor = Callable[[Operation, tuple[tuple[Any, ...], dict[str, Any]], Callable[[], Any]], Any]
+_interceptor = contextvars.ContextVar[Interceptor | None]("interceptor", default=None)
+
 
 def start() -> None:
     """Until this is called, an op costs nothing for the sake of watching."""
@@ -21,7 +25,21 @@ def start() -> None:
         kind.__call__ = _call  # type: ignore[method-assign]
 
 
+@contextlib.contextmanager
+def intercepted(interceptor: Interceptor | None) -> Iterator[None]:
+    """Sends this thread's calls of C ops through `interceptor`, in fast runtime mode too."""
+    start()
+    token = _interceptor.set(interceptor)
+    try:
+        yield
+    finally:
+        _interceptor.reset(token)
+
+
 def _call(operation: Operation, /, *args: Any, **kwargs: Any) -> Any:
+    if (interceptor := _interceptor.get()) and operation.is_cpp_operation:
+        with intercepted(None):
+            return interceptor(operation, (args, kwargs), lambda: _call(operation, *args, **kwargs))
     config = _settings.current()
     if config.enable_fast_runtime_mode or _is_inside.get():
         return operation._run(args, kwargs)

@@ -52,6 +52,9 @@ class VerifyConfig:
     verify_emitc_correctness: bool = False
     dump_tensors: bool = False
     dump_tensors_path: str = ""
+    # Our own: compare what the card plan computes, in the card's formats, perhaps at a fidelity.
+    card_plan: bool = False
+    math_fidelity: object = None
 
 
 @dataclass(kw_only=True)

@@ -15,6 +15,7 @@ from forge.module import as_torch_module
 from forge.tensor import unwrapped
 from forge.verify.compare import compare_tensor_to_golden
 from forge.verify.config import DeprecatedVerifyConfig, DepricatedVerifyConfig, VerifyConfig
+from forge.verify.diagnosis import diagnose
 from forge.verify.gradients import run_both_backward
 from forge.verify.state import buffers_restored
 from tilework._torch.trees import tensors_in, with_tensors
@@ -51,8 +52,12 @@ def verify(
     else:
         with torch.no_grad(), buffers_restored(compiled_model):
             result = _copies(framework_model(*_copies(given)))
-        # Gradients must find their way back to a training model's inputs.
-        actual = compiled_model(*_copies(given, keeps_graded=compiled_model.training()))
+        if config.card_plan:
+            run = compiled_model.program.run_card_plan
+            actual = run(*tensors_in(given), math_fidelity=config.math_fidelity)
+        else:
+            # Gradients must find their way back to a training model's inputs.
+            actual = compiled_model(*_copies(given, keeps_graded=compiled_model.training()))
     named = _named_tensors(result)
     expected = tuple(named.values())
 
@@ -60,9 +65,12 @@ def verify(
         tensors = {"inputs": tensors_in(given), "framework": list(expected), "compiled": actual}
         _dump(tensors, Path(config.dump_tensors_path))
     if config.enabled:
-        _compare_outputs(named, actual, config)
-        if gradients[0]:
-            _compare_outputs(*gradients, config)
+        if failures := _mismatches(named, actual, config):
+            pairs = list(failures.values())
+            cause = diagnose(given, framework_model, compiled_model, pairs, config)
+            raise ValueError("\n".join([*failures, cause]))
+        if gradients[0] and (failures := _mismatches(*gradients, config)):
+            raise ValueError("\n".join(failures))
     return expected, actual
 
 
@@ -103,6 +111,10 @@ def _check_arguments(inputs: object, framework: object, compiled: object, config
         )
     if not isinstance(config, VerifyConfig):
         raise TypeError(f"verify_cfg must be a VerifyConfig, not {type(config).__name__}")
+    if config.math_fidelity is not None and not config.card_plan:
+        raise ValueError("VerifyConfig.math_fidelity acts only on the card plan; set card_plan too")
+    if config.card_plan and compiled.training():
+        raise NotImplementedError("VerifyConfig.card_plan is for models compiled for inference")
     if config.verify_emitc_correctness:
         raise NotImplementedError(
             "VerifyConfig.verify_emitc_correctness is not supported: no C++ is generated"
@@ -128,9 +140,10 @@ def _named_tensors(result: object) -> dict[str, torch.Tensor]:
     return named
 
 
-def _compare_outputs(
+def _mismatches(
     expected: dict[str, torch.Tensor], actual: list[torch.Tensor], config: VerifyConfig
-) -> None:
+) -> dict[str, tuple[torch.Tensor, torch.Tensor]]:
+    """The pairs whose values differ, by their messages. Any other difference raises."""
     if config.verify_size and len(expected) != len(actual):
         raise ValueError(
             f"Number of outputs does not match: the framework model has {len(expected)}, "
@@ -139,7 +152,7 @@ def _compare_outputs(
     if not expected or not actual:
         raise ValueError("There is nothing to compare: a model returned no tensor")
 
-    failures = []
+    failures = {}
     for (name, want), got in zip(expected.items(), actual, strict=False):
         if config.verify_dtype and want.dtype != got.dtype:
             raise DtypeMismatchError(
@@ -153,9 +166,8 @@ def _compare_outputs(
             try:
                 config.value_checker.check(want, got)
             except ValueError as error:
-                failures.append(f"{name}, shape {tuple(want.shape)}: {error}")
-    if failures:
-        raise ValueError("\n".join(failures))
+                failures[f"{name}, shape {tuple(want.shape)}: {error}"] = want, got
+    return failures
 
 
 def _dump(tensors: dict[str, list[torch.Tensor]], folder: Path) -> None:

@@ -10,6 +10,7 @@ from tilework._cli import arrays
 from tilework._cli.targets import Subject
 from tilework._cli.targets.model import Model
 from tilework._torch import trees
+from tilework.precision import DEFAULT_THRESHOLD
 
 # By the coarsest number format in use.
 _TOLERANCES = {
@@ -32,21 +33,42 @@ class Verdict(NamedTuple):
     problem: str | None
 
 
-def default_tolerance(model: Model, number_format: str | None) -> float:
+def default_tolerance(model: Model, number_format: str | None, fidelity: str | None) -> float:
     tensors = [*model.module.parameters(), *model.inputs]
     formats = {_tensors.dtype_name(tensor.dtype) for tensor in tensors} | {number_format}
+    if fidelity:  # a card pools in bfloat16
+        formats.add("bfloat16")
     return max(bound for name, bound in _TOLERANCES.items() if name in {"float32", *formats})
 
 
-def compare(subject: Subject, model: Model, tolerance: float) -> list[Verdict]:
+def compare(
+    subject: Subject, model: Model, tolerance: float, fidelity: str | None
+) -> list[Verdict]:
     expected = _reference(model)
-    actual = subject.program(*(tensor.clone() for tensor in model.inputs))
+    if fidelity:
+        actual = subject.program.run_card_plan(*model.inputs, math_fidelity=fidelity)
+    else:
+        actual = subject.program(*(tensor.clone() for tensor in model.inputs))
     if len(expected) != len(actual):
         raise ValueError(f"the model has {len(expected)} outputs, and the program {len(actual)}")
     return [
         Verdict(name, *_tensors.type_of(got), *_judge(wanted, got, tolerance))
         for name, wanted, got in zip(subject.output_names(), expected, actual, strict=True)
     ]
+
+
+def locate(subject: Subject, model: Model, tolerance: float, fidelity: str | None) -> str:
+    """Where the precision was lost."""
+    try:
+        report = subject.program.compare_precision(
+            *model.inputs,
+            threshold=min(tolerance, DEFAULT_THRESHOLD) or DEFAULT_THRESHOLD,
+            card_plan=fidelity is not None,
+            math_fidelity=fidelity,
+        )
+    except NotImplementedError as error:
+        return f"The ops could not be compared one by one: {error}"
+    return str(report)
 
 
 def _reference(model: Model) -> list[torch.Tensor]:

@@ -25,6 +25,16 @@ class CompileTimes(NamedTuple):
     prepare: float
 
 
+class ModuleSource(NamedTuple):
+    module: torch.nn.Module
+    arguments: Arguments
+    math_fidelity: str | None
+    data_format: str | None
+
+    def compile_in(self, data_format: str) -> Program:
+        return ModuleProgram(self.module, self.arguments, self.math_fidelity, (), data_format)
+
+
 class ModuleProgram(Program):
     """Sees new weights, and compiles again after a change of modes, layers, hooks or attributes."""
 
@@ -85,6 +95,9 @@ class ModuleProgram(Program):
         if not self._watch.update():
             self._adopt(self._compile())
             self._watch.update()
+
+    def _source(self) -> ModuleSource:
+        return ModuleSource(self._module, self._arguments, self._math_fidelity, self._data_format)
 
     def _card_inputs(self, inputs: Sequence[object]) -> list[torch.Tensor]:
         tensors = super()._card_inputs(inputs)

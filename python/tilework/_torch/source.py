@@ -21,10 +21,13 @@ class Source(NamedTuple):
     code: str
     layer: str
 
+    @property
+    def place(self) -> str:
+        line = f"{self.file}:{self.line}" if self.file else "an unknown line"
+        return f"{line} (in {self.layer})" if self.layer else line
+
     def __str__(self) -> str:
-        place = f"{self.file}:{self.line}" if self.file else "an unknown line"
-        layer = f" (in {self.layer})" if self.layer else ""
-        return f"{place}{layer}: {self.code}" if self.code else place + layer
+        return f"{self.place}: {self.code}" if self.code else self.place
 
 
 def source_of(node: Node) -> Source:

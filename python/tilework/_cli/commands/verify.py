@@ -2,6 +2,7 @@
 
 import argparse
 
+from tilework._card.plan import FIDELITIES
 from tilework._cli import arguments, targets
 from tilework._cli.progress import Progress
 from tilework._cli.report import Exit, Report, UsageError, table
@@ -11,6 +12,14 @@ from tilework._tensors import describe
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--program", metavar="FILE.twp", help="check this saved program instead of compiling"
+    )
+    parser.add_argument(
+        "--card-plan",
+        nargs="?",
+        const="HiFi4",
+        choices=FIDELITIES,
+        metavar="FIDELITY",
+        help="check what the card plan computes, in the card's formats (default: HiFi4)",
     )
     add_tolerance(parser)
     targets.add_arguments(parser)
@@ -33,18 +42,24 @@ def execute(options: argparse.Namespace, progress: Progress) -> Report:
             f"use `tilework verify MODEL --program {options.target}`"
         )
     subject = targets.open_subject(options, progress, saved_as=options.program)
-    return check(subject, options, progress)
+    return check(subject, options, progress, options.card_plan)
 
 
-def check(subject: targets.Subject, options: argparse.Namespace, progress: Progress) -> Report:
+def check(
+    subject: targets.Subject,
+    options: argparse.Namespace,
+    progress: Progress,
+    fidelity: str | None = None,
+) -> Report:
+    """With a fidelity, it checks the card plan."""
     from tilework._cli import comparison
 
     assert subject.model is not None
     tolerance = options.tolerance
     if tolerance is None:
-        tolerance = comparison.default_tolerance(subject.model, options.format)
+        tolerance = comparison.default_tolerance(subject.model, options.format, fidelity)
     with progress.step("Comparing with PyTorch"):
-        verdicts = comparison.compare(subject, subject.model, tolerance)
+        verdicts = comparison.compare(subject, subject.model, tolerance, fidelity)
 
     lines = table(
         (
@@ -63,4 +78,8 @@ def check(subject: targets.Subject, options: argparse.Namespace, progress: Progr
         f"{tolerance:g} of the largest value is allowed."
     )
     data = subject.facts() | {"tolerance": tolerance, "outputs": [v._asdict() for v in verdicts]}
+    if not matches:
+        with progress.step("Comparing op by op"):
+            data["precision"] = comparison.locate(subject, subject.model, tolerance, fidelity)
+        lines += data["precision"].splitlines()
     return Report(data, lines, Exit.OK if matches else Exit.MISMATCH)
