@@ -134,7 +134,9 @@ def _follow(
     name, dtype = op_name(_producer(node)), _tensors.dtype_name(values.dtype)
     if "empty" in name:
         return Traced.exact(widened(values))
-    reason = f"loses precision in {format or dtype}"
+    reason = f"rounds to {format or dtype}"
+    if format in ("bfloat8_b", "bfloat4_b"):
+        reason = f"rounds to bfloat16, and any matrix of weights to {format}"
     result = Result(
         name,
         source_of(_producer(node)).place,
