@@ -28,6 +28,11 @@ def record_forge_property(request: pytest.FixtureRequest) -> Callable[[str, obje
 
 
 @pytest.fixture
+def test_device() -> None:
+    """Older tests of tt-forge-fe still ask for this, and upstream gives them None too."""
+
+
+@pytest.fixture
 def device_params(request: pytest.FixtureRequest) -> dict[str, Any]:
     """The options of `device` and `mesh_device`. Parametrize it with `indirect=True`."""
     return dict(getattr(request, "param", {}))

@@ -126,6 +126,14 @@ def test_what_no_op_can_do_is_an_estimate(function, shapes, reason):
     assert reason in estimate.note
 
 
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((2, 32, 90, 120), 3), ((64, 96, 128), 1), ((4096, 128), 1)]
+)
+def test_a_running_sum_pads_no_axis_of_one_to_a_tile(shape, axis):
+    x = blank(*shape)
+    assert plan(lambda x: x.cumsum(axis), x).memory().dram_peak < 6 * x.numel() * 4
+
+
 def test_empty_tensors_take_no_memory():
     assert plan(lambda x: x.relu() + 1, blank(0, 5)).memory().dram_peak == 0
 

@@ -96,11 +96,16 @@ def test_a_check_of_nothing_does_not_pass(inputs, relu):
         verify(inputs, nn.ReLU(), nn.ReLU())
 
 
+def test_a_lone_tensor_is_one_input(inputs, relu):
+    _, (output,) = verify(inputs[0], nn.ReLU(), relu)
+    assert torch.equal(output, inputs[0].relu())
+
+
 def test_bad_inputs_are_refused(inputs, relu):
     with pytest.raises(ValueError, match="must be provided"):
         verify([], nn.ReLU(), relu)
     with pytest.raises(TypeError, match="list of tensors"):
-        verify(inputs[0], nn.ReLU(), relu)
+        verify(iter(inputs), nn.ReLU(), relu)
     with pytest.raises(TypeError, match="input 0 must be a torch.Tensor, not ndarray"):
         verify([inputs[0].numpy()], nn.ReLU(), relu)
 

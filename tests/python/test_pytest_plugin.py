@@ -16,8 +16,8 @@ def test_2026():
         group=ModelGroup.RED, priority=ModelPriority.P1,
     )
 
-def test_other():
-    pass
+def test_other(test_device):
+    assert test_device is None
 """
 
 

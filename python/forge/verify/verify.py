@@ -30,7 +30,7 @@ class DtypeMismatchError(TypeError, ValueError):
 
 
 def verify(
-    inputs: Sequence[Any],
+    inputs: Sequence[Any] | torch.Tensor,
     framework_model: Callable[..., object],
     compiled_model: CompiledModel,
     verify_cfg: VerifyConfig | None = None,
@@ -41,6 +41,8 @@ def verify(
     `with_backward` also compares the gradients of all inputs and weights, and leaves `.grad` alone.
     """
     config = VerifyConfig() if verify_cfg is None else verify_cfg
+    if isinstance(inputs, torch.Tensor):  # as forge.compile takes it
+        inputs = [inputs]
     _check_arguments(inputs, framework_model, compiled_model, config)
     given = list(map(unwrapped, inputs))
     if isinstance(framework_model, torch.nn.Module):

@@ -317,13 +317,30 @@ tw_slot tw_lower_arg_extreme(tw_card_builder *builder, const tw_node *node)
     return tw_card_call(builder, "ttnn.argmax", TW_ARGS(TW_SLOT(x), TW_INT(3)));
 }
 
+/* A card swaps the scanned axis with the first, so a first axis of size 1 would be padded to a
+ * tile. Gives the axis its new place. */
+static int64_t fold_for_scan(tw_shape *shape, int64_t axis)
+{
+    int64_t height = shape->rank > 1 ? shape->dims[shape->rank - 2] : 1;
+    axis = fold_around(shape, axis);
+    if (shape->rank > 4 || axis < 2)
+        return axis;
+    int64_t rows = shape->dims[0] * shape->dims[1] * shape->dims[2];
+    if (axis == 2 || rows % height != 0)
+        height = shape->dims[2];
+    if (axis == 3 && rows % TW_TILE_SIZE == 0)
+        height = TW_TILE_SIZE;
+    *shape = TW_SHAPE(rows / height, 1, height, shape->dims[3]);
+    return axis;
+}
+
 tw_slot tw_lower_scan(tw_card_builder *builder, const tw_node *node)
 {
     const tw_scan_params *params = node->params;
     if (params->kind > TW_SCAN_PRODUCT || params->reverse)
         return tw_card_give_up(builder, "the card plan takes only forward sums and products");
     tw_shape shape = tw_card_type(builder, node->inputs[0]).shape;
-    int64_t axis = fold_around(&shape, params->axis);
+    int64_t axis = fold_for_scan(&shape, params->axis);
     tw_slot x =
         tw_card_get(builder, node->inputs[0], tw_card_dtype(params->dtype), &shape, TW_TILED);
     return tw_card_call(builder, params->kind == TW_SCAN_SUM ? "ttnn.cumsum" : "ttnn.cumprod",
