@@ -48,6 +48,7 @@ bool py_add_card_plan(PyObject *module);
 bool py_add_fingerprint(PyObject *module);
 bool py_add_graph(PyObject *module);
 bool py_add_program(PyObject *module);
+bool py_add_recorder(PyObject *module);
 bool py_add_ttnn(PyObject *module);
 
 #endif

@@ -118,7 +118,7 @@ static bool fill_module(PyObject *module)
                          "A card would not give this result.") &&
            PyModule_AddStringConstant(module, "version", tw_version()) == 0 &&
            py_add_card_plan(module) && py_add_fingerprint(module) && py_add_graph(module) &&
-           py_add_program(module) && py_add_ttnn(module);
+           py_add_program(module) && py_add_recorder(module) && py_add_ttnn(module);
 }
 
 PyMODINIT_FUNC PyInit__C(void);

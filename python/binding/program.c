@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "program/program.h"
+
 typedef struct program_object {
     PyObject_HEAD
     tw_program *program;
@@ -73,6 +75,21 @@ static PyObject *program_seed(PyObject *self, PyObject *args)
     PyThreadState *state = PyEval_SaveThread();
     tw_program_seed(program_of(self), seed);
     PyEval_RestoreThread(state);
+    Py_RETURN_NONE;
+}
+
+static PyObject *program_set_name(PyObject *self, PyObject *encoded)
+{
+    const char *name = PyBytes_AsString(encoded);
+    if (!name)
+        return NULL;
+    return tw_card_plan_set_name(program_of(self)->card, name) ? Py_NewRef(Py_None)
+                                                               : PyErr_NoMemory();
+}
+
+static PyObject *program_record_call(PyObject *self, PyObject *Py_UNUSED(none))
+{
+    tw_card_plan_record_call(program_of(self)->card);
     Py_RETURN_NONE;
 }
 
@@ -249,6 +266,8 @@ bool py_add_program(PyObject *module)
         {"packed_bytes", program_packed_bytes, METH_NOARGS},
         {"prepare", program_prepare, METH_NOARGS},
         {"is_random", program_is_random, METH_NOARGS},
+        {"set_name", program_set_name, METH_O},
+        {"record_call", program_record_call, METH_NOARGS},
         {"seed", program_seed, METH_VARARGS},
         {"run", program_run, METH_VARARGS},
         {"begin", program_begin, METH_VARARGS},

@@ -131,8 +131,7 @@ static bool to_arg(PyObject *object, PyObject *kept, int depth, tw_arg *out_arg)
 }
 /* NOLINTEND(misc-no-recursion) */
 
-/* The innermost line outside the ttnn package, and its stack level for a warning. */
-static bool find_source(PyObject *kept, tw_source *out_source, int *out_level)
+bool py_find_source(PyObject *kept, tw_source *out_source, int *out_level)
 {
     PyObject *frame = (PyObject *)PyEval_GetFrame();
     for (*out_level = 1; frame && frame != Py_None; ++*out_level) {
@@ -271,7 +270,7 @@ static PyObject *call_keeping(const char *name, PyObject *positional, PyObject *
     int level;
     if (!to_list(positional, PyTuple_Size(positional), PyDict_Size(named) ? named : NULL, kept, 0,
                  &args) ||
-        !check_strings(name, positional, named, &args) || !find_source(kept, &source, &level))
+        !check_strings(name, positional, named, &args) || !py_find_source(kept, &source, &level))
         return NULL;
 
     tw_ttnn_results results;

@@ -4,10 +4,11 @@
 #include <stdlib.h>
 
 #include "device/print.h"
+#include "device/recorder.h"
 #include "device/tensor.h"
 #include "tensor/nd_shards.h"
-
 #include "tensor/spec.h"
+#include "ttnn/taping.h"
 
 typedef struct tensor_object {
     PyObject_HEAD
@@ -77,7 +78,7 @@ static PyObject *tensor_layout(PyObject *self, PyObject *Py_UNUSED(args))
     return PyUnicode_FromString(tw_layout_names[tw_tensor_spec(tensor_of(self))->layout]);
 }
 
-static PyObject *from_cores(tw_core_set cores)
+PyObject *py_from_cores(tw_core_set cores)
 {
     PyObject *ranges = PyList_New(0);
     for (tw_core_range range; ranges && tw_cores_take_range(&cores, &range);)
@@ -90,7 +91,7 @@ static PyObject *tensor_memory(PyObject *self, PyObject *Py_UNUSED(args))
 {
     const tw_memory_config *memory = &tw_tensor_spec(tensor_of(self))->memory;
     return Py_BuildValue("(ssN(LL)N)", tw_memory_layout_names[memory->layout],
-                         tw_buffer_type_names[memory->buffer], from_cores(memory->cores),
+                         tw_buffer_type_names[memory->buffer], py_from_cores(memory->cores),
                          (long long)memory->shard_height, (long long)memory->shard_width,
                          PyBool_FromLong(memory->column_major));
 }
@@ -150,6 +151,22 @@ static PyObject *tensor_is_dry(PyObject *self, PyObject *Py_UNUSED(args))
     return PyBool_FromLong(tensor_of(self)->buffer->is_dry);
 }
 
+/* The end of a read: gives None, or NULL. */
+static PyObject *record_read(const tw_tensor *tensor)
+{
+    if (!tw_recorders_listen())
+        Py_RETURN_NONE;
+    tw_source source = {0};
+    int level;
+    PyObject *kept = PyList_New(0);
+    bool found = kept && py_find_source(kept, &source, &level);
+    if (found)
+        tw_taping_read(tensor, source);
+    Py_XDECREF(kept);
+    return found ? Py_NewRef(Py_None) : NULL;
+}
+
+/* Stands for the read of a tensor that has no values. */
 static PyObject *tensor_check_readable(PyObject *self, PyObject *Py_UNUSED(args))
 {
     tw_tensor *tensor = tensor_of(self);
@@ -157,7 +174,7 @@ static PyObject *tensor_check_readable(PyObject *self, PyObject *Py_UNUSED(args)
     tw_device_lock(tensor->buffer->device);
     tw_status status = tw_tensor_check_readable(tensor, &err);
     tw_device_unlock(tensor->buffer->device);
-    return status == TW_OK ? Py_NewRef(Py_None) : py_raise(status, &err, PyExc_RuntimeError);
+    return status == TW_OK ? record_read(tensor) : py_raise(status, &err, PyExc_RuntimeError);
 }
 
 static PyObject *tensor_read(PyObject *self, PyObject *description)
@@ -171,7 +188,7 @@ static PyObject *tensor_read(PyObject *self, PyObject *description)
     PyEval_RestoreThread(thread);
     if (status != TW_OK)
         return py_raise(status, &err, PyExc_RuntimeError);
-    Py_RETURN_NONE;
+    return record_read(tensor_of(self));
 }
 
 static PyObject *set_tensor_class(PyObject *Py_UNUSED(module), PyObject *type)

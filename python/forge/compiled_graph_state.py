@@ -19,6 +19,7 @@ class CompiledModel:
         self.program = program
         self.framework_module = module
         self.module_name = module.name
+        program._set_name(module.name)
 
     def __call__(self, *args: Any, **kwargs: Any) -> list[torch.Tensor]:
         return self.forward(*args, **kwargs)

@@ -7,6 +7,7 @@ from tilework._loading import load
 from tilework._settings import Settings, configure, settings
 from tilework.precision import PrecisionReport, compare_precision
 from tilework.program import CardStep, KernelTime, Memory, Program, TensorInfo
+from tilework.recording import Run, record
 
 __version__ = _C.version
 
@@ -19,12 +20,14 @@ __all__ = [
     "PortabilityWarning",
     "PrecisionReport",
     "Program",
+    "Run",
     "Settings",
     "TensorInfo",
     "compare_precision",
     "configure",
     "dry_run",
     "load",
+    "record",
     "settings",
     "supported_ops",
 ]

@@ -65,6 +65,8 @@ class KernelTime(NamedTuple):
 class Program:
     """Call it with torch tensors to get a list of new ones. Calls from threads take turns."""
 
+    _name = b""
+
     def __init__(self, native: _C.Program) -> None:
         self._lock = _fork_guard.new_lock()
         self._adopt(native)
@@ -174,8 +176,14 @@ class Program:
         self._catch_up()
         return self._checked(inputs)
 
+    def _set_name(self, name: str) -> None:
+        """What reports call it. Set it before the first run."""
+        self._name = name.encode(errors="replace")
+        self._native.set_name(self._name)
+
     def _adopt(self, native: _C.Program) -> None:
         self._native = native
+        native.set_name(self._name)
         self._input_types = native.input_types()
         self._output_types = native.output_types()
         self._is_random = native.is_random()
@@ -190,6 +198,7 @@ class Program:
         self._checked(inputs)
         with self._lock:
             self._replan()
+            self._native.record_call()
             return list(map(_dry_run.result, self._output_types))
 
     def _checked(self, inputs: Sequence[object]) -> list[torch.Tensor]:

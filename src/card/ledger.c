@@ -188,7 +188,10 @@ tw_status tw_ledger_run_program(tw_ledger *ledger, const tw_circular_buffers *bu
         tw_explain_circular_buffers(ledger, buffers, err);
         return TW_ERR_CARD_LIMIT;
     }
-    emit(ledger, (tw_event){.kind = TW_EVENT_CIRCULAR_BUFFERS, .buffer = TW_L1, .block = block});
+    emit(ledger, (tw_event){.kind = TW_EVENT_CIRCULAR_BUFFERS,
+                            .buffer = TW_L1,
+                            .block = block,
+                            .circular_buffers = buffers});
     return TW_OK;
 }
 

@@ -35,6 +35,7 @@ typedef struct tw_event {
     tw_buffer_type buffer;
     tw_span block; /* in each bank */
     bool is_estimate;
+    const struct tw_circular_buffers *circular_buffers; /* unless they are an estimate */
 } tw_event;
 
 typedef void tw_listener(void *context, const tw_event *event);

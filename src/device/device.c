@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/spare_pages.h"
+#include "device/recorder.h"
 #include "device/tensor.h"
 #include "device/trace.h"
 
@@ -60,7 +61,9 @@ tw_status tw_device_open(const tw_device_options *options, tw_device **out_devic
     TW_TRY(tw_card_find(options->card, &card, err));
     tw_card configured = *card;
     TW_TRY(tw_card_configure(&configured, options, err));
-    return tw_device_open_card(&configured, options, out_device, err);
+    TW_TRY(tw_device_open_card(&configured, options, out_device, err));
+    tw_recorders_add_device(*out_device);
+    return TW_OK;
 }
 
 void tw_device_close(tw_device *device)
@@ -82,6 +85,7 @@ void tw_device_release(tw_device *device)
 {
     if (!device || atomic_fetch_sub(&device->references, 1) > 1)
         return;
+    tw_recorders_remove_device(device);
     while (device->traces)
         tw_trace_remove(device, device->traces);
     tw_device_clear_programs(device);

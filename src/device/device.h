@@ -7,8 +7,10 @@
 
 #include "base/table.h"
 #include "card/ledger.h"
+#include "device/work.h"
 #include "tilework/device.h"
 
+typedef struct tw_tape tw_tape;
 typedef struct tw_trace tw_trace;
 typedef struct tw_program_table tw_program_table;
 
@@ -23,6 +25,11 @@ struct tw_device {
     int queue_count;
     tw_program_table *program_tables;
     bool is_closed, is_dry_run, skips_program_cache, refuses_new_programs;
+
+    tw_tape *tapes; /* one for each recorder that listens */
+    tw_work work;   /* of the op that is running, while there are tapes */
+    bool is_recorded;
+    tw_device *next_recorded; /* the recorders' lock guards this */
 };
 
 /* As tw_device_open, for a card that need not be in the table. Ignores options->card. */

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "device/device.h"
+#include "device/tape.h"
 #include "program/card/builder.h"
 
 static const tw_device_options device_options = {.l1_small_size = TW_PLAN_L1_SMALL_SIZE};
@@ -196,6 +196,8 @@ void tw_card_plan_destroy(tw_card_plan *plan)
     free(plan->calls);
     free(plan->order);
     free(plan->outputs);
+    free(plan->name);
+    tw_tape_release(plan->tape);
     free(plan);
 }
 

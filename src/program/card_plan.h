@@ -26,4 +26,10 @@ TW_MUST_USE tw_status tw_program_read_constant(tw_program *program, tw_value val
 
 bool tw_card_plan_step(const tw_card_plan *plan, size_t index, tw_card_step *out_step);
 
+/* Tells the recorders, if any listen, that the plan's program has been called. */
+void tw_card_plan_record_call(tw_card_plan *plan);
+
+/* Before the first call. False if the host is out of memory. */
+bool tw_card_plan_set_name(tw_card_plan *plan, const char *name);
+
 #endif

@@ -141,6 +141,8 @@ static tw_status check_and_run(tw_program *program, tw_run run, tw_error *err)
     TW_TRY(check_inputs(program->graph, &run, err));
     TW_TRY(check_outputs(program->graph, &run, err));
     TW_TRY(tw_loaded_file_check(program->file, program->host.weights, err));
+    if (run.part != TW_SECOND_HALF) /* the card plan holds both halves */
+        tw_card_plan_record_call(program->card);
     return tw_host_plan_run(&program->host, &run, err);
 }
 

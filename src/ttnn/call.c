@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "device/dry_run.h"
 #include "ttnn/runtime/runtime.h"
+#include "ttnn/taping.h"
 
 typedef tw_status argument_visitor(tw_call *call, const tw_param *param, const tw_arg *arg);
 
@@ -134,11 +135,13 @@ static tw_status run_locked(tw_call *call, tw_source source)
 static tw_status run(tw_call *call, tw_source source)
 {
     tw_device_lock(call->device);
+    tw_taping_begin(call, source);
     tw_status status = run_locked(call, source);
     /* Dry runs are left out: planning one model tries thousands of calls. */
     if (!call->is_dry && tw_log_enabled())
         log_call(call, source, status);
     finish(call, status);
+    tw_taping_end(call, status);
     tw_device_unlock(call->device);
     return status;
 }

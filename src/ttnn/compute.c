@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "ttnn/call.h"
+#include "ttnn/taping.h"
 
 tw_status tw_call_view(tw_call *call, tw_tensor *tensor, tw_view *out_view)
 {
@@ -28,11 +28,12 @@ tw_status tw_call_scratch(tw_call *call, tw_type type, tw_view *out_view)
 tw_status tw_call_run(tw_call *call, const tw_op_def *op, const tw_op_args *args,
                       const tw_view *output)
 {
-    if (!call->is_dry)
-        return tw_op_run(op, args, output, call->err);
     /* A dry run still refuses what a real one would. */
     tw_type results[TW_MAX_OUTPUTS];
-    return tw_op_infer(op, args, results, call->err);
+    TW_TRY(call->is_dry ? tw_op_infer(op, args, results, call->err)
+                        : tw_op_run(op, args, output, call->err));
+    tw_taping_primitive(call, op, args, &output->shape);
+    return TW_OK;
 }
 
 tw_status tw_call_copy_view(tw_call *call, const tw_view *source, const tw_view *target)
@@ -66,8 +67,10 @@ tw_status tw_call_compute(tw_call *call, const tw_op_def *op, const tw_op_args *
     tw_type results[TW_MAX_OUTPUTS];
     tw_view target, reshaped;
     TW_TRY(tw_op_infer(op, args, results, call->err));
-    if (call->is_dry || tw_shape_count(&output->spec.shape) == 0)
+    if (call->is_dry || tw_shape_count(&output->spec.shape) == 0) {
+        tw_taping_primitive(call, op, args, &results[0].shape);
         return TW_OK;
+    }
     TW_TRY(tw_tensor_values_to_fill(output, &target, call->err));
 
     const tw_shape *shape = &results[0].shape;

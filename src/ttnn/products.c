@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
+#include "ttnn/taping.h"
 
 enum {
     FRACTION_BITS = 23 /* of float32 */
@@ -44,8 +45,9 @@ int64_t tw_dest_tiles(tw_compute_config compute, tw_tile tile)
     return full_tiles * TW_TILE_SIZE * TW_TILE_SIZE / tile.height / tile.width;
 }
 
-tw_dropped_bits tw_bits_dropped_by(tw_fidelity fidelity)
+tw_dropped_bits tw_call_use_fidelity(const tw_call *call, tw_fidelity fidelity)
 {
+    tw_taping_fidelity(call, fidelity);
     /* HiFi3 leaves out one cross term of the low bits, which no mask can express. */
     if (fidelity >= TW_HIFI3)
         return (tw_dropped_bits){0};
@@ -66,7 +68,7 @@ static tw_status drop_bits(tw_call *call, tw_view *view, int dropped)
 tw_status tw_call_apply_fidelity(tw_call *call, tw_fidelity fidelity, tw_view *input,
                                  tw_view *weight)
 {
-    tw_dropped_bits dropped = tw_bits_dropped_by(fidelity);
+    tw_dropped_bits dropped = tw_call_use_fidelity(call, fidelity);
     TW_TRY(drop_bits(call, input, dropped.input));
     return drop_bits(call, weight, dropped.weight);
 }
@@ -74,7 +76,8 @@ tw_status tw_call_apply_fidelity(tw_call *call, tw_fidelity fidelity, tw_view *i
 tw_status tw_multiply_views(tw_call *call, tw_fidelity fidelity, const tw_view *input,
                             const tw_view *weight, const tw_view *target)
 {
-    tw_streamed_matmul_params params = {{.dtype = target->dtype}, tw_bits_dropped_by(fidelity)};
+    tw_streamed_matmul_params params = {{.dtype = target->dtype},
+                                        tw_call_use_fidelity(call, fidelity)};
     tw_view views[] = {*input, *weight};
     return tw_call_run(call, &tw_op_streamed_matmul, &(tw_op_args){&params, views, 2}, target);
 }

@@ -20,7 +20,8 @@ static inline tw_core_set tw_all_cores(const tw_call *call)
 /* The tiles that a core's destination registers hold. */
 int64_t tw_dest_tiles(tw_compute_config compute, tw_tile tile);
 
-tw_dropped_bits tw_bits_dropped_by(tw_fidelity fidelity);
+/* The bits that the call's products leave out at this fidelity. */
+tw_dropped_bits tw_call_use_fidelity(const tw_call *call, tw_fidelity fidelity);
 
 /* Changes the two operands of a product in place to the bits that a fidelity multiplies. */
 TW_MUST_USE tw_status tw_call_apply_fidelity(tw_call *call, tw_fidelity fidelity, tw_view *input,

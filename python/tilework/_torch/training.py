@@ -288,6 +288,7 @@ class TrainingProgram(Program):
         self, native: _C.Program, step: Step, given: list[torch.Tensor], seed: int | None
     ) -> list[torch.Tensor]:
         if _dry_run.is_on():
+            native.record_call()
             return list(map(_dry_run.result, step.early_types))
         self._held.bind(self._weights, step.states)
         if seed is not None:

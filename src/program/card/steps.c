@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "ttnn/taping.h"
 
 /* NOLINTBEGIN(misc-no-recursion): the plan's own lists nest two deep at most. */
 static size_t count_nested(const tw_arg *args, size_t count)
@@ -138,6 +139,9 @@ tw_status tw_planned_call_run(const tw_card_plan *plan, const tw_planned_call *c
     tw_status status = tw_ttnn_call(call->op + strlen("ttnn."), args, call->arg_count, call->source,
                                     out_results, err);
     free(args);
+    if (status == TW_OK && call->estimates)
+        tw_taping_stand_in(device, call->estimates->name, call->note, tensors, call->reads,
+                           call->read_count);
     return status;
 }
 

@@ -41,6 +41,9 @@ struct tw_card_plan {
     size_t order_count, order_capacity;
     tw_slot *outputs; /* the graph's outputs, then its updates; perhaps in other shapes */
     tw_program_memory memory;
+
+    char *name;                     /* of the model, for reports; may be NULL */
+    _Atomic(struct tw_tape *) tape; /* of a dry run, once a recorder has seen a call */
 };
 
 /* Copies the arguments. Returns zero if the host is out of memory. */

@@ -309,7 +309,7 @@ static tw_status compute(tw_call *call, const tw_multiplication *job, bool activ
         TW_TRY(tw_eltwise_activate(call, &eltwise, tw_fields_get(&call->args, "activation"),
                                    &operand));
     tw_streamed_matmul_params params = {{.dtype = result->spec.dtype},
-                                        tw_bits_dropped_by(job->product.compute.fidelity)};
+                                        tw_call_use_fidelity(call, job->product.compute.fidelity)};
     if (eltwise.expr.step_count > 0)
         params.epilogue.activation = eltwise.expr;
     return tw_call_compute(call, &tw_op_streamed_matmul,

@@ -62,7 +62,7 @@ static tw_status minimal_matmul(tw_call *call)
     TW_TRY(tw_eltwise_activate(call, &eltwise, tw_fields_get(&call->args, "fused_activation"),
                                &operand));
     tw_streamed_matmul_params params = {{eltwise.expr, product->result},
-                                        tw_bits_dropped_by(product->compute.fidelity)};
+                                        tw_call_use_fidelity(call, product->compute.fidelity)};
     job.result.shape = product->a->shape;
     job.result.shape.dims[job.result.shape.rank - 1] = tw_shape_back(&product->b->shape, -1);
     tw_call_place(call, product->a, &job.result);

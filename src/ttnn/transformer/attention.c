@@ -81,7 +81,7 @@ tw_status tw_attention_read(tw_call *call, tw_attention *out_job)
         .scale = scale,
         .sink_scale = scale,
         .reach_back = window ? window - 1 : TW_ATTENTION_ALL,
-        .dropped = tw_bits_dropped_by(job.compute.fidelity),
+        .dropped = tw_call_use_fidelity(call, job.compute.fidelity),
         .dtype = job.q.spec->dtype,
     };
     job.views[TW_ATTENTION_KEYS] = job.k.view;

@@ -1,0 +1,1 @@
+"""Recordings, and the reports that are made of them."""
