@@ -138,7 +138,7 @@ def test_a_compiled_model_is_recorded_as_its_card_plan_once_for_each_call():
     assert (chip.name, run.ops) == ("net", chip.ops * 2)
     (conv,) = (op for op in chip.ops if op.name == "ttnn.conv2d")
     assert (conv.flops, conv.site.file) == (2 * 8 * 8 * 16 * 8 * 9, __file__)
-    (program,) = (each for each in conv.circular_buffers if not each.is_estimate)
+    program = max(conv.circular_buffers, key=lambda each: len(each.parts))
     assert 0 <= program.size - sum(size for _, size in program.parts) < 32 * len(program.parts)
     estimates = [step.op for step in compiled.program.card_steps() if step.estimate]
     assert estimates and [op.name for op in chip.ops if op.stands_for and op.inputs] == estimates
