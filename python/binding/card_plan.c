@@ -80,9 +80,11 @@ static PyObject *from_call(const tw_card_plan *plan, tw_slot slot)
     const tw_planned_call *call = &plan->calls[slot];
     tw_type type = {call->spec.dtype, call->spec.shape};
     return Py_BuildValue(
-        "(isNNNN(Ni)zNN)", slot, call->op, from_args(call->args, call->arg_count),
+        "(isNNN(NNN)(Ni)zNN)", slot, call->op, from_args(call->args, call->arg_count),
         from_value(plan->graph, call->uploads),
-        type.dtype ? py_from_type(&type) : Py_NewRef(Py_None), PyBool_FromLong(call->is_setup),
+        type.dtype ? py_from_type(&type) : Py_NewRef(Py_None),
+        call->result ? PyLong_FromLong(call->result - 1) : Py_NewRef(Py_None),
+        PyBool_FromLong(call->is_setup), PyBool_FromLong(call->clears_programs),
         PyUnicode_FromFormat("%s", call->source.file ? call->source.file : ""), call->source.line,
         call->estimates ? call->estimates->name : NULL, from_numbers(call->reads, call->read_count),
         PyUnicode_FromFormat("%s", call->note ? call->note : ""));

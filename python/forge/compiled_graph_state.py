@@ -1,7 +1,7 @@
 """What forge.compile returns."""
 
 import os
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -53,6 +53,13 @@ class CompiledModel:
         if not os.fspath(output_path).endswith((".ttnn", ".twp")):
             raise ValueError(f"'{output_path}' must have a '.ttnn' extension, or '.twp'")
         self.program.save(output_path)
+
+    def export_to_cpp(self, export_path: str | os.PathLike[str]) -> NoReturn:
+        """Upstream writes C++ for a card. Here the way to a card is a Python script."""
+        raise NotImplementedError(
+            "Tilework writes no C++; compiled.program.to_python(folder) writes the same calls as a "
+            "ttnn script for a card"
+        )
 
     def refresh_weights(self) -> None:
         """Read every weight again, after a write through `.data` to only a few of its elements."""

@@ -10,6 +10,8 @@ from tilework import _C, _dry_run, _fork_guard, _tensors
 from tilework.precision import DEFAULT_THRESHOLD, PrecisionReport
 
 if TYPE_CHECKING:
+    import pathlib
+
     import torch
 
     from tilework._card.plan import CardPlan, Value
@@ -122,7 +124,7 @@ class Program:
         def read(value: Value) -> torch.Tensor:
             result = _tensors.empty(value.type)
             with self._lock:
-                self._catch_up()
+                self._catch_up_plan()
                 if self._native is not native:
                     raise RuntimeError("the model has changed since this plan; ask for a new one")
                 _C.read_constant(native, value.number, _tensors.array_of(result))
@@ -170,6 +172,30 @@ class Program:
     def _source(self) -> ModuleSource | None:
         """What the program could be compiled again from."""
         return None
+
+    def to_python(
+        self,
+        folder: str | os.PathLike[str],
+        sample_inputs: Sequence[torch.Tensor] | None = None,
+        *,
+        math_fidelity: object = None,
+    ) -> pathlib.Path:
+        """Write the card plan as `model.py`, a plain `ttnn` script, with its weights beside it.
+
+        With `sample_inputs`, running the script compares its outputs with those computed here.
+        Raises FileExistsError rather than replace a file, and NotImplementedError if the plan has
+        estimate steps. Returns the script's path.
+        """
+        from tilework._card.folder import write
+
+        with self._lock:
+            inputs = None if sample_inputs is None else self._card_inputs(sample_inputs)
+            self._catch_up_plan()
+            return write(self.card_plan(math_fidelity), folder, inputs)
+
+    def _catch_up_plan(self) -> None:
+        """Called under the lock before the card plan's constants are read."""
+        self._catch_up()
 
     def _card_inputs(self, inputs: Sequence[object]) -> list[torch.Tensor]:
         """Called under the lock. Brings the plan up to date, and gives what it takes."""

@@ -76,7 +76,8 @@ static tw_status lower_graph(tw_card_plan *plan, const tw_card *card, tw_fidelit
 typedef struct ordering {
     tw_card_plan *plan;
     int32_t *readers; /* of each slot, that have yet to run; a graph output is read for ever */
-    tw_source source;
+    tw_source source; /* these two are of the latest call */
+    bool is_setup;
     bool failed;
 } ordering;
 
@@ -95,16 +96,36 @@ static void add_reader(void *context, tw_slot slot)
     ((ordering *)context)->readers[slot]++;
 }
 
-/* Weights stay for the next run. The free is not forced, since a view may share the buffer. */
+/* Whether the call uploads what differs from run to run. */
+static bool is_fed(const tw_card_plan *plan, const tw_planned_call *call)
+{
+    const tw_value_info *value = &plan->graph->values[call->uploads];
+    return call->uploads && (value->kind == TW_VALUE_INPUT || value->update);
+}
+
+/* Weights stay for the next run, but not what they were prepared from. The free is not forced,
+ * since a view may share the buffer. */
 static void drop_reader(void *context, tw_slot slot)
 {
     ordering *order = context;
     const tw_planned_call *maker = &order->plan->calls[slot];
-    bool is_input = order->plan->graph->values[maker->uploads].kind == TW_VALUE_INPUT;
-    if (--order->readers[slot] == 0 && (!maker->is_setup || (maker->uploads && is_input)))
-        append(order, tw_card_plan_add(order->plan, "ttnn.deallocate",
-                                       TW_ARGS(TW_SLOT(slot), tw_named("force", TW_FLAG(false))),
-                                       order->source));
+    bool stays = maker->is_setup && !order->is_setup && !is_fed(order->plan, maker);
+    if (--order->readers[slot] > 0 || stays || maker->is_on_host)
+        return;
+    tw_slot release =
+        tw_card_plan_add(order->plan, "ttnn.deallocate",
+                         TW_ARGS(TW_SLOT(slot), tw_named("force", TW_FLAG(false))), order->source);
+    order->plan->calls[release].is_setup = release && order->is_setup;
+    append(order, release);
+}
+
+static void append_with_frees(ordering *order, tw_slot slot)
+{
+    tw_planned_call call = order->plan->calls[slot]; /* a copy, since a free moves the calls */
+    append(order, slot);
+    order->source = call.source;
+    order->is_setup = call.is_setup;
+    tw_planned_call_visit_operands(&call, drop_reader, order);
 }
 
 static tw_status order_calls(tw_card_plan *plan, tw_error *err)
@@ -119,16 +140,12 @@ static tw_status order_calls(tw_card_plan *plan, tw_error *err)
         if (order.readers[slot] > 0)
             tw_planned_call_visit_operands(&plan->calls[slot], add_reader, &order);
 
-    for (tw_slot slot = 1; slot < count; slot++)
-        if (order.readers[slot] > 0 && plan->calls[slot].is_setup)
-            append(&order, slot);
-    for (tw_slot slot = 1; slot < count; slot++) {
-        tw_planned_call call = plan->calls[slot]; /* a copy, since adding a free moves the calls */
-        if (order.readers[slot] == 0 || call.is_setup)
-            continue;
-        append(&order, slot);
-        order.source = call.source;
-        tw_planned_call_visit_operands(&call, drop_reader, &order);
+    for (int stage = 0; stage < 3; stage++) {
+        for (tw_slot slot = 1; slot < count; slot++) {
+            const tw_planned_call *call = &plan->calls[slot];
+            if (order.readers[slot] > 0 && stage == (call->is_setup ? is_fed(plan, call) : 2))
+                append_with_frees(&order, slot);
+        }
     }
     free(order.readers);
     return order.failed ? tw_fail_no_memory(err) : TW_OK;
@@ -138,7 +155,8 @@ static tw_status count_memory(tw_card_plan *plan, const tw_card *card, tw_error 
 {
     tw_device *device;
     TW_TRY(open_dry_device(card, &device, err));
-    tw_status status = tw_card_plan_run(plan, device, NULL, NULL, err);
+    tw_device_keep_programs(device, true);
+    tw_status status = tw_card_plan_rehearse(plan, device, err);
     if (status == TW_ERR_CARD_LIMIT)
         tw_error_prepend(err, "the model does not fit the %s (TILEWORK_CARD=none runs it anyway). ",
                          card->name);

@@ -73,7 +73,9 @@ class Step:
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
     type: _tensors.Type | None  # of the result, in the card's format; None for a free
+    item: int | None  # which result is kept, of an op that has several
     is_setup: bool  # an upload, or the preparation of a weight
+    clears_programs: bool  # first, since the cache's index tables have filled L1_SMALL
     file: str  # the model's; empty if unknown
     line: int
     estimates: str | None  # the primitive whose result this step only makes room for
@@ -155,7 +157,7 @@ def plan_of(
 
 
 def _step(call: tuple[Any, ...], members: Mapping[str, str]) -> Step:
-    slot, op, given, uploads, result, is_setup, (file, line), estimates, reads, note = call
+    slot, op, given, uploads, result, flags, source, estimates, reads, note = call
 
     def argument(item: object) -> Any:
         match item:
@@ -179,7 +181,8 @@ def _step(call: tuple[Any, ...], members: Mapping[str, str]) -> Step:
 
     args = tuple(argument(item) for name, item in given if name is None)
     kwargs = {name: argument(item) for name, item in given if name is not None and item is not None}
-    return Step(slot, op, args, kwargs, result, is_setup, file, line, estimates, tuple(reads), note)
+    fields = slot, op, args, kwargs, result, *flags, *source, estimates, tuple(reads), note
+    return Step(*fields)
 
 
 def _slots_in(items: list[Any]) -> Iterator[int]:

@@ -53,9 +53,13 @@ def run(
 
     try:
         for step in plan.steps:
+            if step.clears_programs:
+                device.clear_program_cache()
             args = resolve(list(step.args), operand)
             kwargs = {name: resolve(item, operand) for name, item in step.kwargs.items()}
             tensors[step.slot] = _caller_at(step.file, step.line)(target_of(step), args, kwargs)
+            if step.item is not None:
+                tensors[step.slot] = tensors[step.slot][step.item]
             if observe:
                 observe(step, args, kwargs, tensors[step.slot])
         return [

@@ -304,6 +304,13 @@ class TrainingProgram(Program):
         with self._lock:
             return self._run_locked(method, self._card_inputs(inputs))
 
+    def _catch_up_plan(self) -> None:
+        assert self._planned
+        self._catch_up()
+        if not any(t.step_for(t.expected) is self._planned for t in self._traces.values()):
+            raise RuntimeError("the module has changed since its last step; call it again first")
+        self._held.bind(self._weights, self._planned.states)
+
     def _card_inputs(self, inputs: Sequence[object]) -> list[torch.Tensor]:
         """Those of a whole step, with ones as the outputs' gradients."""
         checked = self._checked(inputs)

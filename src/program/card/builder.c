@@ -50,8 +50,9 @@ static void try_call(tw_card_builder *builder, tw_planned_call *call)
     if (results.warning)
         tw_card_give_up(builder, "%s", results.warning);
     if (results.count > 0) {
-        call->spec = results.items[0].tensor->spec;
-        call->is_on_host = !tw_tensor_device(results.items[0].tensor);
+        const tw_tensor *result = tw_planned_call_result(call, &results);
+        call->spec = result->spec;
+        call->is_on_host = !tw_tensor_device(result);
     }
     tw_ttnn_results_release(&results);
     tw_planned_call_visit_operands(call, release_operand, builder);
@@ -59,7 +60,7 @@ static void try_call(tw_card_builder *builder, tw_planned_call *call)
 
 /* `uploads` and `shape` describe a TW_ARG_ARRAY among the arguments. */
 static tw_slot add_call(tw_card_builder *builder, const char *op, const tw_arg *args, size_t count,
-                        tw_value uploads, const tw_shape *shape)
+                        tw_value uploads, const tw_shape *shape, int result)
 {
     if (builder->status != TW_OK)
         return 0;
@@ -70,6 +71,7 @@ static tw_slot add_call(tw_card_builder *builder, const char *op, const tw_arg *
     }
     tw_planned_call *call = &builder->plan->calls[slot];
     call->uploads = uploads;
+    call->result = result;
     call->spec.shape = *shape;
     try_call(builder, call);
     return builder->status == TW_OK ? slot : 0;
@@ -77,7 +79,13 @@ static tw_slot add_call(tw_card_builder *builder, const char *op, const tw_arg *
 
 tw_slot tw_card_call(tw_card_builder *builder, const char *op, const tw_arg *args, size_t count)
 {
-    return add_call(builder, op, args, count, TW_NO_VALUE, &(tw_shape){0});
+    return add_call(builder, op, args, count, TW_NO_VALUE, &(tw_shape){0}, 0);
+}
+
+tw_slot tw_card_call_for(tw_card_builder *builder, int result, const char *op, const tw_arg *args,
+                         size_t count)
+{
+    return add_call(builder, op, args, count, TW_NO_VALUE, &(tw_shape){0}, result + 1);
 }
 
 /* What a set-up call makes stays on the card, so a weight that several nodes read is made once. */
@@ -93,7 +101,7 @@ static tw_slot add_setup(tw_card_builder *builder, const char *op, const tw_arg 
             tw_planned_call_equals(call, op, args, count))
             return (tw_slot)slot;
     }
-    tw_slot slot = add_call(builder, op, args, count, uploads, shape);
+    tw_slot slot = add_call(builder, op, args, count, uploads, shape, 0);
     if (slot)
         builder->plan->calls[slot].is_setup = true;
     return slot;

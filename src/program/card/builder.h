@@ -37,6 +37,10 @@ typedef struct tw_card_builder {
 
 tw_slot tw_card_call(tw_card_builder *builder, const char *op, const tw_arg *args, size_t count);
 
+/* Keeps one of the op's several results, counted from 0. */
+tw_slot tw_card_call_for(tw_card_builder *builder, int result, const char *op, const tw_arg *args,
+                         size_t count);
+
 /* A call on constants, which runs before all others. An equal one is not made again. */
 tw_slot tw_card_set_up(tw_card_builder *builder, const char *op, const tw_arg *args, size_t count);
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "device/device.h"
 #include "ttnn/taping.h"
 
 /* NOLINTBEGIN(misc-no-recursion): the plan's own lists nest two deep at most. */
@@ -145,22 +146,29 @@ tw_status tw_planned_call_run(const tw_card_plan *plan, const tw_planned_call *c
     return status;
 }
 
-static tw_status run_calls(const tw_card_plan *plan, tw_device *device, void *const *values,
-                           tw_tensor **tensors, tw_error *err)
+static tw_status run_call(const tw_card_plan *plan, tw_slot slot, tw_device *device,
+                          void *const *values, tw_tensor **tensors, tw_error *err)
 {
-    for (size_t i = 0; i < plan->order_count; i++) {
-        const tw_planned_call *call = &plan->calls[plan->order[i]];
-        if (call->estimates && values)
-            return tw_fail(err, TW_ERR_UNSUPPORTED, "the card plan only estimates %s: %s",
-                           call->estimates->name, call->note);
-        tw_ttnn_results results;
-        TW_TRY(tw_planned_call_run(plan, call, device, tensors,
-                                   values ? values[call->uploads] : NULL, &results, err));
-        if (results.count > 0)
-            tensors[plan->order[i]] = tw_tensor_retain(results.items[0].tensor);
-        tw_ttnn_results_release(&results);
-    }
+    const tw_planned_call *call = &plan->calls[slot];
+    if (call->estimates && values)
+        return tw_fail(err, TW_ERR_UNSUPPORTED, "the card plan only estimates %s: %s",
+                       call->estimates->name, call->note);
+    if (call->clears_programs)
+        tw_device_clear_programs(device);
+    tw_ttnn_results results;
+    TW_TRY(tw_planned_call_run(plan, call, device, tensors, values ? values[call->uploads] : NULL,
+                               &results, err));
+    if (results.count > 0)
+        tensors[slot] = tw_tensor_retain(tw_planned_call_result(call, &results));
+    tw_ttnn_results_release(&results);
     return TW_OK;
+}
+
+static void release_all(const tw_card_plan *plan, tw_tensor **tensors)
+{
+    for (size_t i = 0; i < plan->call_count; i++)
+        tw_tensor_release(tensors[i]);
+    free((void *)tensors);
 }
 
 tw_status tw_card_plan_run(const tw_card_plan *plan, tw_device *device, void *const *values,
@@ -169,15 +177,36 @@ tw_status tw_card_plan_run(const tw_card_plan *plan, tw_device *device, void *co
     tw_tensor **tensors = (tw_tensor **)calloc(plan->call_count, sizeof(tw_tensor *));
     if (!tensors)
         return tw_fail_no_memory(err);
-    tw_status status = run_calls(plan, device, values, tensors, err);
+    tw_status status = TW_OK;
+    for (size_t i = 0; status == TW_OK && i < plan->order_count; i++)
+        status = run_call(plan, plan->order[i], device, values, tensors, err);
     for (size_t i = 0; outputs && status == TW_OK && i < plan->graph->output_count; i++) {
         tw_slot slot = plan->outputs[i];
         tw_type type = {outputs[i].type.dtype, plan->calls[slot].spec.shape};
         tw_array array = tw_array_dense(outputs[i].data, type);
         status = tw_tensor_read(tensors[slot], &array, err);
     }
-    for (size_t i = 0; i < plan->call_count; i++)
-        tw_tensor_release(tensors[i]);
-    free((void *)tensors);
+    release_all(plan, tensors);
+    return status;
+}
+
+tw_status tw_card_plan_rehearse(tw_card_plan *plan, tw_device *device, tw_error *err)
+{
+    tw_tensor **tensors = (tw_tensor **)calloc(plan->call_count, sizeof(tw_tensor *));
+    if (!tensors)
+        return tw_fail_no_memory(err);
+    tw_status status = TW_OK;
+    tw_planned_call *first = NULL;
+    for (size_t i = 0; status == TW_OK && i < plan->order_count; i++) {
+        tw_planned_call *call = &plan->calls[plan->order[i]];
+        first = first || call->is_setup ? first : call;
+        status = run_call(plan, plan->order[i], device, NULL, tensors, err);
+        if (status == TW_ERR_CARD_LIMIT && first && device->program_tables) {
+            /* The next run, too, must start without tables. */
+            call->clears_programs = first->clears_programs = true;
+            status = run_call(plan, plan->order[i], device, NULL, tensors, err);
+        }
+    }
+    release_all(plan, tensors);
     return status;
 }

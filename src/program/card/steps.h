@@ -20,9 +20,11 @@ typedef struct tw_planned_call {
     size_t arg_count;
     tw_value uploads; /* an input or a constant of the graph */
 
+    int result;   /* which of several results is kept, counted from 1; zero for an only one */
     tw_spec spec; /* of the result; no dtype if there is none */
     bool is_on_host;
-    bool is_setup; /* it runs before all others */
+    bool is_setup; /* it runs before all others: first those for weights, then those for inputs */
+    bool clears_programs; /* first, since the cache's index tables have filled L1_SMALL */
 
     /* Set if the call only makes room for the result of this primitive, which reads `reads`. */
     const tw_op_def *estimates;
@@ -50,6 +52,12 @@ struct tw_card_plan {
 tw_slot tw_card_plan_add(tw_card_plan *plan, const char *op, const tw_arg *args, size_t count,
                          tw_source source);
 
+static inline tw_tensor *tw_planned_call_result(const tw_planned_call *call,
+                                                const tw_ttnn_results *results)
+{
+    return results->items[call->result ? call->result - 1 : 0].tensor;
+}
+
 typedef void tw_slot_visitor(void *context, tw_slot slot);
 
 void tw_planned_call_visit_operands(const tw_planned_call *call, tw_slot_visitor *visit,
@@ -68,5 +76,8 @@ TW_MUST_USE tw_status tw_planned_call_run(const tw_card_plan *plan, const tw_pla
  * each input and constant; `outputs` are dense arrays. Both are NULL for a dry run. */
 TW_MUST_USE tw_status tw_card_plan_run(const tw_card_plan *plan, tw_device *device,
                                        void *const *values, const tw_array *outputs, tw_error *err);
+
+/* The first dry run, which finds the calls that must clear the program cache. */
+TW_MUST_USE tw_status tw_card_plan_rehearse(tw_card_plan *plan, tw_device *device, tw_error *err);
 
 #endif
