@@ -21,6 +21,7 @@ from ttnn import (
     experimental,
     kv_cache,
     prim,
+    torch_tracer,
     tracer,
     transformer,
 )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tilework import _C, _dry_run, _tensors
 from ttnn import _arrays, _printing
-from ttnn._schemas import OPERATIONS
+from ttnn._schemas import OPERATIONS, PythonOperation
 from ttnn._spec import TensorSpec
 from ttnn.device import Device, _open_devices
 from ttnn.distributed._mapping import MeshToTensor, TensorToMesh, check_distribution
@@ -31,7 +31,7 @@ class Tensor(_C.TensorHandle):
     `Tensor(data, shape, data_type, layout, device, memory_config)` from a flat list.
     """
 
-    __slots__ = ("__weakref__",)
+    __slots__ = ("__weakref__", "graph", "node", "output_index")  # the last three are the tracer's
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Tensor:
         if len(args) == 1 and not kwargs and isinstance(args[0], Tensor):
@@ -164,11 +164,12 @@ class Tensor(_C.TensorHandle):
 
     def to_torch(self, mesh_composer: MeshToTensor | None = None) -> torch.Tensor:
         """A copy without padding."""
-        return to_torch(self, mesh_composer=mesh_composer)
+        values: torch.Tensor = _TO_TORCH(self, mesh_composer=mesh_composer)
+        return values
 
     def to_torch_with_padded_shape(self) -> torch.Tensor:
         """A copy with the padding."""
-        return to_torch(_call("tensor.with_padding", self))
+        return _call("tensor.with_padding", self).to_torch()
 
     def to_numpy(self, mesh_composer: MeshToTensor | None = None) -> Any:
         """A copy without padding. NumPy has no bfloat16."""
@@ -268,7 +269,10 @@ def _from_array(
     mesh_mapper: object = None,
 ) -> Tensor:
     place = {"device": device, "memory_config": mem_config, "mesh_mapper": mesh_mapper}
-    return from_torch(tensor, data_type, layout=layout, tile=tile, pad_value=pad_value, **place)
+    made: Tensor = _FROM_TORCH(
+        tensor, data_type, layout=layout, tile=tile, pad_value=pad_value, **place
+    )
+    return made
 
 
 def _from_list(
@@ -342,3 +346,8 @@ def to_torch(
             raise RuntimeError(f"ttnn.to_torch: cannot squeeze {tensor.shape} to rank {torch_rank}")
         result = result[0]
     return result if dtype is None else result.to(dtype)
+
+
+# The class goes through these, so that a trace keeps the link between the two kinds of tensor.
+_FROM_TORCH = PythonOperation("from_torch", from_torch)
+_TO_TORCH = PythonOperation("to_torch", to_torch)

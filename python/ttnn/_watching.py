@@ -17,6 +17,8 @@ _is_inside = contextvars.ContextVar("is_inside", default=False)
 # Takes an op, its arguments and a function that makes the call, and gives the op's result.
 Interceptor = Callable[[Operation, tuple[tuple[Any, ...], dict[str, Any]], Callable[[], Any]], Any]
 _interceptor = contextvars.ContextVar[Interceptor | None]("interceptor", default=None)
+# Like an interceptor, but it sees a Python op as one call.
+tracer = contextvars.ContextVar[Interceptor | None]("tracer", default=None)
 
 
 def start() -> None:
@@ -37,6 +39,12 @@ def intercepted(interceptor: Interceptor | None) -> Iterator[None]:
 
 
 def _call(operation: Operation, /, *args: Any, **kwargs: Any) -> Any:
+    if record := tracer.get():
+        outer = tracer.set(None)
+        try:
+            return record(operation, (args, kwargs), lambda: _call(operation, *args, **kwargs))
+        finally:
+            tracer.reset(outer)
     if (interceptor := _interceptor.get()) and operation.is_cpp_operation:
         with intercepted(None):
             return interceptor(operation, (args, kwargs), lambda: _call(operation, *args, **kwargs))

@@ -68,6 +68,13 @@ def test_conv2d_and_again_with_its_prepared_weights(
     assert torch.equal(stored(again), stored(result))
 
 
+def test_zero_groups_are_one_group(device):
+    tensor, x = images(device, 1, 3, 8, 8)
+    weight, bias, plain = parameters(4, 3, (3, 3), None)
+    call = sizes(device, x.shape, 4, (3, 3)) | plain
+    assert_near(ttnn.conv2d(input_tensor=tensor, groups=0, **call), flat(F.conv2d(x, weight, bias)))
+
+
 @pytest.mark.parametrize("kernel", [(1, 1), (3, 3)])
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_conv2d_in_l1_is_sharded_and_frees_its_input(device, scheme, kernel):

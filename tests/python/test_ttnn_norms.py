@@ -129,6 +129,21 @@ def test_rows_too_long_to_keep_and_too_short_for_pieces_do_not_fit(device):
     assert_near(ttnn.softmax(tensor, numeric_stable=False), values.softmax(-1))
 
 
+def test_rows_that_overflow_an_unstable_softmax_become_zeros(device):
+    values = torch.randn(1, 1, 32, 64).bfloat16().float()
+    values[..., 3, 5], values[..., 4, 5] = 90, 88
+    tensor, expected = tiled(values, device, ttnn.bfloat16), values.softmax(-1)
+    assert_near(ttnn.softmax(tensor), expected)
+    assert_near(ttnn.softmax(tensor, -2, numeric_stable=False), values.softmax(-2))
+    expected[..., 3, :] = 0
+    with pytest.warns(tilework.PortabilityWarning, match="exp overflows"):
+        assert_near(ttnn.softmax(tensor, numeric_stable=False), expected)
+    mask = tiled(torch.zeros(1, 1, 1, 64), device, ttnn.bfloat16)
+    with pytest.warns(tilework.PortabilityWarning, match="exp overflows"):
+        ttnn.transformer.attention_softmax_(tensor, head_size=1, attention_mask=mask)
+    assert_near(tensor, expected)
+
+
 # layer_norm and rms_norm
 
 

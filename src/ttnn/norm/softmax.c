@@ -1,4 +1,5 @@
 /* Softmax, with or without a scale and a mask, in place or not. */
+#include <float.h>
 #include <math.h>
 
 #include "ttnn/norm/norm.h"
@@ -259,7 +260,30 @@ static tw_status read_mask(tw_call *call, const softmax_call *s, const tw_shape 
     return TW_OK;
 }
 
-static tw_status compute(tw_call *call, const softmax_call *s, tw_tensor *result)
+/* Without its maximum taken off, a row's exponentials may pass float32. Upstream's attention
+ * tutorial asserts what only zeros in such rows give, so these cannot get the true values. */
+static tw_status compute_unshifted(tw_call *call, const tw_op_args *args, tw_tensor *result)
+{
+    const tw_view *x = args->inputs;
+    tw_view maxima, shares;
+    bool overflows;
+    TW_TRY(tw_formula_reduce(call, TW_FORMULA("x", {"x", .view = x}), TW_FN_MAXIMUM,
+                             1 << (x->shape.rank - 1), &maxima));
+    const tw_binding *bindings =
+        TW_BINDINGS({"maxima", .view = &maxima}, {"shares", .view = &shares},
+                    {"limit", TW_FLOAT(log(FLT_MAX))});
+    TW_TRY(tw_formula_holds_somewhere(call, (tw_formula){"maxima > limit", bindings}, &overflows));
+    if (!overflows)
+        return tw_call_compute(call, &tw_op_softmax, args, result);
+    TW_TRY(tw_call_warn(call, "without numeric_stable, exp overflows in rows with a value above "
+                              "88.7, and they become zeros; use a softmax with numeric_stable"));
+    TW_TRY(tw_call_scratch(call, (tw_type){TW_FLOAT32, x->shape}, &shares));
+    TW_TRY(tw_call_run(call, &tw_op_softmax, args, &shares));
+    return tw_formula_store(call, (tw_formula){"where(maxima > limit, 0, shares)", bindings},
+                            result);
+}
+
+static tw_status compute(tw_call *call, const softmax_call *s, bool is_shifted, tw_tensor *result)
 {
     tw_view x, mask = {0};
     tw_softmax_params params = {.axis = (int32_t)s->axis};
@@ -276,7 +300,9 @@ static tw_status compute(tw_call *call, const softmax_call *s, tw_tensor *result
                                        {"scale", TW_FLOAT(s->scale)}, {"mask", TW_FLOAT(0), &mask}),
                             &x));
     }
-    return tw_call_compute(call, &tw_op_softmax, &(tw_op_args){&params, &x, 1}, result);
+    tw_op_args args = {&params, &x, 1};
+    return is_shifted ? tw_call_compute(call, &tw_op_softmax, &args, result)
+                      : compute_unshifted(call, &args, result);
 }
 
 /* The call */
@@ -341,7 +367,7 @@ static tw_status softmax(tw_call *call)
                : by_rows    ? charge_rows(call, &s)
                             : charge_general(call, &s));
     if (tw_shape_count(&input->shape) > 0)
-        TW_TRY(compute(call, &s, result));
+        TW_TRY(compute(call, &s, s.is_stable || !by_rows, result));
     return tw_call_return(call, result);
 }
 

@@ -114,7 +114,7 @@ static tw_status check_sizes(tw_call *call, const tw_conv *conv)
 {
     const tw_sliding *sliding = &conv->sliding;
     const int64_t *kernel = sliding->window.size;
-    if (conv->out_channels == 0 || conv->groups == 0 || conv->out_channels % conv->groups ||
+    if (conv->out_channels == 0 || conv->out_channels % conv->groups ||
         sliding->channels % conv->groups)
         return tw_refuse(call, "in_channels and out_channels must be positive multiples of groups");
     int64_t rows = tw_sliding_output_rows(sliding);
@@ -155,8 +155,9 @@ static tw_status plan_call(tw_call *call, tw_conv *conv, tw_conv_transpose2d_par
 {
     const tw_fields *args = &call->args;
     tw_fields config = tw_fields_config(args, "conv_config");
-    *out_params = (tw_conv_transpose2d_params){.conv.groups = tw_fields_int(args, "groups")};
-    conv->groups = out_params->conv.groups;
+    /* Upstream only asks if there are more than one, and its tutorials give 0. */
+    conv->groups = tw_max(tw_fields_int(args, "groups"), 1);
+    *out_params = (tw_conv_transpose2d_params){.conv.groups = conv->groups};
     conv->out_channels = tw_fields_int(args, "out_channels");
     conv->is_transposed = kind_of(call) == TRANSPOSED;
     conv->compute = tw_fields_compute(args, "compute_config", (tw_compute_config){TW_HIFI4});
