@@ -4,7 +4,7 @@ import abc
 from collections.abc import Callable
 from typing import Any
 
-from ttnn._schemas import CONFIGS, Config
+from ttnn._schemas import CONFIGS, Config, _defaults
 from ttnn.types import Arch, MathFidelity, _Enum
 
 
@@ -25,6 +25,17 @@ DeviceComputeKernelConfig = _union(
 
 class Conv2dConfig(Config):
     """A convolution's formats, activation and sharding."""
+
+    def __init__(self, **fields: object) -> None:
+        super().__init__(**{name: self._taken(name, value) for name, value in fields.items()})
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, self._taken(name, value))
+
+    def _taken(self, name: str, value: object) -> object:
+        """Upstream's binding of this class reads None as False, and models rely on that."""
+        is_flag = isinstance(_defaults(self._schema).get(name), bool)
+        return False if is_flag and value is None else value
 
 
 class Conv2dSliceConfig(Config):

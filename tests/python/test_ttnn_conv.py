@@ -68,6 +68,13 @@ def test_conv2d_and_again_with_its_prepared_weights(
     assert torch.equal(stored(again), stored(result))
 
 
+def test_none_is_false_in_the_flags_of_a_conv_config():
+    config = ttnn.Conv2dConfig(reallocate_halo_output=None, force_split_reader=None)
+    config.in_place = None
+    assert config.reallocate_halo_output is False and config.in_place is False
+    assert config.force_split_reader is None
+
+
 def test_zero_groups_are_one_group(device):
     tensor, x = images(device, 1, 3, 8, 8)
     weight, bias, plain = parameters(4, 3, (3, 3), None)

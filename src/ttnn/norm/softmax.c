@@ -271,7 +271,7 @@ static tw_status compute_unshifted(tw_call *call, const tw_op_args *args, tw_ten
                              1 << (x->shape.rank - 1), &maxima));
     const tw_binding *bindings =
         TW_BINDINGS({"maxima", .view = &maxima}, {"shares", .view = &shares},
-                    {"limit", TW_FLOAT(log(FLT_MAX))});
+                    {"limit", TW_FLOAT(logf(FLT_MAX))});
     TW_TRY(tw_formula_holds_somewhere(call, (tw_formula){"maxima > limit", bindings}, &overflows));
     if (!overflows)
         return tw_call_compute(call, &tw_op_softmax, args, result);
