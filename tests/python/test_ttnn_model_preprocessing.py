@@ -140,3 +140,13 @@ def test_a_signpost_is_logged(caplog):
     with caplog.at_level(logging.INFO, "tracy"):
         tracy.signpost("start", "50%s")
     assert caplog.messages == ["start: 50%s"]
+
+
+def test_the_profiler_can_be_imported_but_not_run():
+    from tracy.common import clear_profiler_runtime_artifacts
+    from tracy.process_model_log import get_samples_per_s, run_device_profiler
+
+    clear_profiler_runtime_artifacts()
+    assert get_samples_per_s(2e6, 8) == 4000
+    with pytest.raises(NotImplementedError, match="no device profiler"):
+        run_device_profiler("pytest test_model.py", "model")
