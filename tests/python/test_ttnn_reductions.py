@@ -172,6 +172,26 @@ def test_topk_of_long_rows(device):
     assert ttnn.to_torch(indices).tolist() == [[107]]
 
 
+@pytest.mark.parametrize(
+    "length, last_core, reads_labels",
+    [(8960, None, True), (64128, None, False), (8192, (3, 3), True), (8192, (7, 1), False)],
+)
+def test_topk_reads_labels_only_where_cores_share_a_row(device, length, last_core, reads_labels):
+    values = tiled((torch.arange(length) == 7)[None], device, ttnn.bfloat16)
+    cores = last_core and ttnn.CoreRangeSet([ttnn.CoreRange((0, 0), last_core)])
+
+    def best(offset):
+        labels = tiled(torch.arange(length, dtype=torch.int32)[None] + offset, device, ttnn.uint16)
+        return stored(ttnn.topk(values, 1, sub_core_grids=cores, indices_tensor=labels)[1]).item()
+
+    assert best(0) == 7
+    if reads_labels:
+        assert best(100) == 107
+    else:
+        with pytest.warns(tilework.PortabilityWarning, match="indices_tensor has no effect"):
+            assert best(100) == 7
+
+
 def test_moe(device):
     values = torch.stack([torch.randperm(64) / 16 for _ in range(32)]).reshape(1, 1, 32, 64)
     masks = [torch.where(torch.arange(n) < kept, 0, -torch.inf) for n, kept in ((64, 8), (32, 2))]

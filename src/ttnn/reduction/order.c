@@ -174,11 +174,55 @@ static tw_status sort(tw_call *call)
     return run_sorting(call, &plan, (tiles <= WIDEST_ON_ONE_CORE ? tiles : 0) + STREAMED_TILES);
 }
 
+static bool is_rectangle_within(int64_t count, tw_grid room)
+{
+    for (int64_t rows = 1; rows <= room.y; rows++)
+        if (count % rows == 0 && count / rows <= room.x)
+            return true;
+    return false;
+}
+
+/* Whether upstream finds a rectangle of cores that share a row in equal parts. */
+static bool can_split_row(const tw_call *call, int64_t length)
+{
+    tw_core_range range = {.last = call->device->ledger.card.grid};
+    if (tw_fields_has(&call->args, "sub_core_grids")) {
+        tw_core_set cores = tw_fields_cores(&call->args, "sub_core_grids");
+        range = tw_cores_bounds(&cores);
+    }
+    tw_grid room = {range.last.x - range.first.x, range.last.y - range.first.y - 1};
+    if (room.x < 1 || room.y < 1)
+        return false;
+    int64_t most_parts = (int64_t)1 << (63 - __builtin_clzll((uint64_t)(room.x * room.y)));
+    int64_t part = length / TW_TILE_SIZE / most_parts * TW_TILE_SIZE;
+    for (; part > 0 && part <= length / 2; part *= 2)
+        if (part >= NARROWEST_SORT && length % part == 0 &&
+            is_rectangle_within(length / part, room))
+            return true;
+    return false;
+}
+
+/* Samplers pass the positions themselves as labels, and lose nothing if those go unread. */
+static tw_status warn_of_unread_labels(tw_call *call)
+{
+    tw_view view;
+    const int32_t *labels;
+    TW_TRY(tw_operand_view(call, "indices_tensor", NULL, &view));
+    TW_TRY(tw_read_integers(call, &view, &labels));
+    int64_t width = tw_shape_back(&view.shape, -1), count = tw_shape_count(&view.shape);
+    for (int64_t row = 0; labels && row < count; row += width)
+        for (int64_t i = 0; i < width; i++)
+            if (labels[row + i] != i)
+                return tw_call_warn(call, "indices_tensor has no effect: a card reads it only when "
+                                          "cores share each row in equal parts, as for rows of "
+                                          "8192, 16384 or 32768 values with k up to 64");
+    return TW_OK;
+}
+
 static tw_status topk(tw_call *call)
 {
     enum {
         NARROWEST_SPLIT = 8192,
-        SPLIT_UNIT = 1024,
         LARGEST_SPLIT_K = 64,
         STREAMED_TILES = 8
     };
@@ -199,12 +243,11 @@ static tw_status topk(tw_call *call)
 
     TW_TRY(tw_need_sub_cores(call, plan.padded_length >= NARROWEST_SPLIT ? 1 : 0));
     bool splits_rows = plan.padded_length >= NARROWEST_SPLIT && plan.index_dtype == TW_UINT16 &&
-                       plan.padded_length % SPLIT_UNIT == 0 && k <= LARGEST_SPLIT_K;
+                       k <= LARGEST_SPLIT_K && can_split_row(call, plan.padded_length);
     if (splits_rows)
         plan.labels = tw_fields_tensor(&call->args, "indices_tensor");
     else if (tw_fields_has(&call->args, "indices_tensor"))
-        TW_TRY(tw_call_warn(call, "indices_tensor has no effect: a card reads it only when it "
-                                  "splits rows of 8192 to 64512 values, with k up to 64"));
+        TW_TRY(warn_of_unread_labels(call));
     return run_sorting(call, &plan, STREAMED_TILES + 3 * tw_div_up(k, TW_TILE_SIZE));
 }
 
