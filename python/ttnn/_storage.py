@@ -8,13 +8,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilework import PortabilityWarning
+from ttnn import _portability
 from ttnn._arrays import need_values
 from ttnn._schemas import OPERATIONS
 from ttnn._tensor import Tensor, from_torch
 from ttnn.device import Device
 from ttnn.distributed import TensorToMesh
-from ttnn.types import DataType, Layout, MemoryConfig
+from ttnn.types import DataType, Layout, MemoryConfig, Tile
 
 if TYPE_CHECKING:
     import torch
@@ -56,15 +56,16 @@ def _read_cache(
     if values is not None and dtype is None:
         dtype = from_torch(values.new_empty(0, device="cpu")).dtype
     shape = found.shape if values is None else list(values.shape)
-    if found.shape == shape and dtype in (None, found.dtype) and layout in (None, found.layout):
+    has_format = dtype in (None, found.dtype) and layout in (None, found.layout)
+    if found.shape == shape and has_format and found.tile == Tile():
         return found
     message = (
-        f"the cache {path} holds {found.dtype} {found.shape} in {found.layout}, which is not the "
-        "tensor that was asked for; upstream would use it, so delete it"
+        f"the cache {path} holds {found.dtype} {found.shape} in {found.layout} with {found.tile}, "
+        "which is not the tensor that was asked for; upstream would use it, so delete it"
     )
-    if values is None or os.environ.get("TILEWORK_STRICT") == "1":
+    if values is None:
         raise RuntimeError(message)
-    warnings.warn(message, PortabilityWarning, stacklevel=3)
+    _portability.warn(message, stacklevel=3)
     return None
 
 
@@ -82,8 +83,8 @@ def as_tensor(
     """`from_torch` of `preprocess(tensor)`, through a file if `cache_file_name` is given.
 
     The file's name also has the dtype and the layout. If it exists, its values are used and not
-    those of `tensor`, which may be None. A file that is damaged or has another shape is neither
-    used nor changed.
+    those of `tensor`, which may be None. A file that is damaged or has another shape or format is
+    neither used nor changed.
     """
     if device is not None and memory_config is None:
         raise RuntimeError("memory_config must be specified when device is specified")
@@ -91,7 +92,16 @@ def as_tensor(
     formats = f"dtype_{dtype and dtype.name}_layout_{layout and layout.name}"
     path = None if cache_file_name is None else Path(f"{cache_file_name}_{formats}.tensorbin")
     if path and path.exists() and (found := _read_cache(path, values, dtype, layout)) is not None:
-        return found if device is None else found.to(device, memory_config)
+        if device is None:
+            return found
+        placed = found.to(device, memory_config)
+        if placed.memory_config() != found.memory_config():
+            _portability.warn(
+                f"the cache {path} was written for {found.memory_config()}, and upstream would put "
+                f"it there, not in {memory_config}; give each placement its own cache",
+                stacklevel=2,
+            )
+        return placed
     if values is None:
         raise RuntimeError(f"ttnn.as_tensor has no tensor, and no cache at {path}")
 

@@ -1,5 +1,6 @@
 import os
 import random as chance
+import warnings
 
 import pytest
 import torch
@@ -130,9 +131,10 @@ def test_as_tensor_uses_its_cache_only_for_the_same_shape(device, tmp_path):
     file = tmp_path / "new" / "w_dtype_FLOAT32_layout_ROW_MAJOR.tensorbin"
     written = file.read_bytes()
     for ignored in torch.zeros(3, 4), None:
-        cached = convert(ignored, ttnn.L1_MEMORY_CONFIG)
-        assert torch.equal(stored(cached), values.T)
-        assert cached.memory_config() == ttnn.L1_MEMORY_CONFIG
+        assert torch.equal(stored(convert(ignored)), values.T)
+    with pytest.warns(tilework.PortabilityWarning, match="upstream would put it there") as caught:
+        assert convert(None, ttnn.L1_MEMORY_CONFIG).memory_config() == ttnn.L1_MEMORY_CONFIG
+    assert caught[0].filename == __file__
     with pytest.warns(tilework.PortabilityWarning, match="upstream would use it"):
         assert torch.equal(stored(convert(other)), other.T)
     assert file.read_bytes() == written
@@ -143,3 +145,38 @@ def test_as_tensor_uses_its_cache_only_for_the_same_shape(device, tmp_path):
     assert file.read_bytes() == b"something else"
     with pytest.raises(RuntimeError, match="memory_config must be specified"):
         convert(values, None)
+
+
+@pytest.mark.parametrize(
+    "dtype, layout, tile",
+    [
+        (ttnn.bfloat8_b, ttnn.TILE_LAYOUT, None),
+        (ttnn.bfloat16, ttnn.ROW_MAJOR_LAYOUT, None),
+        (ttnn.bfloat16, ttnn.TILE_LAYOUT, ttnn.Tile([16, 16])),
+    ],
+)
+def test_a_cache_of_another_format_is_neither_used_nor_changed(tmp_path, dtype, layout, tile):
+    file = tmp_path / "w_dtype_BFLOAT16_layout_TILE.tensorbin"
+    ttnn.dump_tensor(file, ttnn.from_torch(torch.zeros(32, 32), dtype, layout=layout, tile=tile))
+    written = file.read_bytes()
+    options = {"layout": ttnn.TILE_LAYOUT, "cache_file_name": tmp_path / "w"}
+    with pytest.warns(tilework.PortabilityWarning, match="upstream would use it"):
+        assert stored(ttnn.as_tensor(torch.ones(32, 32), ttnn.bfloat16, **options)).min() == 1
+    with pytest.raises(RuntimeError, match="not the tensor that was asked for"):
+        ttnn.as_tensor(None, ttnn.bfloat16, **options)
+    assert file.read_bytes() == written
+
+
+def test_a_cache_of_weights_in_dram_shards_is_used_without_a_warning(device, tmp_path):
+    banks = ttnn.CoreRangeSet([ttnn.CoreRange((0, 0), (11, 0))])
+    shards = ttnn.ShardSpec(banks, [64, 64], ttnn.ShardOrientation.ROW_MAJOR)
+    memory = ttnn.MemoryConfig(ttnn.TensorMemoryLayout.WIDTH_SHARDED, ttnn.BufferType.DRAM, shards)
+    options = {"device": device, "memory_config": memory, "cache_file_name": tmp_path / "w"}
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        made, cached = (
+            ttnn.as_tensor(values, ttnn.bfloat4_b, layout=ttnn.TILE_LAYOUT, **options)
+            for values in (torch.randn(1, 1, 64, 512), None)
+        )
+    assert cached.spec == made.spec
+    assert torch.equal(stored(cached), stored(made))
