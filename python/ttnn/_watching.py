@@ -19,6 +19,8 @@ Interceptor = Callable[[Operation, tuple[tuple[Any, ...], dict[str, Any]], Calla
 _interceptor = contextvars.ContextVar[Interceptor | None]("interceptor", default=None)
 # Like an interceptor, but it sees a Python op as one call.
 tracer = contextvars.ContextVar[Interceptor | None]("tracer", default=None)
+# Gets the name of each op that has ended well, in any thread.
+after_call: Callable[[str], None] | None = None
 
 
 def start() -> None:
@@ -48,6 +50,13 @@ def _call(operation: Operation, /, *args: Any, **kwargs: Any) -> Any:
     if (interceptor := _interceptor.get()) and operation.is_cpp_operation:
         with intercepted(None):
             return interceptor(operation, (args, kwargs), lambda: _call(operation, *args, **kwargs))
+    output = _call_with_hooks(operation, args, kwargs)
+    if after_call:
+        after_call(operation.__name__)
+    return output
+
+
+def _call_with_hooks(operation: Operation, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     config = _settings.current()
     if config.enable_fast_runtime_mode or _is_inside.get():
         return operation._run(args, kwargs)

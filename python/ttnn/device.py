@@ -13,6 +13,8 @@ from ttnn._dispatch import DispatchCoreConfig as DispatchCoreConfig
 from ttnn._dispatch import DispatchCoreType as DispatchCoreType
 from ttnn._dispatch import get_default_dispatch_core_axis as get_default_dispatch_core_axis
 from ttnn._dispatch import get_default_dispatch_core_type as get_default_dispatch_core_type
+from ttnn._memory_reports import DisableMemoryReports as DisableMemoryReports
+from ttnn._memory_reports import EnableMemoryReports as EnableMemoryReports
 from ttnn._memory_view import dump_device_memory_state, get_memory_view
 from ttnn._mesh_shape import MeshCoordinate, MeshShape
 from ttnn._sub_devices import SubDevice, SubDeviceId, SubDeviceManagerId, _PartitionedDevice

@@ -153,6 +153,20 @@ def test_a_submesh_has_the_options_of_its_mesh_and_closes_with_it(device):
     assert not tensor.is_allocated()
 
 
+def test_memory_reports_have_a_line_for_each_new_program(device, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x = tiled(torch.ones(32, 32), device)
+    ttnn.device.EnableMemoryReports()
+    try:
+        kept = [ttnn.neg(x), ttnn.neg(x), ttnn.exp(x)]
+    finally:
+        ttnn.device.DisableMemoryReports()
+    ttnn.sqrt(kept[0])
+    text = (tmp_path / "generated/reports/program_memory_usage_summary.csv").read_text()
+    rows = [line.split(",") for line in text.splitlines() if ",DRAM," in line]
+    assert [(row[0], int(row[4])) for row in rows] == [("ttnn.neg", 8192), ("ttnn.exp", 16384)]
+
+
 def test_the_memory_view_shows_blocks_and_holes(device, tmp_path, monkeypatch):
     tensors = [tiled(torch.ones(32, 32 * 13), device) for _ in range(3)]
     tensors.pop(1)
