@@ -2,6 +2,7 @@
 #include "ttnn.h"
 
 #include "device/device.h"
+#include "device/trace.h"
 
 typedef struct device_object {
     PyObject_HEAD
@@ -130,6 +131,20 @@ static PyObject *list_cards(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arg
     return list;
 }
 
+static PyObject *default_queue(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    return PyLong_FromLongLong(tw_default_queue());
+}
+
+static PyObject *set_default_queue(PyObject *Py_UNUSED(module), PyObject *number)
+{
+    long long queue = PyLong_AsLongLong(number);
+    if (queue == -1 && PyErr_Occurred())
+        return NULL;
+    tw_set_default_queue(queue);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef methods[] = {
     {"_close", device_close, METH_NOARGS, NULL},
     {"_key", device_key, METH_NOARGS, NULL},
@@ -144,6 +159,8 @@ static PyMethodDef methods[] = {
 
 static PyMethodDef functions[] = {
     {"ttnn_card", describe_card, METH_NOARGS, NULL},
+    {"ttnn_default_queue", default_queue, METH_NOARGS, NULL},
+    {"ttnn_set_default_queue", set_default_queue, METH_O, NULL},
     {"cards", list_cards, METH_NOARGS, NULL},
     {0},
 };

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -23,8 +22,6 @@ __all__ = [
     "record_event",
     "wait_for_event",
 ]
-
-_current_queue = contextvars.ContextVar("current_queue", default=0)
 
 
 class QueueId(int):
@@ -50,19 +47,20 @@ class MeshEvent(NamedTuple):
 
 @contextlib.contextmanager
 def command_queue(cq_id: int) -> Iterator[None]:
-    """Sets the queue of the calls within the `with` block that name none."""
+    """Sets the queue of this thread's calls within the `with` block that name none."""
     if cq_id not in (0, 1):
         raise ValueError(f"cq_id cannot be {cq_id!r}; a card has the queues 0 and 1")
-    token = _current_queue.set(cq_id)
+    outer = _C.ttnn_default_queue()
+    _C.ttnn_set_default_queue(cq_id)
     try:
         yield
     finally:
-        _current_queue.reset(token)
+        _C.ttnn_set_default_queue(outer)
 
 
 def get_current_command_queue_id_for_thread() -> QueueId:
     """That of the innermost `command_queue` block, or 0."""
-    return QueueId(_current_queue.get())
+    return QueueId(_C.ttnn_default_queue())
 
 
 def record_event(
@@ -72,7 +70,7 @@ def record_event(
     device_range: MeshCoordinateRange | None = None,
 ) -> MeshEvent:
     """An event after all that the queue has been given so far."""
-    queue = _current_queue.get() if cq_id is None else cq_id
+    queue = _C.ttnn_default_queue() if cq_id is None else cq_id
     synchronize_device(mesh_device, queue, sub_device_ids)
     for coordinate in device_range or ():
         mesh_device.get_device_id(coordinate)
@@ -91,5 +89,4 @@ def event_synchronize(mesh_event: MeshEvent) -> None:
 
 def begin_trace_capture(mesh_device: Device, *, cq_id: int | None = None) -> MeshTraceId:
     """From now on ops are checked, placed and recorded, but only `execute_trace` computes them."""
-    queue = _current_queue.get() if cq_id is None else cq_id
-    return MeshTraceId(_C.ttnn_call("begin_trace_capture", (mesh_device,), {"cq_id": queue}))
+    return MeshTraceId(_C.ttnn_call("begin_trace_capture", (mesh_device,), {"cq_id": cq_id}))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tilework import _C, _dry_run, _tensors
 from ttnn import _arrays, _printing
+from ttnn._queues import command_queue
 from ttnn._schemas import OPERATIONS, PythonOperation
 from ttnn._spec import TensorSpec
 from ttnn.device import Device, _open_devices
@@ -332,6 +333,9 @@ def to_torch(
     """A copy without padding. `torch_rank` drops leading dimensions of size 1."""
     if not isinstance(tensor, Tensor):
         raise TypeError(f"ttnn.to_torch takes a ttnn.Tensor, not {type(tensor).__name__}")
+    if cq_id is not None:
+        with command_queue(cq_id):
+            return to_torch(tensor, dtype, torch_rank=torch_rank, mesh_composer=mesh_composer)
     name, shape = tensor._dtype(), tensor._shape()
     check_distribution(mesh_composer, MeshToTensor, len(shape))
     result_type = _TORCH_DTYPES.get(name, name), shape

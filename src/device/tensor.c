@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/spare_pages.h"
+#include "device/trace.h"
 #include "ops/primitives.h"
 
 static tw_status commit(tw_buffer *buffer, bool zeroed, tw_error *err)
@@ -229,7 +230,11 @@ tw_status tw_tensor_values_to_fill(tw_tensor *tensor, tw_view *out_view, tw_erro
 tw_status tw_tensor_check_readable(const tw_tensor *tensor, tw_error *err)
 {
     TW_TRY(tw_tensor_check_allocated(tensor, "the tensor", err));
-    if (tensor->buffer->device && tensor->buffer->device->capture)
+    const tw_device *device = tensor->buffer->device;
+    if (!device)
+        return TW_OK;
+    TW_TRY(tw_check_queue(device, tw_default_queue(), err));
+    if (device->capture && device->capture->queue == tw_default_queue())
         return tw_fail(err, TW_ERR_INVALID,
                        "Reads are not supported during trace capture; read the tensor after "
                        "ttnn.execute_trace");

@@ -6,6 +6,27 @@
 #include "base/error.h"
 #include "base/memory.h"
 
+static _Thread_local int64_t default_queue;
+
+int64_t tw_default_queue(void)
+{
+    return default_queue;
+}
+
+void tw_set_default_queue(int64_t queue)
+{
+    default_queue = queue;
+}
+
+tw_status tw_check_queue(const tw_device *device, int64_t queue, tw_error *err)
+{
+    if (queue >= 0 && queue < device->queue_count)
+        return TW_OK;
+    return tw_fail(err, TW_ERR_INVALID,
+                   "cq_id %lld is out of range: the device was opened with num_command_queues=%d",
+                   (long long)queue, device->queue_count);
+}
+
 tw_status tw_trace_begin(tw_device *device, int64_t queue, tw_error *err)
 {
     tw_trace *trace = calloc(1, sizeof *trace);

@@ -62,4 +62,10 @@ TW_MUST_USE tw_status tw_trace_add_call(tw_device *device, const tw_arg *args,
 /* Ends the capture too, if that is the trace. */
 void tw_trace_remove(tw_device *device, tw_trace *trace);
 
+/* The queue of this thread's calls that name none; at first 0. */
+int64_t tw_default_queue(void);
+void tw_set_default_queue(int64_t queue);
+
+TW_MUST_USE tw_status tw_check_queue(const tw_device *device, int64_t queue, tw_error *err);
+
 #endif

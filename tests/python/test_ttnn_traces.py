@@ -142,7 +142,30 @@ def test_the_other_queue_is_not_captured(device):
     x, _ = random(device, 32, 32)
     with capture(device):
         values = refill(x, cq_id=1)
+        assert torch.equal(ttnn.to_torch(x, torch.float32, cq_id=1), values)
     assert torch.equal(stored(x), values)
+
+
+def test_calls_that_name_no_queue_take_that_of_their_block(device):
+    x, _ = random(device, 32, 32)
+    ttnn.neg(x)
+    with capture(device), ttnn.command_queue(1):
+        values = refill(x)
+    with ttnn.command_queue(1):
+        trace = ttnn.begin_trace_capture(device)
+        traced = ttnn.neg(x)
+    assert torch.equal(stored(ttnn.neg(x)), -values)  # queue 0 is not capturing
+    with ttnn.command_queue(1):
+        ttnn.end_trace_capture(device, trace)
+        values = refill(x)
+        ttnn.execute_trace(device, trace)
+    assert torch.equal(stored(traced), -values)
+    with ttnn.manage_device(0) as other:
+        x, _ = random(other, 32, 32)
+        with pytest.raises(RuntimeError, match="cq_id 1 is out of range"), ttnn.command_queue(1):
+            ttnn.neg(x)
+        with pytest.raises(RuntimeError, match="cq_id 1 is out of range"):
+            ttnn.to_torch(x, cq_id=1)
 
 
 def test_what_a_card_would_get_wrong_gives_a_warning(device):

@@ -3,24 +3,22 @@
 
 #include "ttnn/runtime/runtime.h"
 
-/* NULL if the call names none. */
-static const tw_arg *named_queue(const tw_call *call)
+static int64_t queue_of(const tw_call *call)
 {
     const tw_fields *fields = &call->args;
     for (size_t i = 0; i < fields->count; i++) {
         const tw_arg *arg = &fields->args[i];
         if (arg->kind == TW_ARG_INT &&
             tw_is_queue_name(arg->name ? arg->name : fields->schema->params[i].name))
-            return arg;
+            return arg->integer;
     }
-    return NULL;
+    return tw_default_queue();
 }
 
 static bool is_captured(const tw_call *call)
 {
     const tw_trace *capture = call->device->capture;
-    const tw_arg *queue = capture ? named_queue(call) : NULL;
-    return capture && (!queue || queue->integer == capture->queue);
+    return capture && queue_of(call) == capture->queue;
 }
 
 static tw_status refuse_in_capture(tw_call *call, const char *what)
@@ -84,14 +82,15 @@ static tw_status capture(tw_call *call)
 
 tw_status tw_call_enqueue(tw_call *call)
 {
-    const tw_arg *queue = named_queue(call);
-    if (queue && (queue->integer < 0 || queue->integer >= call->device->queue_count))
-        return tw_refuse(call,
-                         "cq_id %" PRId64 " is out of range: the device was opened with "
-                         "num_command_queues=%d",
-                         queue->integer, call->device->queue_count);
+    int64_t queue = queue_of(call);
+    TW_TRY(tw_check_queue(call->device, queue, call->err));
     bool is_traced = is_captured(call) && call->op->tracing != TW_NOT_TRACED;
-    return is_traced ? capture(call) : call->op->run(call);
+    /* The steps of a composite op name no queue, and follow the op's. */
+    int64_t outer = tw_default_queue();
+    tw_set_default_queue(queue);
+    tw_status status = is_traced ? capture(call) : call->op->run(call);
+    tw_set_default_queue(outer);
+    return status;
 }
 
 static tw_status synchronize(tw_call *call)
@@ -104,7 +103,7 @@ static tw_status begin_capture(tw_call *call)
     if (call->device->capture)
         return tw_refuse(call, "trace %" PRId64 " is still being captured; end that first",
                          call->device->capture->id);
-    TW_TRY(tw_trace_begin(call->device, tw_fields_int(&call->args, "cq_id"), call->err));
+    TW_TRY(tw_trace_begin(call->device, queue_of(call), call->err));
     return tw_call_return_in(call, NULL, TW_INT(call->device->capture->id));
 }
 
