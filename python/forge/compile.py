@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -55,7 +55,8 @@ def compile_main(
             named.module, arguments, samples, math_fidelity, data_format, room
         )
         named.is_loss = getattr(module, "is_loss", False)
-        compiled = TrainableModel(program, named, ours, attach_to)
+        attached = cast(TrainableModel | None, attach_to)
+        compiled = TrainableModel(program, named, optimizer, attached)
     else:
         _switch_to_eval(named.module)
         compiled = CompiledModel(

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, SupportsFloat
 
 import numpy as np
 import torch
@@ -57,6 +57,8 @@ class Optimizer(ABC):
         """Update each weight of the linked models that has a gradient, and clear that."""
         if not self.linked_modules:
             raise RuntimeError("the optimizer has no model; pass it to forge.compile first")
+        for model in self.linked_modules:
+            model.check_ready_for_step()
         self.update([weight for model in self.linked_modules for weight in model.weights()])
 
     def update(self, weights: Sequence[torch.Tensor]) -> None:
@@ -222,6 +224,11 @@ class LARS(Optimizer):
 
 def _check_not_negative(**numbers: float) -> None:
     for name, number in numbers.items():
+        if not isinstance(number, SupportsFloat):
+            raise TypeError(
+                f"{name} must be a number, not a {type(number).__name__}; "
+                "to choose weights, pass parameters="
+            )
         if not 0 <= number < math.inf:
             raise ValueError(f"{name} must be finite and not negative, but is {number}")
 

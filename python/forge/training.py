@@ -1,6 +1,7 @@
 """What forge.compile returns for training."""
 
 import functools
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,18 +25,23 @@ class TrainableModel(CompiledModel):
         self,
         program: TrainingProgram,
         module: PyTorchModule,
-        optimizer: Optimizer | None,
-        attached_module: CompiledModel | None,
+        optimizer: Optimizer | torch.optim.Optimizer | None,
+        attached_module: "TrainableModel | None",
     ) -> None:
         super().__init__(program, module)
         self.attached_module = attached_module
-        self._optimizer = optimizer
+        self._optimizer = optimizer if isinstance(optimizer, Optimizer) else None
         self._latest: ForwardPass | None = None
         self._leaves: list[torch.Tensor] = []  # the latest outputs
         # Any other pass lives only as long as its outputs do.
         self._waiting: dict[ForwardPass, dict[int, torch.Tensor]] = {}
-        if optimizer is not None:
+        self._batches_scored = 0  # passes of the attached model, since the last backward()
+        self._scored: weakref.ref[ForwardPass] | None = None
+        if isinstance(optimizer, Optimizer):
             optimizer.linked_modules.append(self)
+        elif optimizer is not None:
+            check = weakref.WeakMethod(self.check_ready_for_step)
+            optimizer.register_step_pre_hook(lambda *_: (alive := check()) and alive())
 
     def forward(self, *args: Any, **kwargs: Any) -> list[torch.Tensor]:
         if not torch.is_grad_enabled():
@@ -46,6 +52,7 @@ class TrainableModel(CompiledModel):
             note = functools.partial(_note_gradient, self._waiting, run, index)
             leaves[index].requires_grad_().register_post_accumulate_grad_hook(note)
         self._latest, self._leaves = run, leaves
+        self._count_batch(run)
         return list(leaves)
 
     def backward(self) -> list[runtime.Tensor]:
@@ -66,7 +73,16 @@ class TrainableModel(CompiledModel):
         """Have forge's optimizer update this model's weights."""
         if self._optimizer is None:
             return super().step()
+        self.check_ready_for_step()
         return self._optimizer.update(self.weights())
+
+    def check_ready_for_step(self) -> None:
+        """Without this, a loop that forgets `backward` would run and learn nothing."""
+        if any(not run.is_spent for run in self._waiting):
+            raise RuntimeError(
+                f"the outputs of {self.module_name} have gradients that have not reached its "
+                "weights; call the compiled model's backward() before the optimizer's step()"
+            )
 
     def training(self) -> bool:
         return True
@@ -97,10 +113,20 @@ class TrainableModel(CompiledModel):
         is_attached_scalar = self.attached_module is not None and sizes == [1]
         return bool(sizes) and (self.framework_module.is_loss or is_attached_scalar)
 
+    def _count_batch(self, run: ForwardPass) -> None:
+        model = self.attached_module
+        if model is None or model._latest is None or model._latest.is_spent:
+            return
+        is_new = self._scored is None or self._scored() is not model._latest
+        if is_new and any(tensor is leaf for tensor in run.tensors for leaf in model._leaves):
+            self._scored = weakref.ref(model._latest)
+            self._batches_scored += 1
+
     def _take_waiting(self) -> dict[ForwardPass, dict[int, torch.Tensor]]:
         """A refused pass is dropped, so that the next step starts clean."""
         passes, latest = self._waiting.copy(), self._latest
         self._waiting.clear()
+        batches, self._batches_scored, self._scored = self._batches_scored, 0, None
         if latest is None:
             raise RuntimeError(
                 f"{self.module_name}.backward() needs a forward pass first, outside torch.no_grad()"
@@ -111,6 +137,12 @@ class TrainableModel(CompiledModel):
             if given := {index: leaf.grad for index, leaf in leaves if leaf.grad is not None}:
                 passes[latest] = given
             elif not passes and self._is_loss():
+                if batches > 1:
+                    raise RuntimeError(
+                        f"{self.module_name} has scored {batches} forward passes since its last "
+                        "backward(); call that after each, or first call backward() on the sum of "
+                        "the losses. Evaluate under torch.no_grad()"
+                    )
                 one = torch.tensor(1.0)
                 passes[latest] = {i: torch.empty_like(leaf).copy_(one) for i, leaf in leaves}
         if passes:

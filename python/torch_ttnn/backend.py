@@ -2,10 +2,12 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch.export._trace import _ignore_backend_decomps
 from torch.fx import GraphModule, Node
 
 from tilework import _C
@@ -35,12 +37,15 @@ def ttnn_backend(
         vars(run)["_boxed_call"] = True  # it takes one list
         return run
 
-    return aot_autograd(
+    compile_module = aot_autograd(
         fw_compiler=compile_graph,
         inference_compiler=functools.partial(compile_graph, packs=True),
         partition_fn=_partition,
         keep_inference_input_mutations=True,
-    )(gm, example_inputs)
+    )
+    # Without oneDNN, an LSTM comes as its products.
+    with _ignore_backend_decomps() if torch._dynamo.config.allow_rnn else nullcontext():
+        return compile_module(gm, example_inputs)
 
 
 def _partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphModule, GraphModule]:

@@ -122,3 +122,40 @@ def test_passing_the_recompile_limit_is_noticed():
     compiled(*calls[0])
     with pytest.raises(NotImplementedError, match="recompile limit"):
         compiled(*calls[1])
+
+
+def test_a_function_that_dynamo_abandons_is_noticed():
+    def function(x):
+        for _ in range(3):
+            x = x * 2
+            if x.sum() > 5:
+                break
+        return x
+
+    x = torch.ones(2)
+    (subject,) = subjects_of_warnings(torch.compile(function, backend="ttnn"), function, (x,))
+    assert subject.startswith(f"The body of function ({__file__}")
+    torch.compiler.reset()
+    with pytest.raises(NotImplementedError, match="Data-dependent branching"):
+        strictly(function)(x)
+
+
+def test_layers_beside_a_graph_break_are_noticed():
+    class Branch(nn.Module):
+        def forward(self, x):
+            return x + 1 if x.sum() > 0 else x - 1
+
+    model, x = nn.Sequential(nn.Linear(3, 3), Branch(), nn.Identity()), torch.randn(2, 3)
+    compiled = torch.compile(model, backend="ttnn")
+    assert subjects_of_warnings(compiled, model, (x,), (x,)) == ["The layer Linear"]
+    torch.compiler.reset()
+    assert subjects_of_warnings(torch.compile(model, backend="eager"), model, (x,)) == []
+
+
+def test_a_recurrent_layer_names_the_setting_that_compiles_it():
+    layer, x = nn.LSTM(3, 4), torch.randn(2, 3)
+    with pytest.raises(NotImplementedError, match="LSTM.*allow_rnn"):
+        strictly(layer)(x)
+    torch.compiler.reset()
+    with torch._dynamo.config.patch(allow_rnn=True):
+        assert_same(strictly(layer)(x), layer(x))

@@ -8,6 +8,7 @@ import transformers
 from compiling import assert_near
 from dynamo_support import fresh_dynamo, pytorch_computes, strictly  # noqa: F401
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 
 @pytest.mark.parametrize("cache", ["dynamic", "static"])
@@ -84,3 +85,15 @@ def test_dropout_is_seeded_and_its_gradient_has_the_same_mask():
     assert torch.equal(results[0], results[1]) and not torch.equal(results[0], results[2])
     assert 150 < results[0].count_nonzero() < 250
     assert torch.equal(torch.autograd.grad(results[0].sum(), x)[0], results[0])
+
+
+def test_a_checkpoint_keeps_its_dropout_mask_and_its_attention():
+    def block(x):
+        attended = nn.functional.scaled_dot_product_attention(x, x, x)
+        return nn.functional.dropout(attended.exp(), 0.5)
+
+    x = torch.randn(1, 2, 6, 8, requires_grad=True)
+    output = strictly(lambda x: checkpoint(block, x, use_reentrant=False))(x)
+    plain = nn.functional.scaled_dot_product_attention(x, x, x).exp()
+    (expected,) = torch.autograd.grad(plain, x, 2.0 * (output != 0))
+    assert_near(expected, torch.autograd.grad(output.sum(), x)[0], 1e-4)

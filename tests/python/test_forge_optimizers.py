@@ -97,6 +97,8 @@ def test_a_step_reaches_chosen_weights_and_inference_programs():
 
 
 def test_misuse_is_named():
+    with pytest.raises(TypeError, match="learning_rate must be a number.*parameters="):
+        forge.optimizers.Adam(torch.nn.Linear(1, 1).parameters())
     with pytest.raises(RuntimeError, match="pass it to forge.compile"):
         forge.SGD(0.1).step()
     with pytest.raises(ValueError, match="learning_rate must be finite"):

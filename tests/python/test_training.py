@@ -309,3 +309,39 @@ def test_an_attached_loss_runs_the_models_backward_pass_too(twins, x):
     expected.backward()
     assert_near(expected.view(1, 1), value.detach())
     twins.assert_alike()
+
+
+def test_an_attached_loss_does_not_drop_an_earlier_batch(twins, x):
+    target = torch.rand(4, 3)
+    loss = forge.compile(nn.MSELoss(), [torch.rand(4, 3), target], attach_to=twins.compiled)
+    for batch in (x, -x):
+        loss(twins.compiled(batch)[0], target)
+    with pytest.raises(RuntimeError, match="scored 2 forward passes"):
+        loss.backward()
+    twins.assert_alike()
+
+    sum(loss(twins.compiled(batch)[0], target)[0] for batch in (x, -x)).backward()
+    loss.backward()
+    sum(F.mse_loss(twins.reference(batch), target) for batch in (x, -x)).backward()
+    twins.assert_alike()
+
+
+@pytest.mark.parametrize("is_forges", [False, True])
+def test_a_step_before_the_backward_pass_is_refused(x, is_forges):
+    model = mlp()
+    optimizer = forge.SGD(0.1) if is_forges else torch.optim.SGD(model.parameters(), 0.1)
+    compiled, start = forge.compile(model, [x], optimizer=optimizer), model[0].weight.clone()
+    loss_of(compiled(x)).backward()
+    compiled.backward()
+    loss_of(compiled(x)).backward()
+    with pytest.raises(RuntimeError, match="have not reached its weights"):
+        optimizer.step()
+    assert torch.equal(model[0].weight, start)
+    compiled.backward()
+    optimizer.step()
+    assert not torch.equal(model[0].weight, start)
+
+
+def test_an_input_that_the_model_cannot_take_is_set_beside_its_sample(twins):
+    with pytest.raises(RuntimeError, match=r"'input' is .*4, 6.*its sample was .*4, 5"):
+        twins.compiled(torch.ones(4, 6))

@@ -7,6 +7,7 @@ import torch
 from torch._functorch.partitioners import default_partition, must_recompute
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils.checkpoint import CheckpointPolicy
 
 aten = torch.ops.aten
 
@@ -23,6 +24,7 @@ def partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphMod
     *nodes, _ = joint.graph.nodes
     last = max(i for i, node in enumerate(nodes) if _is_tagged_forward(node))
     forward = nodes[: last + 1]
+    _save_random_results(forward)
     crossing = _Crossing(joint.graph, forward)
     for node in nodes[last + 1 :]:
         crossing.reroute_operands(node)
@@ -32,6 +34,14 @@ def partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphMod
 
 def _is_tagged_forward(node: Node) -> bool:
     return node.op == "placeholder" or node.meta.get("partitioner_tag") == "is_forward"
+
+
+def _save_random_results(forward: list[Node]) -> None:
+    """Inside a checkpoint, only PyTorch's own kernels could draw the same values again."""
+    for node in filter(must_recompute, forward):
+        maker = node.all_input_nodes[0] if node.target is operator.getitem else node
+        if torch.Tag.nondeterministic_seeded in getattr(maker.target, "tags", ()):
+            node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
 
 
 class _Crossing:

@@ -253,8 +253,16 @@ class TrainingProgram(Program):
         call = _Call(tuple(map(_tensors.type_of, inputs)), flags if trains else None, autocast)
         if call not in self._traces:
             given = map(joint.Source, self._arguments.names, call.types, flags)
-            with torch.inference_mode(False), torch.set_grad_enabled(trains):
-                self._traces[call] = _Trace(self._flat, [*self._held.sources, *given])
+            try:
+                with torch.inference_mode(False), torch.set_grad_enabled(trains):
+                    self._traces[call] = _Trace(self._flat, [*self._held.sources, *given])
+            except Exception as error:
+                pairs = zip(self._arguments.names, call.types, self._arguments.types, strict=True)
+                for name, got, sample in pairs:
+                    if got != sample:
+                        got_text, sample_text = map(_tensors.describe, (got, sample))
+                        error.add_note(f"'{name}' is {got_text}, and its sample was {sample_text}.")
+                raise
             if len(self._traces) > _KEPT_TRACES:
                 del self._traces[next(iter(self._traces))]
         return self._traces[call]
