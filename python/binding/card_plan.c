@@ -75,14 +75,19 @@ static PyObject *from_values(const tw_graph *graph, const tw_value *values, size
     return list;
 }
 
+static PyObject *from_type(const tw_type *type)
+{
+    return type->dtype ? py_from_type(type) : Py_NewRef(Py_None);
+}
+
 static PyObject *from_call(const tw_card_plan *plan, tw_slot slot)
 {
     const tw_planned_call *call = &plan->calls[slot];
     tw_type type = {call->spec.dtype, call->spec.shape};
     return Py_BuildValue(
-        "(isNNN(NNN)(Ni)zNN)", slot, call->op, from_args(call->args, call->arg_count),
-        from_value(plan->graph, call->uploads),
-        type.dtype ? py_from_type(&type) : Py_NewRef(Py_None),
+        "(isNNNN(NNN)(Ni)zNN)", slot, call->op, from_args(call->args, call->arg_count),
+        from_value(plan->graph, call->uploads), from_type(&type),
+        from_type(&plan->graph->values[call->holds].type),
         call->result ? PyLong_FromLong(call->result - 1) : Py_NewRef(Py_None),
         PyBool_FromLong(call->is_setup), PyBool_FromLong(call->clears_programs),
         PyUnicode_FromFormat("%s", call->source.file ? call->source.file : ""), call->source.line,

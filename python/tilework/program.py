@@ -117,7 +117,7 @@ class Program:
 
     def card_plan(self, math_fidelity: object = None) -> CardPlan:
         """The calls with their arguments. `math_fidelity` replaces the plan's own."""
-        from tilework._card.plan import plan_of
+        from tilework._card.plan import describe, plan_of
 
         native = self._native
 
@@ -130,7 +130,7 @@ class Program:
                 _C.read_constant(native, value.number, _tensors.array_of(result))
             return result
 
-        return plan_of(native, read, math_fidelity)
+        return plan_of(describe(native), read, math_fidelity)
 
     def run_card_plan(
         self, *inputs: torch.Tensor, math_fidelity: object = None, observe: Observer | None = None

@@ -13,6 +13,7 @@ from tilework.program import Program
 from torch_ttnn import _fallback, _records
 from torch_ttnn._call import Call
 from torch_ttnn._dataflow import Dataflow
+from torch_ttnn._export import exporter_for
 from torch_ttnn._option import TorchTtnnOption, card_of
 from torch_ttnn._segment import CannotLowerError, Instance, Segment
 from torch_ttnn._steps import (
@@ -34,6 +35,7 @@ class CompiledGraph:
         self._module = module
         self._option = option
         self._card = card_of(option)
+        self._export = exporter_for(option)
         self._packs_weights = packs_weights
         self._flow = Dataflow(module)
         self._inputs = get_input_nodes(module.graph)
@@ -141,7 +143,7 @@ class CompiledGraph:
         key, instances = tuple(map(id, tensors)), self._instances
         weights = Weights(tensors, retire=lambda: instances.pop(key, None))
         slots = dict(zip(map(self._inputs.__getitem__, positions), weights.names, strict=True))
-        instance = instances[key] = Instance(weights, slots, self._card, {})
+        instance = instances[key] = Instance(weights, slots, self._card, {}, self._export)
         return instance
 
 

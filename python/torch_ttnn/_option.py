@@ -6,14 +6,12 @@ import dataclasses
 from collections.abc import Collection, Mapping
 from typing import Any
 
-import torch
-
 import ttnn
+from torch_ttnn._listing import LazyGraphs
 from torch_ttnn.mem_utils import MemoryManager
 from torch_ttnn.metrics import InputVariation
 
 _REFUSED = {
-    "export_code": "no script is written for a compiled graph",
     "native_integration": "ttnn is not a device of PyTorch's, so keep the tensors on the CPU",
     "tracer_option": "set metrics_path to have the ops listed",
 }
@@ -48,7 +46,7 @@ class TorchTtnnOption:
 
     def reset_containers(self) -> None:
         """Forget what has been recorded about the graphs compiled so far."""
-        self._out_fx_graphs: list[torch.fx.Graph] = []
+        self._out_fx_graphs = LazyGraphs()
         self.original_schema_list: list[InputVariation] = []
         self.compiled_schema_list: list[InputVariation] = []
 
@@ -68,6 +66,8 @@ def option_from(options: object) -> TorchTtnnOption:
     for name, reason in _REFUSED.items():
         if getattr(options, name):
             raise NotImplementedError(f"the option {name} is not supported: {reason}")
+    if options.export_code and options.export_code not in ("accuracy", "profiling"):
+        raise ValueError(f"export_code is {options.export_code!r}, not 'accuracy' or 'profiling'")
     if options.run_eviction_opt and not options.run_mem_analysis:
         raise ValueError("the option run_eviction_opt needs run_mem_analysis")
     return options

@@ -8,6 +8,7 @@ from tilework import _C, _dry_run, _tensors
 from tilework._torch.lowering import Lowered
 from tilework.program import Program
 from torch_ttnn._call import with_strides
+from torch_ttnn._export import Exporter
 from torch_ttnn._piece import Order, inverse_of
 from torch_ttnn._symbols import Layout
 from torch_ttnn._weights import Weights
@@ -26,11 +27,13 @@ class SegmentProgram(Program):
         card: str | None,
         input_orders: Sequence[Order],
         outputs: Sequence[tuple[Order, Layout | None]],
+        export: Exporter | None,
     ) -> None:
         """An output with no layout stays dense."""
         self._constants = weights.bind_constants(lowered.constants)
         super().__init__(_C.Program(lowered.graph, weights.native, None, None, card))
         self.scratch_bytes = self._native.memory()[-1]
+        self._export = export
         self._updated = lowered.updated_inputs
         self._permuted = [(index, order) for index, order in enumerate(input_orders) if order]
         self._restrided = [
@@ -52,6 +55,9 @@ class SegmentProgram(Program):
     def _compute(self, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
         tensors = [_tensors.readable(tensor, "an input") for tensor in inputs]
         with self._lock:
+            if self._export:
+                self._export(self, tensors)
+                self._export = None
             outputs, _ = self._run_locked(_C.Program.run, tensors)
         for index in self._updated:
             if tensors[index] is not inputs[index]:

@@ -9,6 +9,7 @@ from torch.fx import Node
 from tilework._torch.lowering import UnsupportedError, Weight
 from torch_ttnn._call import Call
 from torch_ttnn._dataflow import KEPT_DENSE, Dataflow
+from torch_ttnn._export import Exporter
 from torch_ttnn._piece import Order, Piece, order_of
 from torch_ttnn._program import ProgramCache, SegmentProgram
 from torch_ttnn._weights import Weights
@@ -28,6 +29,7 @@ class Instance(NamedTuple):
     slots: dict[Node, str]  # the placeholders that are weights, and their names
     card: str | None
     segments: dict["Segment", tuple[list[Node], ProgramCache]]  # with the inputs that stay live
+    export: Exporter | None
 
 
 class Segment:
@@ -87,6 +89,7 @@ class Segment:
             instance.card,
             [inputs[node] for node in live],
             list(zip(orders, layouts, strict=True)),
+            instance.export,
         )
 
     def _blame(self, piece: Piece, problems: dict[Node, str]) -> dict[Node, str]:

@@ -106,6 +106,10 @@ _C.ttnn_set_package_folder(os.path.dirname(__file__) + os.sep)
 # Everything in the C library's tables, unless Python has a spelling of its own for it.
 globals().update(_schemas.operations_in("") | _schemas.CONFIGS | _schemas.ENUMS | globals())
 
+# Upstream's second names are the same objects, which counts among the targets of an fx graph.
+for _name, _full in {"sub": "subtract", "mul": "multiply"}.items():
+    globals().update({_name + end: globals()[_full + end] for end in ("", "_")})
+
 ttnn = sys.modules[__name__]  # upstream imports itself, and its users rely on that
 
 float32 = DataType.FLOAT32

@@ -36,11 +36,7 @@ static tw_status find_fidelity(const char *name, tw_fidelity *out_fidelity, tw_e
 static tw_status lower_nodes(tw_card_builder *builder, tw_error *err)
 {
     const tw_graph *graph = builder->graph;
-    for (size_t value = 0; value < graph->value_count; value++)
-        builder->same_as[value] = (tw_value)value;
-    for (size_t i = 0; i < graph->node_count; i++)
-        if (!graph->values[graph->nodes[i].output].is_constant)
-            TW_TRY(tw_card_lower(builder, &graph->nodes[i], err));
+    TW_TRY(tw_card_lower_graph(builder, err));
     for (size_t i = 0; i < graph->output_count; i++)
         builder->plan->outputs[i] = tw_card_get_any(builder, graph->outputs[i]);
     for (size_t i = 0; i < graph->updated_count; i++)
@@ -53,17 +49,10 @@ static tw_status lower_nodes(tw_card_builder *builder, tw_error *err)
 static tw_status lower_graph(tw_card_plan *plan, const tw_card *card, tw_fidelity fidelity,
                              tw_error *err)
 {
-    size_t value_count = plan->graph->value_count + 1;
-    tw_card_builder builder = {.plan = plan,
-                               .graph = plan->graph,
-                               .fidelity = fidelity,
-                               .same_as = calloc(value_count, sizeof(tw_value)),
-                               .slots = calloc(value_count, sizeof(tw_slot))};
+    tw_card_builder builder = {.plan = plan, .graph = plan->graph, .fidelity = fidelity};
     tw_card roomy = *card;
     roomy.dram_bank_size = TW_UNLIMITED;
-    tw_status status = builder.same_as && builder.slots
-                           ? open_dry_device(&roomy, &builder.probe, err)
-                           : tw_fail_no_memory(err);
+    tw_status status = open_dry_device(&roomy, &builder.probe, err);
     if (status == TW_OK)
         status = lower_nodes(&builder, err);
     tw_device_release(builder.probe);
@@ -189,7 +178,7 @@ static tw_status fill_plan(tw_card_plan *plan, const tw_compile_options *options
     return count_memory(plan, card, err);
 }
 
-tw_status tw_card_plan_create(const tw_graph *graph, const tw_compile_options *options,
+tw_status tw_card_plan_create(tw_graph *graph, const tw_compile_options *options,
                               tw_card_plan **out_plan, tw_error *err)
 {
     *out_plan = NULL;

@@ -7,8 +7,9 @@
 
 typedef struct tw_card_plan tw_card_plan;
 
-/* `graph` has been through tw_graph_simplify and outlives the plan. */
-TW_MUST_USE tw_status tw_card_plan_create(const tw_graph *graph, const tw_compile_options *options,
+/* `graph` has been through tw_graph_simplify and outlives the plan. It may gain nodes that
+ * only the plan reads. */
+TW_MUST_USE tw_status tw_card_plan_create(tw_graph *graph, const tw_compile_options *options,
                                           tw_card_plan **out_plan, tw_error *err);
 
 /* Accepts NULL. */

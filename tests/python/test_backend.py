@@ -218,7 +218,7 @@ def test_what_upstreams_tools_read(device, tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"export_code": "accuracy"}, NotImplementedError, "export_code"),
+        ({"export_code": "speed"}, ValueError, "export_code is 'speed'"),
         ({"native_integration": True}, NotImplementedError, "native_integration"),
         ({"tracer_option": {"model_name": "a"}}, NotImplementedError, "tracer_option"),
         ({"run_eviction_opt": True}, ValueError, "needs run_mem_analysis"),

@@ -115,8 +115,8 @@ def test_narrowed_types_are_reported():
 @pytest.mark.parametrize(
     ("function", "shapes", "reason"),
     [
-        (lambda x: x.logcumsumexp(1), [(4, 5)], "only forward sums"),
-        (F.conv2d, [(1, 3, 8, 8), (4, 3, 3, 3)], "not constants"),
+        (lambda x: x.logcumsumexp(1), [(4, 5)], "only sums and products"),
+        (F.conv2d, [(1, 3, 16, 16), (4, 3, 12, 12)], "not constants"),
         (lambda x: F.max_pool2d(x, 2), [(1, 64, 2, 2**20)], "Out of Memory"),
     ],
 )

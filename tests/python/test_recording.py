@@ -123,7 +123,7 @@ class Net(torch.nn.Module):
         self.conv = torch.nn.Conv2d(8, 16, 3)
 
     def forward(self, x):
-        return torch.cummax(self.conv(x), 1).values
+        return torch.logcumsumexp(self.conv(x), 1)
 
 
 def test_a_compiled_model_is_recorded_as_its_card_plan_once_for_each_call():

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from tilework._card import replay
-from tilework._card.plan import CardPlan
+from tilework._card.plan import CardPlan, Value
 from tilework._card.script import FORMAT, SAMPLE_FILE, WEIGHTS_FILE, Script
 
 SCRIPT_FILE = "model.py"
@@ -32,7 +32,7 @@ def write(
             raise FileExistsError(errno.EEXIST, reason, str(target / name))
     script = Script(plan)
     with _new_files(target) as staging:
-        tensors = {key: plan.read(value) for key, value in script.stored.items()}
+        tensors = {key: _checked(plan, value) for key, value in script.stored.items()}
         _save(staging / WEIGHTS_FILE, tensors=tensors)
         tensors.clear()
         if inputs is not None:
@@ -40,6 +40,14 @@ def write(
             _save(staging / SAMPLE_FILE, inputs=[x.detach().clone() for x in inputs], **outputs)
         (staging / SCRIPT_FILE).write_text(script.text, encoding="utf-8")
     return target / SCRIPT_FILE
+
+
+def _checked(plan: CardPlan, value: Value) -> torch.Tensor:
+    """Upstream's `from_torch` would wrap such integers, and say nothing."""
+    tensor = plan.read(value)
+    if tensor.dtype is torch.int64 and not torch.equal(tensor.int().long(), tensor):
+        raise ValueError(f"the constant '{value.name}' does not fit int32, a card's widest integer")
+    return tensor
 
 
 def _save(path: pathlib.Path, **contents: object) -> None:

@@ -19,6 +19,7 @@ _SUFFIXES = {
     "ttnn.transpose": "permuted",
     "ttnn.repeat": "repeated",
     "ttnn.slice": "part",
+    "ttnn.to_memory_config": "moved",
     "ttnn.from_device": "host",
 }
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
 from tilework import _C, _tensors
 
@@ -73,6 +73,7 @@ class Step:
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
     type: _tensors.Type | None  # of the result, in the card's format; None for a free
+    holds: _tensors.Type | None  # the model's own dtype and shape for it, if the model has it
     item: int | None  # which result is kept, of an op that has several
     is_setup: bool  # an upload, or the preparation of a weight
     clears_programs: bool  # first, since the cache's index tables have filled L1_SMALL
@@ -129,8 +130,19 @@ class CardPlan:
             )
 
 
+def describe(native: _C.Program) -> tuple[Any, ...]:
+    """All that `plan_of` needs. It is quick to get, and does not keep the program alive."""
+    return native.memory()[0], native.output_types(), *_C.card_plan(native)
+
+
+def _no_values(value: Value) -> NoReturn:
+    raise RuntimeError(f"this plan has no values for {value.name}")
+
+
 def plan_of(
-    native: _C.Program, read: Callable[[Value], torch.Tensor], math_fidelity: object = None
+    description: tuple[Any, ...],
+    read: Callable[[Value], torch.Tensor] = _no_values,
+    math_fidelity: object = None,
 ) -> CardPlan:
     """`math_fidelity`, a name or a member of ttnn's or forge's enum, replaces the plan's own."""
     members = _MEMBERS
@@ -141,12 +153,11 @@ def plan_of(
                 f"math_fidelity is {math_fidelity!r}; it must be one of {', '.join(FIDELITIES)}"
             )
         members = members | dict.fromkeys(FIDELITIES, f"MathFidelity.{name}")
-    calls, inputs, updated, kept, l1_small_size = _C.card_plan(native)
+    card, types, calls, inputs, updated, kept, l1_small_size = description
     targets = [Value(*value) for value in updated]
-    types = native.output_types()
     results = list(map(Result, kept, types + [target.type for target in targets]))
     return CardPlan(
-        native.memory()[0],
+        card,
         l1_small_size,
         [Value(*value) for value in inputs],
         [_step(call, members) for call in calls],
@@ -157,7 +168,7 @@ def plan_of(
 
 
 def _step(call: tuple[Any, ...], members: Mapping[str, str]) -> Step:
-    slot, op, given, uploads, result, flags, source, estimates, reads, note = call
+    slot, op, given, uploads, result, holds, flags, source, estimates, reads, note = call
 
     def argument(item: object) -> Any:
         match item:
@@ -181,7 +192,7 @@ def _step(call: tuple[Any, ...], members: Mapping[str, str]) -> Step:
 
     args = tuple(argument(item) for name, item in given if name is None)
     kwargs = {name: argument(item) for name, item in given if name is not None and item is not None}
-    fields = slot, op, args, kwargs, result, *flags, *source, estimates, tuple(reads), note
+    fields = slot, op, args, kwargs, result, holds, *flags, *source, estimates, tuple(reads), note
     return Step(*fields)
 
 

@@ -134,6 +134,14 @@ tw_slot tw_card_give_up(tw_card_builder *builder, const char *format, ...)
     return 0;
 }
 
+bool tw_card_was_refused(tw_card_builder *builder)
+{
+    bool refused = builder->status != TW_OK && builder->status != TW_ERR_NO_MEMORY;
+    if (refused)
+        builder->status = TW_OK;
+    return refused;
+}
+
 void tw_card_note(tw_card_builder *builder, tw_slot slot, const char *format, ...)
 {
     tw_planned_call *call = &builder->plan->calls[slot];

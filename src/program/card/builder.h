@@ -25,6 +25,7 @@ typedef struct tw_card_builder {
      * whatever shape suited its maker; so a reshape in the graph is only another name. */
     tw_value *same_as;
     tw_slot *slots;
+    size_t value_count, same_as_capacity, slot_capacity;
 
     tw_source source;
     tw_status status;
@@ -50,6 +51,9 @@ tw_slot tw_card_upload(tw_card_builder *builder, tw_value value, const tw_spec *
 
 /* Makes the node an estimate step, for the reason given. Returns zero. */
 tw_slot tw_card_give_up(tw_card_builder *builder, const char *format, ...) TW_PRINTF(2);
+
+/* Whether a call was refused. The refusal is forgotten, so that another way can be tried. */
+bool tw_card_was_refused(tw_card_builder *builder);
 
 void tw_card_note(tw_card_builder *builder, tw_slot slot, const char *format, ...) TW_PRINTF(3);
 
@@ -112,6 +116,9 @@ typedef struct tw_folding {
 tw_folding tw_fold_axes(const tw_shape *shape, const int64_t *kinds);
 tw_shape tw_fold_shape(const tw_folding *folding, const tw_shape *shape);
 
+/* Merges the axes of `shape` on either side of `axis`, and gives its new place. */
+int64_t tw_fold_around(tw_shape *shape, int64_t axis);
+
 /* Lowerings (lower*.c): each gives the slot of the node's result. */
 
 typedef tw_slot tw_lowering(tw_card_builder *builder, const tw_node *node);
@@ -122,12 +129,12 @@ tw_lowering tw_lower_copy, tw_lower_broadcast, tw_lower_permute, tw_lower_slice,
 
 tw_lowering tw_lower_random, tw_lower_require, tw_lower_arg_extreme;
 
-tw_lowering tw_lower_resize;
+tw_lowering tw_lower_resize, tw_lower_sort;
 
 /* Repeats the axes of size 1 in `slot` up to `shape`, which has its rank. */
 tw_slot tw_card_broadcast(tw_card_builder *builder, tw_slot slot, const tw_shape *shape);
 
 /* Fails only if the host does; what no TT-NN op can do becomes an estimate step. */
-TW_MUST_USE tw_status tw_card_lower(tw_card_builder *builder, const tw_node *node, tw_error *err);
+TW_MUST_USE tw_status tw_card_lower_graph(tw_card_builder *builder, tw_error *err);
 
 #endif

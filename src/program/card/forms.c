@@ -132,6 +132,8 @@ void tw_card_set(tw_card_builder *builder, tw_value value, tw_slot slot)
     }
     note_narrowing(builder, value, slot);
     builder->slots[value] = slot;
+    if (slot && !builder->plan->calls[slot].holds)
+        builder->plan->calls[slot].holds = value;
 }
 
 tw_folding tw_fold_axes(const tw_shape *shape, const int64_t *kinds)
@@ -162,4 +164,13 @@ tw_shape tw_fold_shape(const tw_folding *folding, const tw_shape *shape)
         if (folding->place[axis] >= 0)
             folded.dims[folding->place[axis]] *= shape->dims[axis];
     return folded;
+}
+
+int64_t tw_fold_around(tw_shape *shape, int64_t axis)
+{
+    int64_t kinds[TW_MAX_RANK] = {0};
+    kinds[axis] = TW_AXIS_ALONE;
+    tw_folding folding = tw_fold_axes(shape, kinds);
+    *shape = tw_fold_shape(&folding, shape);
+    return folding.place[axis];
 }

@@ -11,7 +11,9 @@ static tw_slot get_pixels(tw_card_builder *builder, tw_value value)
 
 static tw_slot over_pixels(tw_card_builder *builder, const char *op, tw_slot x)
 {
-    return tw_card_call(builder, op, TW_ARGS(TW_SLOT(x), TW_INT(2), TW_FLAG(true)));
+    return tw_card_call(
+        builder, op,
+        TW_ARGS(TW_SLOT(x), tw_named("dim", TW_INT(2)), tw_named("keepdim", TW_FLAG(true))));
 }
 
 static tw_slot binary(tw_card_builder *builder, const char *op, tw_slot a, tw_slot b)

@@ -2,104 +2,7 @@
 #include "ops/order.h"
 #include "ops/random.h"
 #include "ops/scan.h"
-#include "program/card/builder.h"
-
-typedef struct function_row {
-    const char *op;
-    const char *keywords[TW_FN_MAX_ARITY]; /* of the operands that go by name */
-    bool gives_bool;
-    const char *note;
-} function_row;
-
-static const function_row functions[TW_FN_COUNT] = {
-    [TW_FN_IDENTITY] = {"ttnn.identity"},
-    [TW_FN_NEG] = {"ttnn.neg"},
-    [TW_FN_ABS] = {"ttnn.abs"},
-    [TW_FN_SIGN] = {"ttnn.sign"},
-    [TW_FN_SQUARE] = {"ttnn.square"},
-    [TW_FN_SQRT] = {"ttnn.sqrt"},
-    [TW_FN_RSQRT] = {"ttnn.rsqrt"},
-    [TW_FN_RECIPROCAL] = {"ttnn.reciprocal"},
-    [TW_FN_EXP] = {"ttnn.exp"},
-    [TW_FN_LOG] = {"ttnn.log"},
-    [TW_FN_SIN] = {"ttnn.sin"},
-    [TW_FN_COS] = {"ttnn.cos"},
-    [TW_FN_TANH] = {"ttnn.tanh"},
-    [TW_FN_ERF] = {"ttnn.erf"},
-    [TW_FN_FLOOR] = {"ttnn.floor"},
-    [TW_FN_CEIL] = {"ttnn.ceil"},
-    [TW_FN_RELU] = {"ttnn.relu"},
-    [TW_FN_SIGMOID] = {"ttnn.sigmoid"},
-    [TW_FN_SILU] = {"ttnn.silu"},
-    [TW_FN_MISH] = {"ttnn.mish"},
-    [TW_FN_GELU] = {"ttnn.gelu"},
-    [TW_FN_GELU_TANH] = {"ttnn.gelu", .note = "stands for GELU's tanh form, which TT-NN lacks"},
-    [TW_FN_HARDSIGMOID] = {"ttnn.hardsigmoid"},
-    [TW_FN_HARDSWISH] = {"ttnn.hardswish"},
-    [TW_FN_LOGICAL_NOT] = {"ttnn.logical_not", .gives_bool = true},
-    [TW_FN_EXP2] = {"ttnn.exp2"},
-    [TW_FN_EXPM1] = {"ttnn.expm1"},
-    [TW_FN_LOG2] = {"ttnn.log2"},
-    [TW_FN_LOG10] = {"ttnn.log10"},
-    [TW_FN_LOG1P] = {"ttnn.log1p"},
-    [TW_FN_TAN] = {"ttnn.tan"},
-    [TW_FN_ASIN] = {"ttnn.asin"},
-    [TW_FN_ACOS] = {"ttnn.acos"},
-    [TW_FN_ATAN] = {"ttnn.atan"},
-    [TW_FN_SINH] = {"ttnn.sinh"},
-    [TW_FN_COSH] = {"ttnn.cosh"},
-    [TW_FN_ASINH] = {"ttnn.asinh"},
-    [TW_FN_ACOSH] = {"ttnn.acosh"},
-    [TW_FN_ATANH] = {"ttnn.atanh"},
-    [TW_FN_ERFC] = {"ttnn.erfc"},
-    [TW_FN_ERFINV] = {"ttnn.erfinv"},
-    [TW_FN_LGAMMA] = {"ttnn.lgamma"},
-    [TW_FN_DIGAMMA] = {"ttnn.digamma"},
-    [TW_FN_I0] = {"ttnn.i0"},
-    [TW_FN_I1] = {"ttnn.i1"},
-    [TW_FN_ROUND] = {"ttnn.round"},
-    [TW_FN_TRUNC] = {"ttnn.trunc"},
-    [TW_FN_BITWISE_NOT] = {"ttnn.bitwise_not"},
-    [TW_FN_SIGNBIT] = {"ttnn.signbit", .gives_bool = true},
-    [TW_FN_ISNAN] = {"ttnn.isnan", .gives_bool = true},
-    [TW_FN_ISINF] = {"ttnn.isinf", .gives_bool = true},
-    [TW_FN_ISFINITE] = {"ttnn.isfinite", .gives_bool = true},
-    [TW_FN_ADD] = {"ttnn.add"},
-    [TW_FN_SUB] = {"ttnn.subtract"},
-    [TW_FN_MUL] = {"ttnn.multiply"},
-    [TW_FN_DIV] = {"ttnn.divide"},
-    [TW_FN_POW] = {"ttnn.pow"},
-    [TW_FN_MAXIMUM] = {"ttnn.maximum"},
-    [TW_FN_MINIMUM] = {"ttnn.minimum"},
-    [TW_FN_LEAKY_RELU] = {"ttnn.leaky_relu"},
-    [TW_FN_ELU] = {"ttnn.elu", {NULL, "alpha"}},
-    [TW_FN_EQ] = {"ttnn.eq", .gives_bool = true},
-    [TW_FN_NE] = {"ttnn.ne", .gives_bool = true},
-    [TW_FN_LT] = {"ttnn.lt", .gives_bool = true},
-    [TW_FN_LE] = {"ttnn.le", .gives_bool = true},
-    [TW_FN_GT] = {"ttnn.gt", .gives_bool = true},
-    [TW_FN_GE] = {"ttnn.ge", .gives_bool = true},
-    [TW_FN_LOGICAL_AND] = {"ttnn.logical_and", .gives_bool = true},
-    [TW_FN_LOGICAL_OR] = {"ttnn.logical_or", .gives_bool = true},
-    [TW_FN_ATAN2] = {"ttnn.atan2"},
-    [TW_FN_HYPOT] = {"ttnn.hypot"},
-    [TW_FN_XLOGY] = {"ttnn.xlogy"},
-    [TW_FN_LOGADDEXP] = {"ttnn.logaddexp"},
-    [TW_FN_FLOOR_DIV] = {"ttnn.floor_div"},
-    [TW_FN_FMOD] = {"ttnn.fmod"},
-    [TW_FN_REMAINDER] = {"ttnn.remainder"},
-    [TW_FN_BITWISE_AND] = {"ttnn.bitwise_and"},
-    [TW_FN_BITWISE_OR] = {"ttnn.bitwise_or"},
-    [TW_FN_BITWISE_XOR] = {"ttnn.bitwise_xor"},
-    [TW_FN_GCD] = {"ttnn.gcd"},
-    [TW_FN_LCM] = {"ttnn.lcm"},
-    [TW_FN_LOGICAL_XOR] = {"ttnn.logical_xor", .gives_bool = true},
-    [TW_FN_LEFT_SHIFT] = {"ttnn.bitwise_left_shift"},
-    [TW_FN_RIGHT_SHIFT] = {"ttnn.bitwise_right_shift"},
-    [TW_FN_CLAMP] = {"ttnn.clamp"},
-    [TW_FN_WHERE] = {"ttnn.where"},
-    [TW_FN_SOFTPLUS] = {"ttnn.softplus", {NULL, "beta", "threshold"}},
-};
+#include "program/card/functions.h"
 
 static tw_slot call1(tw_card_builder *builder, const char *op, tw_slot a)
 {
@@ -163,51 +66,15 @@ static void get_elementwise_inputs(tw_card_builder *builder, const tw_node *node
     }
 }
 
-static tw_slot lower_step(tw_card_builder *builder, const tw_expr_step *step, tw_dtype dtype,
-                          const tw_arg *registers)
-{
-    const tw_function *function = tw_function_of((tw_fn)step->fn);
-    const function_row *row = &functions[step->fn];
-    if (!row->op)
-        return tw_card_give_up(builder, "the card plan has no TT-NN op for %s", function->name);
-    tw_arg args[TW_FN_MAX_ARITY] = {0};
-    for (int i = 0; i < function->arity; i++)
-        args[i] = tw_named(row->keywords[i], registers[step->operands[i]]);
-
-    /* The first operand of a TT-NN op is always a tensor. */
-    if (args[0].kind != TW_ARG_VALUE) {
-        tw_arg one = TW_INT(1);
-        args[0] =
-            TW_SLOT(tw_card_call(builder, "ttnn.full",
-                                 TW_ARGS(TW_LIST(one, one, one, one), args[0], TW_DTYPE(dtype),
-                                         TW_STRING("TILE"), TW_DEVICE(NULL))));
-    }
-    if (step->fn == TW_FN_IDENTITY)
-        return args[0].value;
-    tw_slot slot = tw_card_call(builder, row->op, args, (size_t)function->arity);
-    if (row->note)
-        tw_card_note(builder, slot, "%s", row->note);
-    return slot;
-}
-
 /* `registers` holds the inputs, in `dtype`. */
 static tw_slot lower_expr(tw_card_builder *builder, const tw_node *node, const tw_expr *expr,
                           tw_dtype dtype, tw_arg *registers)
 {
-    for (int i = 0; i < expr->constant_count; i++)
-        registers[TW_EXPR_FIRST_CONSTANT + i] =
-            expr->on_ints ? TW_INT(expr->constants[i].integer) : TW_FLOAT(expr->constants[i].real);
-
-    tw_slot slot = registers[0].value;
-    bool is_bool = false;
-    for (int i = 0; i < expr->step_count; i++) {
-        slot = lower_step(builder, &expr->steps[i], dtype, registers);
-        registers[TW_EXPR_FIRST_STEP + i] = TW_SLOT(slot);
-        is_bool = functions[expr->steps[i].fn].gives_bool;
-    }
-    if (tw_card_type(builder, node->output).dtype == TW_BOOL && !is_bool)
+    tw_slot slot = tw_card_evaluate(builder, expr, dtype, registers);
+    tw_dtype result = tw_card_type(builder, node->output).dtype;
+    if (result == TW_BOOL && !tw_card_gives_bool(expr))
         return tw_card_call(builder, "ttnn.ne", TW_ARGS(TW_SLOT(slot), TW_INT(0)));
-    return slot;
+    return tw_card_wrap(builder, slot, result);
 }
 
 tw_slot tw_lower_elementwise(tw_card_builder *builder, const tw_node *node)
@@ -241,8 +108,11 @@ tw_slot tw_lower_require(tw_card_builder *builder, const tw_node *node)
 static tw_slot reduce(tw_card_builder *builder, const char *op, tw_slot input, const tw_shape *axes)
 {
     tw_arg dims[TW_MAX_RANK];
-    return tw_card_call(builder, op,
-                        TW_ARGS(TW_SLOT(input), tw_card_ints(axes, dims), TW_FLAG(true)));
+    return tw_card_call(
+        builder, op,
+        TW_ARGS(TW_SLOT(input),
+                tw_named("dim", axes->rank == 1 ? TW_INT(axes->dims[0]) : tw_card_ints(axes, dims)),
+                tw_named("keepdim", TW_FLAG(true))));
 }
 
 tw_slot tw_lower_reduce(tw_card_builder *builder, const tw_node *node)
@@ -283,16 +153,6 @@ tw_slot tw_lower_reduce(tw_card_builder *builder, const tw_node *node)
     return slot;
 }
 
-/* Merges the axes of `shape` on either side of `axis`, and gives its new place. */
-static int64_t fold_around(tw_shape *shape, int64_t axis)
-{
-    int64_t kinds[TW_MAX_RANK] = {0};
-    kinds[axis] = TW_AXIS_ALONE;
-    tw_folding folding = tw_fold_axes(shape, kinds);
-    *shape = tw_fold_shape(&folding, shape);
-    return folding.place[axis];
-}
-
 /* A card finds only the largest, along the last axis. */
 tw_slot tw_lower_arg_extreme(tw_card_builder *builder, const tw_node *node)
 {
@@ -322,7 +182,7 @@ tw_slot tw_lower_arg_extreme(tw_card_builder *builder, const tw_node *node)
 static int64_t fold_for_scan(tw_shape *shape, int64_t axis)
 {
     int64_t height = shape->rank > 1 ? shape->dims[shape->rank - 2] : 1;
-    axis = fold_around(shape, axis);
+    axis = tw_fold_around(shape, axis);
     if (shape->rank > 4 || axis < 2)
         return axis;
     int64_t rows = shape->dims[0] * shape->dims[1] * shape->dims[2];
@@ -337,21 +197,22 @@ static int64_t fold_for_scan(tw_shape *shape, int64_t axis)
 tw_slot tw_lower_scan(tw_card_builder *builder, const tw_node *node)
 {
     const tw_scan_params *params = node->params;
-    if (params->kind > TW_SCAN_PRODUCT || params->reverse)
-        return tw_card_give_up(builder, "the card plan takes only forward sums and products");
+    if (params->kind > TW_SCAN_PRODUCT)
+        return tw_card_give_up(builder, "a card scans only sums and products");
     tw_shape shape = tw_card_type(builder, node->inputs[0]).shape;
     int64_t axis = fold_for_scan(&shape, params->axis);
     tw_slot x =
         tw_card_get(builder, node->inputs[0], tw_card_dtype(params->dtype), &shape, TW_TILED);
     return tw_card_call(builder, params->kind == TW_SCAN_SUM ? "ttnn.cumsum" : "ttnn.cumprod",
-                        TW_ARGS(TW_SLOT(x), TW_INT(axis)));
+                        TW_ARGS(TW_SLOT(x), TW_INT(axis),
+                                tw_named("reverse_order", TW_FLAG(params->reverse != 0))));
 }
 
 tw_slot tw_lower_softmax(tw_card_builder *builder, const tw_node *node)
 {
     const tw_softmax_params *params = node->params;
     tw_shape shape = tw_card_type(builder, node->inputs[0]).shape;
-    tw_shape axis = TW_SHAPE(fold_around(&shape, params->axis));
+    tw_shape axis = TW_SHAPE(tw_fold_around(&shape, params->axis));
     /* At rank 4 a card keeps whole rows in L1, and from rank 5 on it streams long ones. */
     if (!params->log && shape.rank == 4 && axis.dims[0] == 3 && shape.dims[3] > 2048) {
         shape = tw_shape_with_rank(&shape, 5);
@@ -360,7 +221,8 @@ tw_slot tw_lower_softmax(tw_card_builder *builder, const tw_node *node)
     tw_slot x =
         tw_card_get(builder, node->inputs[0], arithmetic_dtype(builder, node), &shape, TW_TILED);
     if (!params->log)
-        return tw_card_call(builder, "ttnn.softmax", TW_ARGS(TW_SLOT(x), TW_INT(axis.dims[0])));
+        return tw_card_call(builder, "ttnn.softmax",
+                            TW_ARGS(TW_SLOT(x), tw_named("dim", TW_INT(axis.dims[0]))));
 
     /* The logarithm of a softmax would lose what underflows in it. */
     x = call2(builder, "ttnn.subtract", x, reduce(builder, "ttnn.max", x, &axis));

@@ -1,7 +1,7 @@
 /* Lowerings of the primitives that only move values. */
 #include <stdlib.h>
 
-#include "program/card/builder.h"
+#include "program/card/functions.h"
 
 /* A node's first input and its result, with their axes folded. */
 typedef struct move {
@@ -31,11 +31,13 @@ static tw_slot get_input(tw_card_builder *builder, const tw_node *node, const mo
 tw_slot tw_lower_copy(tw_card_builder *builder, const tw_node *node)
 {
     tw_dtype from = tw_card_type(builder, node->inputs[0]).dtype;
-    if (tw_card_type(builder, node->output).dtype != TW_BOOL || from == TW_BOOL)
+    tw_dtype to = tw_card_type(builder, node->output).dtype;
+    if (tw_dtype_is_float(to) || tw_dtypes[to].bits >= 32 || from == TW_BOOL)
         return tw_card_get_any(builder, node->inputs[0]);
     tw_shape shape = tw_card_free_shape(builder, node->inputs[0]);
     tw_slot input = tw_card_get(builder, node->inputs[0], tw_card_dtype(from), &shape, TW_TILED);
-    return tw_card_call(builder, "ttnn.ne", TW_ARGS(TW_SLOT(input), TW_INT(0)));
+    return to == TW_BOOL ? tw_card_call(builder, "ttnn.ne", TW_ARGS(TW_SLOT(input), TW_INT(0)))
+                         : tw_card_wrap(builder, input, to);
 }
 
 tw_slot tw_card_broadcast(tw_card_builder *builder, tw_slot slot, const tw_shape *shape)

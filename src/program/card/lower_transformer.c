@@ -53,15 +53,6 @@ static tw_arg optional(const char *name, tw_slot slot)
     return tw_named(name, slot ? TW_SLOT(slot) : TW_NONE);
 }
 
-/* Forgets the refusal of a fused op. */
-static bool was_refused(const lowering *job)
-{
-    bool refused = job->builder->status != TW_OK && job->builder->status != TW_ERR_NO_MEMORY;
-    if (refused)
-        job->builder->status = TW_OK;
-    return refused;
-}
-
 static tw_slot unary(const lowering *job, const char *op, tw_slot x)
 {
     return tw_card_call(job->builder, op, TW_ARGS(TW_SLOT(x)));
@@ -86,7 +77,9 @@ static tw_slot keep_where(const lowering *job, tw_slot flags, tw_slot x, double 
 
 static tw_slot along(const lowering *job, const char *op, tw_slot x, int64_t axis)
 {
-    return tw_card_call(job->builder, op, TW_ARGS(TW_SLOT(x), TW_INT(axis), TW_FLAG(true)));
+    return tw_card_call(
+        job->builder, op,
+        TW_ARGS(TW_SLOT(x), tw_named("dim", TW_INT(axis)), tw_named("keepdim", TW_FLAG(true))));
 }
 
 static tw_slot reshaped(const lowering *job, tw_slot x, tw_shape shape)
@@ -121,7 +114,7 @@ tw_slot tw_lower_normalize(tw_card_builder *builder, const tw_node *node)
                                  optional("weight", weight), optional("bias", bias),
                                  tw_named("compute_kernel_config",
                                           tw_card_compute_config(builder, job.dtype, items))));
-        if (!was_refused(&job))
+        if (!tw_card_was_refused(builder))
             return result;
     }
     tw_slot mean = along(&job, "ttnn.mean", x, 3);
@@ -176,11 +169,8 @@ static tw_slot softmax_gradient(const lowering *job, tw_slot gradient, tw_slot s
 static tw_shape lines_of(const lowering *job, int64_t *out_axis)
 {
     tw_shape shape = input_shape(job, 0);
-    int64_t kinds[TW_MAX_RANK] = {0}, axis = ((const tw_softmax_params *)job->node->params)->axis;
-    kinds[axis] = TW_AXIS_ALONE;
-    tw_folding folding = tw_fold_axes(&shape, kinds);
-    *out_axis = folding.place[axis];
-    return tw_fold_shape(&folding, &shape);
+    *out_axis = tw_fold_around(&shape, ((const tw_softmax_params *)job->node->params)->axis);
+    return shape;
 }
 
 tw_slot tw_lower_softmax_backward(tw_card_builder *builder, const tw_node *node)
@@ -317,7 +307,7 @@ tw_slot tw_lower_attention(tw_card_builder *builder, const tw_node *node)
     if (job.dtype == TW_BFLOAT16 && !gives_log_sums && !has_input(&job, TW_ATTENTION_KEPT) &&
         !(is_masked && params->blind_gives_nan)) {
         tw_slot result = fused_attention(&job);
-        if (!was_refused(&job))
+        if (!tw_card_was_refused(builder))
             return as_result(&job, result);
     }
     bool is_safe = is_masked && !params->blind_gives_nan;
@@ -325,7 +315,7 @@ tw_slot tw_lower_attention(tw_card_builder *builder, const tw_node *node)
     if (is_safe || gives_log_sums || keys.dims[2] > LONGEST_SOFTMAX)
         x = softmax_in_steps(&job, x, 3, is_safe, &log_sums);
     else
-        x = tw_card_call(builder, "ttnn.softmax", TW_ARGS(TW_SLOT(x), TW_INT(3)));
+        x = tw_card_call(builder, "ttnn.softmax", TW_ARGS(TW_SLOT(x), tw_named("dim", TW_INT(3))));
     if (gives_log_sums)
         tw_card_set(builder, node->output + 1, log_sums);
     return as_result(&job, multiply_heads(&job, x, TW_ATTENTION_VALUES, NULL));

@@ -152,6 +152,15 @@ static tw_slot unflatten_to_fold(tw_card_builder *builder, const tw_node *node, 
                         TW_ARGS(TW_SLOT(flat), tw_card_ints(&shape, dims)));
 }
 
+/* A convolution that goes through L1 whole leaves its result there, in shards. */
+static tw_arg in_dram(tw_card_builder *builder, tw_slot slot)
+{
+    if (tw_card_spec(builder, slot).memory.buffer != TW_DRAM)
+        slot = tw_card_call(builder, "ttnn.to_memory_config",
+                            TW_ARGS(TW_SLOT(slot), TW_LIST(TW_STRING("MemoryConfig"))));
+    return TW_SLOT(slot);
+}
+
 /* Each part has `most` images. A shorter last one needs weights prepared for it. */
 static tw_slot conv_parts(tw_card_builder *builder, const tw_node *node, tw_slot input,
                           int64_t most)
@@ -180,8 +189,8 @@ static tw_slot conv_parts(tw_card_builder *builder, const tw_node *node, tw_slot
         const tw_arg output_padding = tw_named("output_padding", PAIR(added));
         append(&operands, &output_padding, is_transposed(node));
         const char *op = is_transposed(node) ? "ttnn.conv_transpose2d" : "ttnn.conv2d";
-        results[count++] = TW_SLOT(call_conv(builder, tw_card_call, op, node, images, spec.dtype,
-                                             operands.items, operands.count));
+        results[count++] = in_dram(builder, call_conv(builder, tw_card_call, op, node, images,
+                                                      spec.dtype, operands.items, operands.count));
     }
     return join_rows(builder, results, count);
 }
@@ -263,14 +272,16 @@ static tw_slot call_pool(tw_card_builder *builder, const tw_node *node, const ch
     int64_t first = (part->first_image * dims[1] + part->first_row) * dims[2];
     input = slice_rows(builder, input, first, part->image_count * part->row_count * dims[2]);
 
-    tw_arg images = TW_INT(part->image_count), height = TW_INT(part->row_count);
-    tw_arg width = TW_INT(dims[2]), channels = TW_INT(dims[3]);
-    tw_arg in_dram = tw_named("memory_config", TW_LIST(TW_STRING("MemoryConfig")));
+    tw_arg images = tw_named("batch_size", TW_INT(part->image_count));
+    tw_arg height = tw_named("input_h", TW_INT(part->row_count));
+    tw_arg width = tw_named("input_w", TW_INT(dims[2]));
+    tw_arg channels = tw_named("channels", TW_INT(dims[3]));
+    tw_arg place = tw_named("memory_config", TW_LIST(TW_STRING("MemoryConfig")));
     if (node->op == &tw_op_adaptive_pool2d) {
         const tw_adaptive_pool2d_params *params = node->params;
         return tw_card_call(builder, op,
                             TW_ARGS(TW_SLOT(input), images, height, width, channels,
-                                    PAIR(params->output_size), in_dram));
+                                    tw_named("output_size", PAIR(params->output_size)), place));
     }
     const tw_pool2d_params *params = node->params;
     const tw_window *window = &part->window;
@@ -279,10 +290,10 @@ static tw_slot call_pool(tw_card_builder *builder, const tw_node *node, const ch
                              height,
                              width,
                              channels,
-                             PAIR(window->size),
-                             PAIR(window->stride),
-                             PADDING(window),
-                             in_dram,
+                             tw_named("kernel_size", PAIR(window->size)),
+                             tw_named("stride", PAIR(window->stride)),
+                             tw_named("padding", PADDING(window)),
+                             place,
                              tw_named("ceil_mode", TW_FLAG(params->ceil_mode != 0))};
     const tw_arg dilation = tw_named("dilation", PAIR(window->dilation));
     arguments all = {0};
@@ -346,8 +357,9 @@ static tw_slot pool_globally(tw_card_builder *builder, const tw_node *node, bool
     const int64_t *dims = type.shape.dims;
     tw_slot input = tw_card_get(builder, node->inputs[0], tw_card_dtype(type.dtype),
                                 &TW_SHAPE(dims[0], 1, dims[1] * dims[2], dims[3]), TW_TILED);
-    return tw_card_call(builder, average ? "ttnn.mean" : "ttnn.max",
-                        TW_ARGS(TW_SLOT(input), TW_INT(2), TW_FLAG(true)));
+    return tw_card_call(
+        builder, average ? "ttnn.mean" : "ttnn.max",
+        TW_ARGS(TW_SLOT(input), tw_named("dim", TW_INT(2)), tw_named("keepdim", TW_FLAG(true))));
 }
 
 tw_slot tw_lower_pool2d(tw_card_builder *builder, const tw_node *node)

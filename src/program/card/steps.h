@@ -20,8 +20,9 @@ typedef struct tw_planned_call {
     size_t arg_count;
     tw_value uploads; /* an input or a constant of the graph */
 
-    int result;   /* which of several results is kept, counted from 1; zero for an only one */
-    tw_spec spec; /* of the result; no dtype if there is none */
+    int result;     /* which of several results is kept, counted from 1; zero for an only one */
+    tw_spec spec;   /* of the result; no dtype if there is none */
+    tw_value holds; /* the first value of the graph whose elements the result has, if any */
     bool is_on_host;
     bool is_setup; /* it runs before all others: first those for weights, then those for inputs */
     bool clears_programs; /* first, since the cache's index tables have filled L1_SMALL */
@@ -36,7 +37,7 @@ typedef struct tw_planned_call {
 } tw_planned_call;
 
 struct tw_card_plan {
-    const tw_graph *graph;
+    tw_graph *graph;
     tw_planned_call *calls; /* entry 0 is unused, and so are those left out of `order` */
     size_t call_count, call_capacity;
     tw_slot *order;
