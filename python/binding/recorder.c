@@ -3,8 +3,8 @@
 
 #include <string.h>
 
+#include "card/pages.h"
 #include "device/recorder.h"
-#include "tensor/nd_shards.h"
 
 typedef long long number;
 
@@ -81,11 +81,25 @@ static PyObject *from_range(const tw_tape *tape, size_t buffer)
 static PyObject *from_card(const tw_tape *tape)
 {
     const tw_card *card = &tape->card;
-    return Py_BuildValue("(ss(LL)LLLNddN)", card->name, card->arch, (number)card->grid.x,
+    return Py_BuildValue("(ss(LL)LLLLNddN)", card->name, card->arch, (number)card->grid.x,
                          (number)card->grid.y, (number)card->dram_banks, (number)card->l1_base,
-                         (number)card->l1_size, PyBool_FromLong(card->l1_size != TW_UNLIMITED),
-                         card->clock_ghz, card->dram_gb_per_second,
+                         (number)card->l1_size, (number)card->dram_alignment,
+                         PyBool_FromLong(card->l1_size != TW_UNLIMITED), card->clock_ghz,
+                         card->dram_gb_per_second,
                          list_of(tape, from_range, 0, TW_BUFFER_TYPE_COUNT));
+}
+
+static PyObject *from_core_pages(const tw_card *card, const tw_taped_spec *taped)
+{
+    tw_buffer_type buffer = taped->spec.memory.buffer;
+    PyObject *list = PyList_New(0);
+    if (taped->block_size == 0 || (buffer != TW_L1 && buffer != TW_L1_SMALL))
+        return list;
+    int64_t pages[TW_MAX_GRID * TW_MAX_GRID];
+    tw_card_count_pages(card, &taped->spec, pages);
+    for (int64_t core = 0; list && core < card->grid.x * card->grid.y; core++)
+        list = py_append(list, PyLong_FromLongLong(pages[core]));
+    return list;
 }
 
 static PyObject *from_spec(const tw_tape *tape, size_t index)
@@ -99,13 +113,13 @@ static PyObject *from_spec(const tw_tape *tape, size_t index)
     bool has_pages = taped->block_size > 0; /* on the host a shard spec may be missing */
     tw_pages pages = has_pages ? tw_spec_pages(spec) : (tw_pages){0};
     return Py_BuildValue(
-        "(sNNsssN(LL)NLLLLLL)", tw_dtype_name(spec->dtype), py_from_shape(&spec->shape),
+        "(sNNsssN(LL)NLLLLLLN)", tw_dtype_name(spec->dtype), py_from_shape(&spec->shape),
         py_from_shape(&padded), tw_layout_names[spec->layout], tw_buffer_type_names[memory->buffer],
         tw_memory_layout_names[memory->layout], py_from_cores(memory->cores),
         (number)memory->shard_height, (number)memory->shard_width,
         PyBool_FromLong(memory->column_major), (number)value_bytes, (number)taped->stored_bytes,
         (number)taped->block_size, (number)pages.size, (number)pages.count,
-        (number)(pages.shard_count ? tw_nd_shard_count(spec) : 0));
+        (number)pages.shard_count, from_core_pages(&tape->card, taped));
 }
 
 static PyObject *from_argument(const tw_tape *tape, size_t index)

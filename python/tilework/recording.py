@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from tilework import _C
 
 if TYPE_CHECKING:
+    from tilework._report.avoidable import Finding
     from tilework._report.entries import Chip, Op
 
 
@@ -39,6 +41,28 @@ class Run:
     def chips(self) -> list[Chip]:
         """The devices and the compiled models, each with its own ops, buffers and peaks."""
         return self._contents[0]
+
+    @functools.cached_property
+    def avoidable(self) -> list[Finding]:
+        """Host round trips, layout changes that cancel, and tensors held past their last use."""
+        from tilework._report import avoidable
+
+        return avoidable.find(self.chips)
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Write a page that opens offline. It quotes the source lines around each op."""
+        from tilework._report import html
+
+        html.save(path, self.chips, self.ops, self.avoidable)
+
+    def save_visualizer(self, folder: str | os.PathLike[str]) -> None:
+        """Write a memory report for ttnn-visualizer, with copies of the ops' source files.
+
+        It replaces only the files of an earlier call.
+        """
+        from tilework._report import visualizer
+
+        visualizer.save(folder, self.ops)
 
     def _end(self) -> None:
         self._recorder.stop()

@@ -19,6 +19,7 @@ from ttnn import (
     cluster,
     database,
     experimental,
+    graph,
     kv_cache,
     prim,
     torch_tracer,

@@ -60,8 +60,6 @@ class Config:
         if name not in _KINDS:
             raise AttributeError(f"ttnn.CONFIG has no setting {name}; it has {', '.join(_KINDS)}")
         value = _converted(name, value)
-        if name == "enable_graph_report" and value:
-            raise NotImplementedError("ttnn.CONFIG.enable_graph_report is not in Tilework yet")
         if name in ("enable_logging", "enable_comparison_mode") and value:
             self._warn_if_fast(name)
         if name == "enable_fast_runtime_mode" and not value:

@@ -1,13 +1,16 @@
-"""The SQLite report that `ttnn.CONFIG.enable_logging` writes, with upstream's tables."""
+"""The tables of upstream's SQLite report, and the report that `enable_logging` writes."""
 
 from __future__ import annotations
 
+import contextlib
+import json
 import threading
 import time
 import weakref
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from ttnn import _schemas, _settings, _tensor
+import tilework
+from ttnn import _report_text, _schemas, _settings, _tensor
 from ttnn._comparison import leaves
 from ttnn._storage import dump_tensor
 from ttnn._ttnn import reports
@@ -15,6 +18,7 @@ from ttnn.device import Device
 
 if TYPE_CHECKING:
     import sqlite3
+    from collections.abc import Iterable
     from pathlib import Path
 
 SQLITE_DB_PATH = "db.sqlite"
@@ -24,7 +28,7 @@ CONFIG_PATH = "config.json"
 SQLITE_CONNECTION: sqlite3.Connection | None = None
 DEVICE_IDS_IN_DATABASE: set[int] = set()
 
-_FORMAT_VERSION = 1
+FORMAT_VERSION = 1
 
 
 class Operation(NamedTuple):
@@ -72,6 +76,7 @@ class BufferPage(NamedTuple):
     buffer_type: int
 
 
+_COMPARISONS = "tensor_id UNIQUE, golden_tensor_id, matches, desired_pcc, actual_pcc"
 _TABLES = {
     "operations": ", ".join(Operation._fields),
     "errors": ", ".join(ErrorRecord._fields),
@@ -79,13 +84,17 @@ _TABLES = {
     "buffer_pages": ", ".join(BufferPage._fields),
     "devices": ", ".join(("device_id UNIQUE", *reports.DeviceInfo._fields)),
     "tensors": "tensor_id UNIQUE, shape, dtype, layout, memory_config, device_id, address, "
-    "buffer_type",
+    "buffer_type, size",
     "input_tensors": "operation_id, input_index, tensor_id",
     "output_tensors": "operation_id, output_index, tensor_id",
     "operation_arguments": "operation_id, name, value",
-    "stack_traces": "operation_id, stack_trace",
-    "local_tensor_comparison_records": "tensor_id UNIQUE, golden_tensor_id, matches, desired_pcc, "
-    "actual_pcc",
+    "stack_traces": "operation_id, stack_trace, source_file_id",
+    "source_files": "id, path, contents",
+    "captured_graph": "operation_id, captured_graph",
+    "buffer_chunks": "operation_id, device_id, address, bank_id, core_x, core_y, chunk_address, "
+    "chunk_size, page_size, num_pages, buffer_type",
+    "local_tensor_comparison_records": _COMPARISONS,
+    "global_tensor_comparison_records": _COMPARISONS,
 }
 
 _lock = threading.RLock()
@@ -93,10 +102,30 @@ _connected_folder: Path | None = None
 _tensor_ids: dict[int, int] = {}  # by id(), since == between tensors is an op
 
 
-def get_or_create_sqlite_db(report_path: Path) -> sqlite3.Connection:
-    """The connection to the report in this folder. A report that is there is continued."""
+def connect(path: Path, without: str) -> sqlite3.Connection:
+    """Makes the tables but one: where `buffer_chunks` exists, readers ignore `buffer_pages`."""
     import sqlite3
 
+    connection = sqlite3.connect(path, check_same_thread=False)
+    connection.execute("BEGIN")
+    connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    for table, columns in _TABLES.items():
+        if table != without:
+            connection.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
+    connection.commit()
+    return connection
+
+
+def add_rows(
+    connection: sqlite3.Connection, table: str, rows: Iterable[tuple[object, ...]]
+) -> None:
+    """Each row has all the columns of the table."""
+    marks = ", ".join("?" for _ in _TABLES[table].split(","))
+    connection.executemany(f"INSERT OR REPLACE INTO {table} VALUES ({marks})", rows)
+
+
+def get_or_create_sqlite_db(report_path: Path) -> sqlite3.Connection:
+    """The connection to the report in this folder. A report that is there is continued."""
     global SQLITE_CONNECTION, _connected_folder
     if SQLITE_CONNECTION is not None and report_path == _connected_folder:
         return SQLITE_CONNECTION
@@ -104,10 +133,7 @@ def get_or_create_sqlite_db(report_path: Path) -> sqlite3.Connection:
         SQLITE_CONNECTION.close()
         SQLITE_CONNECTION = None
     _settings.save_config_to_json_file(report_path / CONFIG_PATH)
-    connection = sqlite3.connect(report_path / SQLITE_DB_PATH, check_same_thread=False)
-    connection.execute(f"PRAGMA user_version = {_FORMAT_VERSION}")
-    for table, columns in _TABLES.items():
-        connection.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
+    connection = connect(report_path / SQLITE_DB_PATH, without="buffer_chunks")
     SQLITE_CONNECTION, _connected_folder = connection, report_path
     _tensor_ids.clear()
     return connection
@@ -137,10 +163,11 @@ class Entry:
         self._config, self._folder, self._name = config, config.report_path, operation.__name__
         self._devices = set(leaves((args, kwargs), Device))
         self._duration: float | None = None
+        self._run: tilework.Run | None = None
         with _lock:
             self._id = self._next_id("operations", "operation_id")
             self._add("operations", (self._id, self._name, None))
-        self._add("stack_traces", (self._id, "".join(traceback.format_stack()[:-3])))
+        self._add("stack_traces", (self._id, "".join(traceback.format_stack()[:-3]), None))
         for name, value in [*enumerate(args), *kwargs.items()]:
             self._add("operation_arguments", (self._id, str(name), _summary(value)))
         for index, tensor in enumerate(leaves((args, kwargs), _tensor.Tensor)):
@@ -150,6 +177,9 @@ class Entry:
         self._devices.discard(None)
 
     def __enter__(self) -> Self:
+        self._recording = contextlib.ExitStack()
+        if self._config.enable_graph_report:
+            self._run = self._recording.enter_context(tilework.record())
         self._start = time.perf_counter()
         return self
 
@@ -167,6 +197,9 @@ class Entry:
     def __exit__(self, kind: type | None, error: BaseException | None, _: object) -> None:
         import traceback
 
+        self._recording.close()
+        if self._run:
+            self._add_graph(self._run)
         if kind:
             builtin = next(base for base in kind.__mro__ if base.__module__ == "builtins")
             trace, now = "".join(traceback.format_exception(error)), time.strftime("%FT%T")
@@ -182,10 +215,14 @@ class Entry:
             connection.execute(update, (self._duration, self._id))
 
     def _add(self, table: str, *rows: tuple[object, ...]) -> None:
-        marks = ", ".join("?" for _ in _TABLES[table].split(","))
         with _lock:
-            connection = get_or_create_sqlite_db(self._folder)
-            connection.executemany(f"INSERT OR REPLACE INTO {table} VALUES ({marks})", rows)
+            add_rows(get_or_create_sqlite_db(self._folder), table, rows)
+
+    def _add_graph(self, run: tilework.Run) -> None:
+        from ttnn import _captured_graph
+
+        graph = _captured_graph.of_run(run.chips, run.ops)
+        self._add("captured_graph", (self._id, json.dumps(graph)))
 
     def _add_numbers(self, table: str, rows: list[Any]) -> None:
         self._add(table, *((self._id, *map(int, row)) for row in rows))
@@ -199,11 +236,12 @@ class Entry:
         place: tuple[object, ...] = (None,) * 4
         if device and tensor.is_allocated():
             memory = tensor.memory_config()
-            place = repr(memory), device.id(), tensor.buffer_address(), int(memory.buffer_type)
+            text = _report_text.memory_config(*tensor._memory())
+            place = text, device.id(), tensor.buffer_address(), int(memory.buffer_type)
         with _lock:
             tensor_id = self._next_id("tensors", "tensor_id")
-            formats = map(str, (tensor.shape, tensor.dtype, tensor.layout))
-            self._add("tensors", (tensor_id, *formats, *place))
+            formats = _report_text.formats(tensor._shape(), tensor._dtype(), tensor._layout())
+            self._add("tensors", (tensor_id, *formats, *place, None))
         _tensor_ids[id(tensor)] = tensor_id
         weakref.finalize(tensor, _tensor_ids.pop, id(tensor), None)
         if self._config.enable_detailed_tensor_report and tensor.is_allocated():

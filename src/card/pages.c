@@ -72,3 +72,18 @@ bool tw_card_locate_page(const tw_card *card, const tw_spec *spec, int64_t index
                   page_of_shard(spec, &whole, &part, shard, slot % per_shard), slot * stride};
     return out_page->number >= 0;
 }
+
+void tw_card_count_pages(const tw_card *card, const tw_spec *spec, int64_t *out_counts)
+{
+    tw_pages pages = tw_spec_pages(spec);
+    int64_t cores = card->grid.x * card->grid.y;
+    for (int64_t core = 0; core < cores; core++)
+        out_counts[core] =
+            pages.shard_count ? 0 : pages.count / cores + (core < pages.count % cores);
+    for (int64_t shard = 0; shard < pages.shard_count; shard++) {
+        int64_t count = pages.count / pages.shard_count;
+        tw_page first;
+        if (tw_card_locate_page(card, spec, shard * count, &first))
+            out_counts[first.core.y * card->grid.x + first.core.x] = count;
+    }
+}

@@ -15,4 +15,7 @@ typedef struct tw_page {
 bool tw_card_locate_page(const tw_card *card, const tw_spec *spec, int64_t index,
                          tw_page *out_page);
 
+/* The pages on each core of the card, row by row. A short shard counts as a full one. */
+void tw_card_count_pages(const tw_card *card, const tw_spec *spec, int64_t *out_counts);
+
 #endif

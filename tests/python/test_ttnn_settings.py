@@ -40,7 +40,6 @@ def test_a_setting_is_restored_after_an_error(config):
     [
         ("enable_loging", True, ValueError),
         ("enable_logging", "false", TypeError),
-        ("enable_graph_report", True, NotImplementedError),
     ],
 )
 def test_a_bad_setting_changes_nothing(config, name, value, error):

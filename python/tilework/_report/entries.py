@@ -22,6 +22,7 @@ class Card(NamedTuple):
     dram_banks: int
     l1_base: int
     l1_end: int
+    alignment: int
     has_limits: bool
     clock_ghz: float
     dram_gb_per_second: float
@@ -44,7 +45,7 @@ class Card(NamedTuple):
 
 
 class Spec(NamedTuple):
-    """What a card sees of a tensor. The last four fields are set if a buffer has this spec."""
+    """What a card sees of a tensor. The last five fields are set if a buffer has this spec."""
 
     dtype: str
     shape: tuple[int, ...]
@@ -60,7 +61,8 @@ class Spec(NamedTuple):
     bank_bytes: int
     page_size: int
     page_count: int
-    shard_count: int  # of those that hold values; 0 if it is interleaved
+    shard_count: int  # the cores of its shard grid; 0 if it is interleaved
+    core_pages: tuple[int, ...]  # in L1: what each core holds, row by row
 
     def __str__(self) -> str:
         return f"{self.dtype} {list(self.shape)} {self.layout}"

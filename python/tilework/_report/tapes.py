@@ -57,7 +57,9 @@ class _Reader:
             l1_peak,
         )
         self._memories = list(self.chip.card.ranges)
-        self._specs = [Spec._make([*row[:6], tuple(row[6]), *row[7:]]) for row in specs]
+        self._specs = [
+            Spec._make([*row[:6], tuple(row[6]), *row[7:-1], tuple(row[-1])]) for row in specs
+        ]
         self._sites = [
             Site(f"ttnn.{op}" if op else "", file, line, tuple(arguments))
             for op, file, line, arguments in sites

@@ -87,17 +87,22 @@ def get_buffer_pages(devices: Device | Iterable[Device]) -> list[BufferPageInfo]
 def get_device_info(device: Device) -> DeviceInfo:
     """The sizes that a report of the device begins with."""
     banks = dict(_C.ttnn_banks(device))
-    cores, _, bank_size, *_ = banks["L1"]
     _, small_address, small_size, *_ = banks["L1_SMALL"]
     info, l1_size = device._info(), small_address + small_size
-    x, y = info["grid"]
+    return device_info(info["grid"], l1_size - info["l1_size"], l1_size, banks["L1"][2])
+
+
+def device_info(grid: tuple[int, int], l1_base: int, l1_size: int, bank_size: int) -> DeviceInfo:
+    """The same from figures, for a device that may be gone."""
+    x, y = grid
+    cores = x * y
     return DeviceInfo(
         *(y, x) * 2,
         worker_l1_size=l1_size,
         l1_num_banks=cores,
         l1_bank_size=bank_size,
         address_at_first_l1_bank=0,
-        address_at_first_l1_cb_buffer=l1_size - info["l1_size"],
+        address_at_first_l1_cb_buffer=l1_base,
         num_banks_per_storage_core=1,
         num_compute_cores=cores,
         num_storage_cores=0,
@@ -105,5 +110,5 @@ def get_device_info(device: Device) -> DeviceInfo:
         total_l1_for_tensors=0,
         total_l1_for_interleaved_buffers=cores * bank_size,
         total_l1_for_sharded_buffers=cores * bank_size,
-        cb_limit=info["l1_size"],
+        cb_limit=l1_size - l1_base,
     )
