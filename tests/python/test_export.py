@@ -124,7 +124,7 @@ def test_names_and_paths_stay_text(device, tmp_path):
     names = ['a"]); raise SystemExit #\n', "class", "device", "\u5c64", "\u5c42"]
     source = "def forward(self, ttnn):\n for f in self.children(): ttnn = f(ttnn)"
     source += '  # """ $card \u202e\n return ttnn'
-    file = tmp_path / "model\n1/0\r.py"
+    file = tmp_path / "model\nexit()\r.py"
     file.write_text(source)
     scope = {}
     exec(compile(source, str(file), "exec"), scope)
