@@ -80,6 +80,12 @@ def test_moves_keep_values_and_format(device, move, dtype, layout):
     expected = ttnn.get_golden_function(op)(first(values), *arguments)
     if not isinstance(expected, list):
         results, expected = [results], [expected]
+    joins_padding = name == "roll" or (
+        name in ("concat", "stack")
+        and arguments[0] % results[0].shape.rank >= results[0].shape.rank - 2
+    )
+    if joins_padding and dtype == ttnn.bfloat8_b:
+        dtype = ttnn.bfloat16
     for result, wanted in zip(results, expected, strict=True):
         assert (result.dtype, result.layout) == (dtype, layout)
         assert torch.equal(ttnn.to_torch(result).to(values.dtype), wanted)
@@ -348,3 +354,30 @@ def test_reshape_on_the_host_turns_rows_into_padding(device):
     assert torch.equal(ttnn.to_torch(ttnn.to_device(fewer, device)), values[:, :, :8])
     with pytest.raises(RuntimeError, match="different volumes"):
         ttnn.reshape(tiled(values, device), ttnn.Shape([1, 4, 8, 64]))
+
+
+def test_concat_converts_interleaved_tensors_to_one_layout(device):
+    rows, blocks = {"layout": ttnn.ROW_MAJOR_LAYOUT}, {"dtype": ttnn.bfloat8_b}
+    for first, (width, second), layout in [
+        (rows, (64, blocks), ttnn.ROW_MAJOR_LAYOUT),
+        ({}, (64, rows), ttnn.TILE_LAYOUT),
+        (blocks, (16, rows), ttnn.ROW_MAJOR_LAYOUT),
+    ]:
+        a, x = random(device, 1, 1, 32, 32, **first)
+        b, y = random(device, 1, 1, 32, width, **second)
+        result = ttnn.concat([a, b], -1)
+        assert (result.layout, result.dtype) == (layout, ttnn.bfloat16)
+        assert torch.equal(stored(result), torch.cat([x, y], -1))
+    for first, second, height in (blocks, rows, 32), (rows, {}, 20):
+        tensors = [random(device, 1, 1, height, 32, **options)[0] for options in (first, second)]
+        with pytest.raises(RuntimeError, match="same dtypes and layouts"):
+            ttnn.concat(tensors, -1)
+
+
+@pytest.mark.parametrize("dtype", [ttnn.bfloat16, ttnn.bfloat8_b])
+def test_concat_across_tile_padding_gives_bfloat16(device, dtype):
+    a, x = random(device, 1, 4, 40, dtype=dtype)
+    b, y = random(device, 1, 80, 40, dtype=ttnn.bfloat8_b)
+    result = ttnn.concat([a, b], 1)
+    assert (result.layout, result.dtype) == (ttnn.TILE_LAYOUT, ttnn.bfloat16)
+    assert torch.equal(stored(result), torch.cat([x, y], 1))

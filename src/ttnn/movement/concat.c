@@ -8,9 +8,29 @@
 
 #define MAX_PIECES 65536 /* of a split */
 
+/* Whether any of the tensors has tile padding along the axis. */
+static bool joins_padding(tw_items tensors, int64_t axis)
+{
+    for (size_t i = 0; i < tensors.count; i++) {
+        const tw_spec *spec = &tensors.items[i].tensor->spec;
+        tw_tile unit = tw_spec_unit(spec);
+        int64_t back = axis - spec->shape.rank;
+        if (back >= -2 && spec->shape.dims[axis] % (back == -1 ? unit.width : unit.height))
+            return true;
+    }
+    return false;
+}
+
+/* Padded tiles are joined as rows, which turns a block format into bfloat16 for good. */
+static tw_dtype joined_dtype(const tw_spec *spec, bool untilizes)
+{
+    return untilizes && tw_dtype_is_block(spec->dtype) ? TW_BFLOAT16 : spec->dtype;
+}
+
 static tw_status check_alike(tw_call *call, tw_items tensors, int64_t axis)
 {
     const tw_spec *first = &tensors.items[0].tensor->spec;
+    bool untilizes = joins_padding(tensors, axis);
     for (size_t i = 1; i < tensors.count; i++) {
         const tw_spec *spec = &tensors.items[i].tensor->spec;
         tw_shape shape = spec->shape;
@@ -18,7 +38,8 @@ static tw_status check_alike(tw_call *call, tw_items tensors, int64_t axis)
         const char *fault = NULL;
         if (!tw_shape_equal(&shape, &first->shape))
             fault = "All dimensions must be the same size except for the one being joined";
-        else if (spec->dtype != first->dtype || spec->layout != first->layout)
+        else if (joined_dtype(spec, untilizes) != joined_dtype(first, untilizes) ||
+                 spec->layout != first->layout)
             fault = "All Tensors should have same dtypes and layouts";
         else if (spec->memory.layout != first->memory.layout)
             fault = "All tensors must be sharded or all must be interleaved, in one memory layout";
@@ -53,19 +74,6 @@ static tw_status check_sharding(tw_call *call, tw_items tensors, int64_t axis,
             return tw_call_warn(call, "on a card, sharded output and inputs must have the same "
                                       "grid; reshard them");
     return TW_OK;
-}
-
-/* Whether any of the tensors has tile padding along the axis. */
-static bool joins_padding(tw_items tensors, int64_t axis)
-{
-    for (size_t i = 0; i < tensors.count; i++) {
-        const tw_spec *spec = &tensors.items[i].tensor->spec;
-        tw_tile unit = tw_spec_unit(spec);
-        int64_t back = axis - spec->shape.rank;
-        if (back >= -2 && spec->shape.dims[axis] % (back == -1 ? unit.width : unit.height))
-            return true;
-    }
-    return false;
 }
 
 /* Whether row-major rows would have to be joined at an address that a card cannot write to. */
@@ -104,7 +112,8 @@ static tw_status route_concat(tw_call *call, tw_items tensors, int64_t axis, tw_
     tw_route_move(route, program, &shape, memory);
     if (turns)
         tw_route_swap(route, axis - 1, axis, memory);
-    tw_route_restore_format(route);
+    const tw_spec *input = &route->input->spec;
+    tw_route_convert(route, joined_dtype(input, untilizes), input->layout);
     return TW_OK;
 }
 
@@ -141,6 +150,34 @@ static tw_status concat_views(tw_call *call, tw_items tensors, const tw_memory_c
     return tw_route_return_result(&route, &tw_op_concat, &args);
 }
 
+static bool is_whole_tiles(const tw_shape *shape)
+{
+    return shape->rank >= 2 && tw_shape_back(shape, -1) % TW_TILE_SIZE == 0 &&
+           tw_shape_back(shape, -2) % TW_TILE_SIZE == 0;
+}
+
+/* Interleaved tensors take the layout of the first, or rows if some rows are not whole tiles.
+ * Upstream cannot convert padded tiles here, so those are left for check_alike to refuse. */
+static tw_status match_layouts(tw_call *call, tw_items tensors, tw_arg *matched)
+{
+    tw_layout layout = tensors.items[0].tensor->spec.layout;
+    bool converts = true;
+    for (size_t i = 0; i < tensors.count; i++) {
+        const tw_spec *spec = &tensors.items[i].tensor->spec;
+        converts &= !tw_memory_is_sharded(&spec->memory);
+        if (spec->layout == TW_ROW_MAJOR && !is_whole_tiles(&spec->shape))
+            layout = TW_ROW_MAJOR;
+    }
+    for (size_t i = 0; i < tensors.count; i++) {
+        tw_tensor *tensor = tensors.items[i].tensor;
+        if (converts && tensor->spec.layout != layout && is_whole_tiles(&tensor->spec.shape))
+            TW_TRY(tw_call_step(call, layout == TW_TILED ? "tilize" : "untilize",
+                                TW_ARGS(TW_TENSOR(tensor)), &tensor));
+        matched[i] = TW_TENSOR(tensor);
+    }
+    return TW_OK;
+}
+
 static tw_status concat(tw_call *call)
 {
     tw_items tensors = tw_fields_items(&call->args, "tensors");
@@ -150,9 +187,12 @@ static tw_status concat(tw_call *call)
     if (tensors.count == 1)
         return tw_return_unmoved(call, tensors.items[0].tensor, &memory);
     tw_view *views = calloc(tensors.count, sizeof *views);
-    if (!views)
-        return tw_fail_no_memory(call->err);
-    tw_status status = concat_views(call, tensors, &memory, views);
+    tw_arg *matched = calloc(tensors.count, sizeof *matched);
+    tw_status status =
+        views && matched ? match_layouts(call, tensors, matched) : tw_fail_no_memory(call->err);
+    if (status == TW_OK)
+        status = concat_views(call, (tw_items){matched, tensors.count}, &memory, views);
+    free(matched);
     free(views);
     return status;
 }
