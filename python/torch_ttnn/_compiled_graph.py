@@ -61,7 +61,7 @@ class CompiledGraph:
         if not self._is_recorded:
             self._is_recorded = True
             _records.record(self._option, self._module.graph, ran)
-        outputs = [call.get(node) if isinstance(node, Node) else node for node in self._outputs]
+        outputs: list[Any] = [call.get(n) if isinstance(n, Node) else n for n in self._outputs]
         if _dry_run.is_on():
             # Dynamo would run what follows a DryTensor eagerly, without a word and without a plan.
             return [each._shell if _dry_run.is_result(each) else each for each in outputs]

@@ -14,6 +14,7 @@ from torch._dynamo import convert_frame
 from torch._dynamo.eval_frame import innermost_backend
 from torch._dynamo.exc import Unsupported
 from torch._dynamo.utils import counters
+from torch.utils._pytree import tree_leaves
 
 from torch_ttnn import _fallback
 from torch_ttnn._option import TorchTtnnOption, option_from
@@ -47,13 +48,12 @@ def watch_frames(backend: Callable[..., object]) -> None:
             _report_breaks(option, given["code"], _graph_breaks() - breaks)
             if "recompile limit" in (error.gb_type or ""):
                 _report_limit(option, given["code"])
-            elif not given["one_graph"]:
+            elif not given["one_graph"] and _may_compute(given["code"], given["locals"]):
                 _report_abandoned(option, given["code"], error)
             raise
         _report_breaks(option, given["code"], _graph_breaks() - breaks)
         return result
 
-    @functools.wraps(meet_frame)
     def meet_watched(catcher: Any, frame: Any, *args: Any, **kwargs: Any) -> Any:
         result = meet_frame(catcher, frame, *args, **kwargs)
         if result.guarded_code is None and _is_layer(frame) and (option := option_of(catcher)):
@@ -61,7 +61,7 @@ def watch_frames(backend: Callable[..., object]) -> None:
         return result
 
     convert_frame._compile = compile_watched
-    convert_frame.CatchErrorsWrapper.__call__ = meet_watched  # type: ignore[method-assign]
+    convert_frame.CatchErrorsWrapper.__call__ = meet_watched  # type: ignore[method-assign, assignment]
 
 
 def _graph_breaks() -> Counter[str]:
@@ -88,9 +88,17 @@ def _report_limit(option: TorchTtnnOption, code: CodeType) -> None:
     _fallback.report(option, {f"For new kinds of input, all of {_function(code)}": reason})
 
 
+def _may_compute(code: CodeType, variables: dict[str, object]) -> bool:
+    """Libraries' wrappers, comprehensions and helpers with no tensor are abandoned harmlessly."""
+    if code.co_name in ("<dictcomp>", "<setcomp>"):
+        return False
+    is_wrapper = code.co_flags & _PASSES_ARGUMENTS_ON == _PASSES_ARGUMENTS_ON
+    is_wrapper &= set(code.co_varnames[: code.co_argcount]) <= {"self"}
+    return not is_wrapper and any(map(torch.is_tensor, tree_leaves(dict(variables))))
+
+
 def _report_abandoned(option: TorchTtnnOption, code: CodeType, error: Unsupported) -> None:
-    """A decorator's wrapper is often abandoned, but has no ops of its own."""
-    if option.bypass_compile or code.co_flags & _PASSES_ARGUMENTS_ON == _PASSES_ARGUMENTS_ON:
+    if option.bypass_compile:
         return
     cause = str(error).partition("\n")[0]
     reason = (

@@ -1,10 +1,9 @@
 """Divides a graph's operations into segments for our C and single steps for PyTorch."""
 
 import itertools
-import operator
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import torch
 from torch.fx import Node
@@ -39,7 +38,8 @@ class TorchStep:
         target: Any = self.node.target
         call.put(self.node, target(*args, **kwargs))
         for item in self._items:
-            call.put(item, operator.getitem(*map_arg(item.args, call.get)))
+            results, index = item.args
+            call.put(item, call.get(cast(Node, results))[index])
         call.forget(self._spent)
 
 

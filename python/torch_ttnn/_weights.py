@@ -99,7 +99,12 @@ class _Store:
         align(tensor)
         self.native.bind(name, _tensors.array_of(tensor))
         store = weakref.ref(self)  # a cycle would keep packed weights until the next collection
-        watcher = weakref.ref(tensor, lambda _: (alive := store()) and alive._unbind(name))
+
+        def unbind(_: object) -> None:
+            if alive := store():
+                alive._unbind(name)
+
+        watcher = weakref.ref(tensor, unbind)
         self.slots[name] = _Slot(watcher, tensor.untyped_storage(), marks_of(tensor))
 
     def _unbind(self, name: str) -> None:

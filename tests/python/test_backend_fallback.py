@@ -140,6 +140,19 @@ def test_a_function_that_dynamo_abandons_is_noticed():
         strictly(function)(x)
 
 
+def test_an_abandoned_wrapper_with_no_ops_is_no_fallback():
+    def branch(x):
+        return x + 1 if x.sum() > 0 else x - 1
+
+    def wrapper(*args, **kwargs):
+        try:
+            return branch(*args, **kwargs)
+        finally:
+            kwargs.clear()
+
+    assert_same(strictly(wrapper)(torch.ones(2)), torch.full((2,), 2.0))
+
+
 def test_layers_beside_a_graph_break_are_noticed():
     class Branch(nn.Module):
         def forward(self, x):

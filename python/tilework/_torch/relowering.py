@@ -39,7 +39,7 @@ class Relowering:
         self._sources: dict[Node, Source] = {}
         self._calls: dict[Node, _RowCall] = {}
 
-    def lower(self, roles: Mapping[str, Input | Weight], sizes: Mapping[Any, int]) -> Lowered:
+    def lower(self, roles: Mapping[str, Input | Weight], sizes: Mapping[Any, Any]) -> Lowered:
         return _Remembering(sizes, self._sources, self._calls).lower(self._module, roles)
 
 
