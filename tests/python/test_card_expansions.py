@@ -61,6 +61,8 @@ def functions(x):
         x.copysign(x[0]),
         F.prelu(x, x[0, :, 0, 0]),
         x.abs() ** -0.3,
+        x.prod(2),
+        whole // (whole[0].abs() + 1),
         whole.div(7, rounding_mode="trunc"),
         whole.sign() * whole**3,
         whole.char() * 77 // 3,

@@ -10,6 +10,7 @@ typedef struct function_row {
     const char *op;
     const char *keywords[TW_FN_MAX_ARITY]; /* of the operands that go by name */
     bool gives_bool;
+    bool gives_floats; /* on a card, even of integers */
     const char *note;
     const char *formula; /* on floats a, b and c, where there is no op or it refuses */
 } function_row;
@@ -92,7 +93,7 @@ static const function_row functions[TW_FN_COUNT] = {
     [TW_FN_XLOGY] = {"ttnn.xlogy"},
     [TW_FN_LOGADDEXP] = {"ttnn.logaddexp"},
     [TW_FN_TRUNC_DIV] = {.formula = "trunc(a / b)"},
-    [TW_FN_FLOOR_DIV] = {"ttnn.floor_div"},
+    [TW_FN_FLOOR_DIV] = {"ttnn.floor_div", .gives_floats = true},
     [TW_FN_FMOD] = {"ttnn.fmod"},
     [TW_FN_REMAINDER] = {"ttnn.remainder"},
     [TW_FN_BITWISE_AND] = {"ttnn.bitwise_and"},
@@ -184,6 +185,8 @@ static tw_slot apply(tw_card_builder *builder, tw_fn fn, tw_dtype dtype, const t
 {
     if (builder->status != TW_OK)
         return 0;
+    if (dtype == TW_INT32 && functions[fn].gives_floats)
+        return call_on_floats(builder, fn, operands);
     tw_slot slot = call_op(builder, fn, dtype, operands);
     if (!tw_card_was_refused(builder))
         return slot;

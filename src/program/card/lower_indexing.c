@@ -1,5 +1,7 @@
 #include "program/card/lower_indexing.h"
 
+#include "base/numbers.h"
+
 /* A shape as what lies before an axis, the axis, and what lies after it. */
 typedef struct around {
     int64_t outer, size, inner;
@@ -87,12 +89,15 @@ tw_slot tw_lower_index_select(tw_card_builder *builder, const tw_node *node)
         TW_ARGS(TW_SLOT(tokens), TW_SLOT(rows), tw_named("layout", TW_STRING("TILE"))));
 }
 
+/* At rank 4 or more, since a card cannot turn its result back into one of rank 1. */
 tw_slot tw_lower_gather(tw_card_builder *builder, const tw_node *node)
 {
-    tw_slot values =
-        get_as(builder, node->inputs[0], tw_card_type(builder, node->inputs[0]).shape, TW_TILED);
-    tw_slot index = get_index(builder, node, tw_card_type(builder, node->output).shape, TW_TILED);
-    int64_t axis = ((const tw_index_params *)node->params)->axis;
+    tw_shape from = tw_card_type(builder, node->inputs[0]).shape,
+             to = tw_card_type(builder, node->output).shape;
+    int64_t rank = tw_max(from.rank, 4);
+    tw_slot values = get_as(builder, node->inputs[0], tw_shape_with_rank(&from, rank), TW_TILED);
+    tw_slot index = get_index(builder, node, tw_shape_with_rank(&to, rank), TW_TILED);
+    int64_t axis = ((const tw_index_params *)node->params)->axis + rank - from.rank;
     return tw_card_call(builder, "ttnn.gather",
                         TW_ARGS(TW_SLOT(values), TW_INT(axis), TW_SLOT(index)));
 }

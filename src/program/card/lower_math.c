@@ -115,6 +115,21 @@ static tw_slot reduce(tw_card_builder *builder, const char *op, tw_slot input, c
                 tw_named("keepdim", TW_FLAG(true))));
 }
 
+/* ttnn.prod takes only bfloat16; for the rest, the last running product is the whole. */
+static tw_slot product_along(tw_card_builder *builder, tw_slot input, int64_t axis)
+{
+    tw_spec spec = tw_card_spec(builder, input);
+    if (spec.dtype == TW_BFLOAT16 || spec.shape.dims[axis] == 0)
+        return reduce(builder, "ttnn.prod", input, &TW_SHAPE(axis));
+    tw_slot running = tw_card_call(builder, "ttnn.cumprod", TW_ARGS(TW_SLOT(input), TW_INT(axis)));
+    tw_shape starts = {spec.shape.rank};
+    starts.dims[axis] = spec.shape.dims[axis] - 1;
+    tw_arg items[2][TW_MAX_RANK];
+    return tw_card_call(builder, "ttnn.slice",
+                        TW_ARGS(TW_SLOT(running), tw_card_ints(&starts, items[0]),
+                                tw_card_ints(&spec.shape, items[1])));
+}
+
 tw_slot tw_lower_reduce(tw_card_builder *builder, const tw_node *node)
 {
     static const char *const ops[TW_FN_COUNT] = {
@@ -144,8 +159,7 @@ tw_slot tw_lower_reduce(tw_card_builder *builder, const tw_node *node)
     }
     if (params->fn == TW_FN_MUL)
         for (int64_t i = 0; i < axes.rank; i++)
-            slot = tw_card_call(builder, "ttnn.prod",
-                                TW_ARGS(TW_SLOT(slot), TW_INT(axes.dims[i]), TW_FLAG(true)));
+            slot = product_along(builder, slot, axes.dims[i]);
     else if (axes.rank > 0)
         slot = reduce(builder, params->mean ? "ttnn.mean" : ops[params->fn], slot, &axes);
     if (params->dtype == TW_BOOL)
