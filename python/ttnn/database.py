@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import re
 import threading
 import time
 import weakref
@@ -97,6 +98,9 @@ _TABLES = {
     "global_tensor_comparison_records": _COMPARISONS,
 }
 
+# ttnn-visualizer looks these up by text, which matches a number only in a column that has a type.
+_KEYS = re.compile(r"\b(\w+_id|id|address|buffer_type)\b")
+
 _lock = threading.RLock()
 _connected_folder: Path | None = None
 _tensor_ids: dict[int, int] = {}  # by id(), since == between tensors is an op
@@ -111,7 +115,8 @@ def connect(path: Path, without: str) -> sqlite3.Connection:
     connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
     for table, columns in _TABLES.items():
         if table != without:
-            connection.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
+            typed = _KEYS.sub(r"\g<0> INT", columns)
+            connection.execute(f"CREATE TABLE IF NOT EXISTS {table} ({typed})")
     connection.commit()
     return connection
 

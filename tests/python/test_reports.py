@@ -62,6 +62,8 @@ def test_an_ordinary_loop_has_no_avoidable_work(device):
             ttnn.to_torch(x)  # so the rows are needed
             x = ttnn.to_layout(x, ttnn.TILE_LAYOUT)
             del x
+        results = [ttnn.neg(weight) for _ in range(2)]
+    assert len(results) == len(run.ops) - 16
     assert run.avoidable == []
 
 
@@ -106,13 +108,14 @@ def test_the_page_sorts_filters_and_follows_the_chosen_op(page, run, tmp_path):
     assert page.texts("#inspector h2") == ["ttnn.from_torch"]
     page.drag("#timeline", 0.8, 0.99)
     page.drag("#timeline", 0.1, 0.1)
-    assert page.texts("#inspector p")[0] == f"op {len(names) - 2} of device 0"
+    assert page.texts("#inspector p")[0] == f"op {len(names) - 2} · device 0"
 
     page.type("#filter", " ")
     page.click("[aria-controls=avoidable]")
     assert page.texts("#avoidable .name") == [found.kind for found in run.avoidable]
     page.click("[aria-controls=padding]")
-    assert page.texts("#padding .window .number")[1:4] == ["8.25 KiB", "7.75 KiB", "240 KiB"]
+    assert page.texts("#padding .window .number")[:4] == ["1", "8.25 KiB", "7.75 KiB", "240 KiB"]
+    assert page.texts("#padding .name")[:2] == ["to_memory_config", "relu"]
     assert page.errors() == []
 
 
@@ -166,7 +169,7 @@ def test_the_visualizers_tables_agree_with_the_device(device, tmp_path):
     run.save_visualizer(tmp_path)
     last = len(run.ops)
     assert query(tmp_path, "name FROM operations") == [(op.name,) for op in run.ops]
-    assert query(tmp_path, "count(*) FROM buffers WHERE operation_id = 1") == [(2,)]
+    assert query(tmp_path, "count(*) FROM buffers WHERE operation_id = '1'") == [(2,)]
     assert query(tmp_path, f"* FROM buffers WHERE operation_id = {last}") == [
         (last, *map(int, buffer)) for buffer in ttnn._ttnn.reports.get_buffers(device)
     ]

@@ -162,7 +162,8 @@ def _held(chip: Chip) -> Iterator[_Case]:
         maker = chip.ops[buffer.first]
         last = len(chip.ops) - 1 if buffer.last is None else buffer.last
         is_weight = maker.uploaded and memory == "DRAM"
-        if not is_weight and made_so_far[memory][last] > made_so_far[memory][used]:
+        is_result = buffer.last is None and used == buffer.first  # to be read after the recording
+        if not (is_weight or is_result) and made_so_far[memory][last] > made_so_far[memory][used]:
             size = buffer.spec.bank_bytes * chip.card.banks(memory)
             is_at_peak = used < peaks[memory] <= last
             yield _Case("held too long", chip.ops[used], maker, buffer.spec, size, is_at_peak)

@@ -96,6 +96,11 @@ class _Reader:
                 tensors[kind].append(Tensor(spec, buffer, amount == _ON_HOST))
                 if buffer and self._site.name not in _NO_USE:
                     buffer.last_use = index
+                if buffer and buffer.first == index and spec.value_bytes < buffer.spec.value_bytes:
+                    # An op may allocate a padded shape, and then give only a part of it.
+                    buffer.spec = buffer.spec._replace(
+                        shape=spec.shape, value_bytes=spec.value_bytes
+                    )
             elif kind == _ALLOCATE:
                 buffer = Buffer(self._specs[subject], amount, self._site, index)
                 self._live[buffer.spec.memory, amount] = buffer

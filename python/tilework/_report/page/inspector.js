@@ -60,7 +60,7 @@ function inspect(op, position) {
   const { site, chip } = op;
   byId("inspector").replaceChildren(
     element("h2", "", site.name),
-    element("p", "muted", `op ${position} of ${chip.name}`),
+    element("p", "muted", `op ${position} · ${chip.name}`),
     ...(op.failure ? [element("p", "note danger", op.failure)] : []),
     ...(op.warning ? [element("p", "note", op.warning)] : []),
     ...(site.place ? section("Source", element("p", "link", site.place), ...snippet(site)) : []),
