@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from ttnn_images import SCHEMES, assert_golden, flat, images, l1_small_used
-from ttnn_support import HIFI4, assert_near, each_float, random, stored, tiled
+from ttnn_support import HIFI4, assert_near, each_float, random, sharded, stored, tiled
 
 import tilework
 import ttnn
@@ -73,6 +73,17 @@ def test_none_is_false_in_the_flags_of_a_conv_config():
     config.in_place = None
     assert config.reallocate_halo_output is False and config.in_place is False
     assert config.force_split_reader is None
+
+
+def test_a_pointwise_result_lies_only_on_the_cores_that_have_a_block(device):
+    tensor, x = images(device, 2, 64, 8, 8, memory_config=ttnn.L1_MEMORY_CONFIG)
+    weight, bias, plain = parameters(64, 64, (1, 1), None)
+    grid = sharded("BLOCK_SHARDED", 2, 8, [32, 32]).shard_spec.grid
+    config = ttnn.Conv2dConfig(shard_layout=BLOCK, override_sharding_config=True, core_grid=grid)
+    call = sizes(device, x.shape, 64, (1, 1)) | plain
+    result = ttnn.conv2d(input_tensor=tensor, conv_config=config, **call)
+    assert result.memory_config() == sharded("BLOCK_SHARDED", 2, 4, [32, 32])
+    assert_near(result, flat(F.conv2d(x, weight, bias)))
 
 
 def test_zero_groups_are_one_group(device):

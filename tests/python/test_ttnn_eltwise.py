@@ -333,3 +333,17 @@ def test_a_torch_tensor_of_one_value_is_a_scalar(device):
     assert_near(ttnn.multiply(x, torch.tensor([1.5])), values * 1.5)
     with pytest.raises(TypeError, match="from_torch"):
         ttnn.multiply(x, torch.ones(2))
+
+
+def test_bcast_shares_sharded_rows_among_the_batches(device):
+    memory = sharded("BLOCK_SHARDED", 2, 4, [32, 32])
+    (a, x), (b, y) = (
+        random(device, 1, 1, 128, 64, memory_config=memory),
+        random(device, 2, 1, 1, 64),
+    )
+    how = ttnn.BcastOpMath.ADD, ttnn.BcastOpDim.H
+    assert_near(ttnn.bcast(a, b, *how), (x.view(2, 1, 64, 64) + y).view(x.shape))
+    with pytest.raises(RuntimeError, match="divisible by batch size"):
+        ttnn.bcast(a, random(device, 3, 1, 1, 64)[0], *how)
+    with pytest.raises(RuntimeError, match="Broadcast with batch"):
+        ttnn.bcast(ttnn.sharded_to_interleaved(a), b, *how)

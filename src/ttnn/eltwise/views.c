@@ -142,6 +142,20 @@ static tw_status take_first(tw_call *call, const tw_view *a, tw_view *b, int64_t
     return TW_OK;
 }
 
+/* The rows of a sharded `a`, whatever its own batches, are shared evenly among those of `b`. */
+static tw_status share_rows(tw_call *call, tw_view *a, tw_view *b)
+{
+    int64_t width = tw_shape_back(&a->shape, -1), batches = tw_shape_count(&b->shape) / width;
+    int64_t rows = tw_shape_count(&a->shape) / width;
+    if (rows % (batches * TW_TILE_SIZE))
+        return tw_refuse(call,
+                         "N*C*H of input0 must be divisible by batch size of input1, in whole "
+                         "tiles, but the shapes are %s and %s",
+                         tw_shape_text(&a->shape).text, tw_shape_text(&b->shape).text);
+    TW_TRY(tw_call_reshape_view(call, a, &TW_SHAPE(batches, rows / batches, width)));
+    return tw_call_reshape_view(call, b, &TW_SHAPE(batches, 1, width));
+}
+
 static tw_status bcast(tw_call *call)
 {
     tw_view views[2];
@@ -161,8 +175,12 @@ static tw_status bcast(tw_call *call)
     TW_TRY(take_first(call, &views[0], &views[1], -2, dim != COLUMNS));
     TW_TRY(take_first(call, &views[0], &views[1], -1, dim != ROWS));
     tw_spec spec = {input->dtype, input->shape, TW_TILED};
-    if (!tw_shape_broadcast(&input->shape, &views[1].shape, &spec.shape) ||
-        tw_shape_count(&spec.shape) != tw_shape_count(&input->shape))
+    bool matches = tw_shape_broadcast(&input->shape, &views[1].shape, &spec.shape) &&
+                   tw_shape_count(&spec.shape) == tw_shape_count(&input->shape);
+    if (!matches && dim == ROWS && tw_memory_is_sharded(&input->memory) &&
+        tw_shape_count(&input->shape) > 0 && tw_shape_count(&views[1].shape) > 0)
+        TW_TRY(share_rows(call, &views[0], &views[1]));
+    else if (!matches)
         return tw_refuse(call,
                          "Broadcast with batch is currently only supported when bN*bC=1 or N & C "
                          "match, but the shapes are %s and %s",

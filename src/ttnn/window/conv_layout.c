@@ -254,6 +254,18 @@ static tw_split wanted_split(const tw_conv *conv, tw_grid grid)
                                                            options->column_major});
 }
 
+/* A matmul places its result itself, and leaves out the cores that would get no block. */
+static tw_core_set matmul_cores(const tw_spec *output)
+{
+    const tw_memory_config *memory = &output->memory;
+    int64_t rows = tw_div_up(output->shape.dims[2], memory->shard_height);
+    int64_t columns = tw_div_up(output->shape.dims[3], memory->shard_width);
+    if (memory->layout != TW_BLOCK_SHARDED)
+        return tw_cores_first(rows * columns, tw_cores_extent(&memory->cores));
+    return tw_cores_of_grid(memory->column_major ? (tw_grid){rows, columns}
+                                                 : (tw_grid){columns, rows});
+}
+
 tw_conv_layout tw_conv_lay_out(const tw_conv *conv, const tw_card *card)
 {
     tw_split wanted = wanted_split(conv, card->grid);
@@ -269,6 +281,8 @@ tw_conv_layout tw_conv_lay_out(const tw_conv *conv, const tw_card *card)
         shards.memory = conv->input.memory;
     tw_conv_layout layout = lay_out_around(conv, &shards, unit_of(conv, &shards), card->grid);
     layout.reshards = !keeps;
+    if (tw_conv_is_pointwise(conv))
+        layout.output.memory.cores = matmul_cores(&layout.output);
     layout.buffers = tw_conv_is_pointwise(conv) ? pointwise_buffers(conv, &layout, card)
                                                 : window_buffers(conv, &layout);
     return layout;
