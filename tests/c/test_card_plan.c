@@ -6,8 +6,10 @@
 #include "check.h"
 #include "graph/attention.h"
 #include "graph/passes.h"
+#include "ops/images.h"
 #include "ops/indexing.h"
 #include "ops/normalize.h"
+#include "ops/pool.h"
 #include "ops/rearrange.h"
 #include "ops/scan.h"
 #include "program/card/steps.h"
@@ -370,6 +372,48 @@ static void test_random_image_networks(void)
     }
 }
 
+/* A weight that depends on the input, which ttnn.conv2d cannot take. */
+static tw_value live_weight(model *m, tw_shape shape)
+{
+    tw_value images = m->last, result;
+    apply(m, &tw_op_reduce, &(tw_reduce_params){TW_FN_MAXIMUM, .axes = 15, .dtype = TW_FLOAT32});
+    tw_elementwise_params params = {tw_expr_of(TW_FN_MUL, 2, NULL), TW_FLOAT32};
+    add(m, &tw_op_elementwise, &params, (tw_value[]){weight(m, shape), m->last}, 2);
+    result = m->last;
+    m->last = images;
+    return result;
+}
+
+static void test_windows_are_expanded_tap_by_tap(void)
+{
+    for (int round = 0; round < 100; round++) {
+        int64_t groups = pick(1, 3), width = pick(1, 2), outputs = groups * pick(1, 2);
+        model m = begin(TW_SHAPE(2, pick(5, 9), 7, groups * width));
+        tw_conv_transpose2d_params params = {{{.dtype = TW_FLOAT32}, any_window(&m), groups}};
+        tw_window *window = &params.conv.window;
+        window->dilation[round % 2] = pick(1, 2);
+        tw_shape kernel = TW_SHAPE(outputs, width, window->size[0], window->size[1]);
+        tw_value inputs[TW_PRODUCT_INPUT_COUNT] = {m.last, live_weight(&m, kernel)};
+        int kind = round / 25;
+        if (kind < 3)
+            add(&m, kind == 2 ? &tw_op_conv_transpose2d : &tw_op_conv2d, &params, inputs,
+                TW_PRODUCT_INPUT_COUNT);
+        if (kind == 1)
+            add(&m, &tw_op_conv2d_weight_gradient,
+                &(tw_conv2d_weight_gradient_params){*window, groups, TW_FLOAT32},
+                (tw_value[]){inputs[0], m.last}, 2);
+        if (kind == 3) {
+            tw_max_pool_gradient_params image = {{shape_of(&m).dims[1], shape_of(&m).dims[2]}};
+            window->dilation[0] = window->dilation[1] = 1;
+            apply(&m, &tw_op_max_pool2d_indices,
+                  &(tw_pool2d_params){*window, .ceil_mode = round % 2});
+            add(&m, &tw_op_max_pool_gradient, &image,
+                (tw_value[]){weight(&m, shape_of(&m)), m.last}, 2);
+        }
+        CHECK(check_and_destroy(&m, "ttnn.conv2d") == 0);
+    }
+}
+
 static void test_images_too_large_for_l1_are_pooled_in_parts(void)
 {
     /* A pool pads its one channel to 8 on the way in and to 16 on the way out. */
@@ -517,7 +561,8 @@ static void test_a_primitive_without_an_op_is_an_estimate(void)
 }
 
 RUN_TESTS(test_random_graphs_of_any_rank, test_rows_are_added_by_the_gradient_of_an_embedding,
-          test_random_image_networks, test_images_too_large_for_l1_are_pooled_in_parts,
+          test_random_image_networks, test_windows_are_expanded_tap_by_tap,
+          test_images_too_large_for_l1_are_pooled_in_parts,
           test_a_batch_too_large_for_any_slice_is_convolved_in_parts,
           test_norms_softmaxes_and_their_gradients, test_attention_and_its_gradient,
           test_bfloat16_attention_is_one_call, test_a_primitive_without_an_op_is_an_estimate)

@@ -160,6 +160,9 @@ def test_a_refusal_names_its_cause_and_leaves_nothing(tmp_path):
             attempt()
     with pytest.raises(ValueError, match="does not fit int32"):
         program_of(lambda x: x.long() + torch.arange(3) * 2**40, x).to_python(tmp_path / "a/b")
+    program = program_of(torch.relu, x)
+    with tilework.dry_run(), pytest.raises(RuntimeError, match="dry run"):
+        program.to_python(tmp_path, [x])
     assert list(tmp_path.iterdir()) == []
     with pytest.raises(NotImplementedError, match="to_python"):
         forge.compile(nn.ReLU(), [x]).export_to_cpp(tmp_path / "model.cpp")

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
+from tilework import _dry_run
 from tilework._card import replay
 from tilework._card.plan import CardPlan, Value
 from tilework._card.script import FORMAT, SAMPLE_FILE, WEIGHTS_FILE, Script
@@ -24,6 +25,8 @@ def write(
 ) -> pathlib.Path:
     """Gives the script's path. Its `main` uses `inputs`, and compares with what they give here."""
     plan.refuse_estimates("written out")
+    if inputs is not None and _dry_run.is_on():
+        raise RuntimeError("a dry run computes no outputs to save; leave out the sample inputs")
     target = pathlib.Path(folder)
     # The script would take another model's sample for its own.
     for name in SCRIPT_FILE, WEIGHTS_FILE, SAMPLE_FILE:
