@@ -103,6 +103,8 @@ tw_value tw_fold_into_weights(tw_builder *builder, const tw_match *node)
             *bias = *bias ? tw_emit_floats(builder, TW_FN_ADD, TW_FLOAT32, TW_VALUE(*bias),
                                            TW_VALUE(other))
                           : other;
+        /* Nothing is left of the node that was folded, so reports name the product's line. */
+        builder->graph->source = tw_graph_producer(builder->graph, node->inputs[side])->source;
         return emit_product(builder, &product);
     }
     return TW_NO_VALUE;

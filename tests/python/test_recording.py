@@ -1,6 +1,7 @@
 """tilework.record(): what it hears, and from whom."""
 
 import inspect
+import linecache
 import threading
 
 import pytest
@@ -121,15 +122,17 @@ class Net(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.conv = torch.nn.Conv2d(8, 16, 3)
+        self.norm = torch.nn.BatchNorm2d(16)
 
     def forward(self, x):
-        return torch.logcumsumexp(self.conv(x), 1)
+        x = self.conv(x)
+        return torch.logcumsumexp(self.norm(x), 1)
 
 
 def test_a_compiled_model_is_recorded_as_its_card_plan_once_for_each_call():
     x = torch.randn(1, 8, 10, 10)
     with tilework.record() as run:
-        compiled = forge.compile(Net(), [x], module_name="net")
+        compiled = forge.compile(Net().eval(), [x], module_name="net")
         compiled(x)
         with tilework.dry_run():
             compiled(x)
@@ -138,6 +141,7 @@ def test_a_compiled_model_is_recorded_as_its_card_plan_once_for_each_call():
     assert (chip.name, run.ops) == ("net", chip.ops * 2)
     (conv,) = (op for op in chip.ops if op.name == "ttnn.conv2d")
     assert (conv.flops, conv.site.file) == (2 * 8 * 8 * 16 * 8 * 9, __file__)
+    assert "self.conv(x)" in linecache.getline(__file__, conv.site.line)
     program = max(conv.circular_buffers, key=lambda each: len(each.parts))
     assert 0 <= program.size - sum(size for _, size in program.parts) < 32 * len(program.parts)
     estimates = [step.op for step in compiled.program.card_steps() if step.estimate]
