@@ -148,7 +148,7 @@ static PyObject *from_op(const tw_tape *tape, size_t index)
     return Py_BuildValue("(IKKNNNddLLLLLdi)", op->site, (unsigned long long)op->first_mark,
                          (unsigned long long)op->end_mark, from_text(tape, op->stands_for),
                          from_text(tape, op->failure), from_text(tape, op->warning), op->start,
-                         op->seconds, (number)(op->dram_peak * tape->card.dram_banks),
+                         op->seconds, (number)op->dram_peak * tape->card.dram_banks,
                          (number)op->l1_peak, (number)op->dram_traffic, (number)op->uploaded,
                          (number)op->downloaded, op->flops, op->phases);
 }
@@ -159,7 +159,7 @@ static PyObject *from_tape(const tw_tape *tape)
     _Static_assert(sizeof(tw_mark) == 16, "Python unpacks marks");
     return Py_BuildValue(
         "(NNLLNNNNN)", from_card(tape), from_text(tape, tape->model),
-        (number)(tape->dram_peak * tape->card.dram_banks), (number)tape->l1_peak,
+        (number)tape->dram_peak * tape->card.dram_banks, (number)tape->l1_peak,
         list_of(tape, from_spec, 0, tape->spec_count),
         list_of(tape, from_site, 0, tape->site_count),
         list_of(tape, from_program, 0, tape->program_count),
