@@ -1,6 +1,7 @@
 """Chats with a Hugging Face language model that runs in Tilework, through torch.compile."""
 
 import argparse
+import inspect
 import sys
 import time
 from typing import Any
@@ -41,6 +42,8 @@ class Chat:
     def __init__(self, name: str, cache_length: int, answer_length: int) -> None:
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         self._model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+        takes = inspect.signature(self._model.forward).parameters
+        self._cache_keyword = "cache" if "cache" in takes else "past_key_values"  # by release
         self._model.forward = torch.compile(self._model.forward, backend=torch_ttnn.backend)
         config = self._model.config
         self._room = min(cache_length, getattr(config, "max_position_embeddings", cache_length))
@@ -66,10 +69,10 @@ class Chat:
         tokens = self._model.generate(
             input_ids=prompt["input_ids"],
             attention_mask=prompt["attention_mask"],
-            past_key_values=self._cache,
             max_new_tokens=min(self._answer_length, self._room - length),
             do_sample=False,
             streamer=printer,
+            **{self._cache_keyword: self._cache},
         )
         full = "; the cache is full" * (tokens.shape[1] == self._room)
         print(f"[{printer.speed()}{full}]", file=sys.stderr)
