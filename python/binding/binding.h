@@ -46,6 +46,7 @@ void py_free_object(PyObject *self);
 /* Each part adds its functions and classes to the module. */
 bool py_add_card_plan(PyObject *module);
 bool py_add_fingerprint(PyObject *module);
+bool py_add_fit(PyObject *module);
 bool py_add_graph(PyObject *module);
 bool py_add_program(PyObject *module);
 bool py_add_recorder(PyObject *module);

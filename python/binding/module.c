@@ -7,6 +7,9 @@
 
 static PyObject *out_of_memory;
 
+/* NULL, or a list that gets the class and the text of each error, even of one that is caught. */
+static PyObject *failure_log;
+
 PyObject *py_raise(tw_status status, const tw_error *err, PyObject *invalid)
 {
     PyObject *kinds[] = {
@@ -15,6 +18,13 @@ PyObject *py_raise(tw_status status, const tw_error *err, PyObject *invalid)
         [TW_ERR_CARD_LIMIT] = out_of_memory,
         [TW_ERR_NO_MEMORY] = PyExc_MemoryError,
     };
+    if (failure_log) {
+        PyObject *entry =
+            Py_BuildValue("(ON)", kinds[status], PyUnicode_FromFormat("%s", err->message));
+        if (!py_append(Py_NewRef(failure_log), entry))
+            return NULL;
+        Py_DECREF(failure_log);
+    }
     /* "%s" replaces bytes that are not UTF-8, such as a character that was cut in two. */
     return PyErr_Format(kinds[status], "%s", err->message);
 }
@@ -91,7 +101,17 @@ static PyObject *dry_run_is_on(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
     return PyBool_FromLong(tw_dry_run_is_on());
 }
 
+static PyObject *log_failures(PyObject *Py_UNUSED(module), PyObject *list)
+{
+    if (!PyList_Check(list))
+        return PyErr_Format(PyExc_TypeError, "expected a list");
+    Py_XDECREF(failure_log);
+    failure_log = Py_NewRef(list);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
+    {"log_failures", log_failures, METH_O, NULL},
     {"dry_run_begin", begin_dry_run, METH_NOARGS, NULL},
     {"dry_run_end", end_dry_run, METH_NOARGS, NULL},
     {"dry_run_is_on", dry_run_is_on, METH_NOARGS, NULL},
@@ -117,8 +137,9 @@ static bool fill_module(PyObject *module)
            add_exception(module, "tilework.PortabilityWarning", PyExc_UserWarning,
                          "A card would not give this result.") &&
            PyModule_AddStringConstant(module, "version", tw_version()) == 0 &&
-           py_add_card_plan(module) && py_add_fingerprint(module) && py_add_graph(module) &&
-           py_add_program(module) && py_add_recorder(module) && py_add_ttnn(module);
+           py_add_card_plan(module) && py_add_fingerprint(module) && py_add_fit(module) &&
+           py_add_graph(module) && py_add_program(module) && py_add_recorder(module) &&
+           py_add_ttnn(module);
 }
 
 PyMODINIT_FUNC PyInit__C(void);

@@ -59,6 +59,26 @@ int64_t tw_banks_take(tw_banks *banks, int64_t size)
     return -1;
 }
 
+bool tw_banks_take_at(tw_banks *banks, tw_span block)
+{
+    tw_span *hole = banks->holes, *end = hole + banks->hole_count;
+    while (hole < end && end_of(*hole) < end_of(block))
+        hole++;
+    if (hole == end || hole->address > block.address)
+        return false;
+    memmove(hole + 1, hole, (size_t)(end - hole) * sizeof *hole);
+    banks->hole_count++;
+    hole[1] = (tw_span){end_of(block), end_of(*hole) - end_of(block)};
+    hole->size = block.address - hole->address;
+    if (hole[1].size == 0)
+        remove_hole(banks, (size_t)(hole - banks->holes) + 1);
+    if (hole->size == 0)
+        remove_hole(banks, (size_t)(hole - banks->holes));
+    banks->used += block.size;
+    banks->block_count++;
+    return true;
+}
+
 void tw_banks_give_back(tw_banks *banks, tw_span block)
 {
     banks->used -= block.size;

@@ -31,6 +31,8 @@ bool tw_banks_prepare(tw_banks *banks);
 
 /* First fit for a positive size. Returns the address, or -1 if no hole is large enough. */
 int64_t tw_banks_take(tw_banks *banks, int64_t size);
+/* False unless all of the block is free. */
+bool tw_banks_take_at(tw_banks *banks, tw_span block);
 void tw_banks_give_back(tw_banks *banks, tw_span block);
 
 /* Shrinks or grows the range at its low end, below which nothing may be taken. False if the host is

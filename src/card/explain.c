@@ -7,7 +7,7 @@
 #include "tensor/nd_shards.h"
 
 enum {
-    LISTED_TENSORS = 5
+    LISTED_HOLDERS = 5
 };
 
 /* From here on, padding is named as the cause. */
@@ -23,71 +23,105 @@ static double padding_factor(const tw_spec *spec)
     return (double)pages.count * (double)per_page / (double)tw_shape_count(&spec->shape);
 }
 
-static void append_tensor(const tw_spec *spec, const tw_origin *origin, tw_error *err)
-{
-    tw_error_append(err, "%s", tw_spec_text(spec).text);
-    if (tw_memory_is_sharded(&spec->memory))
-        tw_error_append(err, " %s", tw_memory_layout_names[spec->memory.layout]);
-    tw_error_append(err, ", padding factor %.1f", padding_factor(spec));
-    if (origin->op)
-        tw_error_append(err, ", from ttnn.%s", origin->op);
-    if (origin->source.file)
-        tw_error_append(err, " at %s:%d", origin->source.file, origin->source.line);
-    tw_error_append(err, "\n");
-}
-
-/* Returns the largest, or NULL. */
-static const tw_allocation *append_largest(const tw_ledger *ledger, tw_buffer_type buffer,
-                                           tw_error *err)
-{
-    const tw_allocation *largest[LISTED_TENSORS + 1] = {0};
-    for (const tw_allocation *live = ledger->live; live; live = live->next) {
-        if (live->spec.memory.buffer != buffer || live->block.size == 0)
-            continue;
-        int place = LISTED_TENSORS;
-        for (; place > 0; place--) {
-            if (largest[place - 1] && largest[place - 1]->block.size > live->block.size)
-                break;
-            largest[place] = largest[place - 1];
-        }
-        largest[place] = live;
-    }
-    if (largest[0])
-        tw_error_append(err, "Largest of the %zu live tensors in %s, with bytes per bank:\n",
-                        ledger->banks[buffer].block_count, tw_buffer_type_names[buffer]);
-    for (int i = 0; i < LISTED_TENSORS && largest[i]; i++) {
-        tw_error_append(err, "  %" PRId64 " B  ", largest[i]->block.size);
-        append_tensor(&largest[i]->spec, &largest[i]->origin, err);
-    }
-    return largest[0];
-}
-
-static bool is_mostly_tile_padding(const tw_spec *spec)
+bool tw_is_mostly_tile_padding(const tw_spec *spec)
 {
     return spec->layout == TW_TILED && !tw_memory_is_sharded(&spec->memory) &&
            padding_factor(spec) >= wasteful_padding;
 }
 
-static const char *cure_for(const tw_banks *banks, const tw_spec *spec, int64_t bank_bytes,
-                            const tw_allocation *largest)
+void tw_explain_origin(const tw_origin *origin, tw_error *err)
 {
-    tw_buffer_type buffer = spec->memory.buffer;
-    if (buffer == TW_L1_SMALL)
-        return "open the device with a larger l1_small_size, such as 32768";
-    if (buffer == TW_TRACE)
-        return "open the device with a larger trace_region_size";
-    if (bank_bytes <= tw_banks_free(banks))
-        return "enough is free, but not in one piece; deallocate short-lived tensors before "
-               "making long-lived ones";
-    if (is_mostly_tile_padding(spec) || (largest && is_mostly_tile_padding(&largest->spec)))
-        return "tiles round the last two dimensions up to 32, and most of this is padding; reshape "
-               "such tensors into matrices, or keep them in ROW_MAJOR_LAYOUT";
-    if (buffer == TW_L1)
-        return "keep this tensor or those above in DRAM, or shard it over more cores";
-    if (bank_bytes > banks->range.size)
-        return "this tensor alone exceeds the card; use a smaller batch or a narrower dtype";
-    return "use a smaller batch or a narrower dtype; in eager code, also deallocate tensors that "
-           "are no longer needed";
+    if (origin->op)
+        tw_error_append(err, " from ttnn.%s", origin->op);
+    if (origin->source.file)
+        tw_error_append(err, " at %s:%d", origin->source.file, origin->source.line);
+}
+
+void tw_explain_last_use(const tw_allocation *allocation, tw_error *err)
+{
+    const tw_origin *use = &allocation->last_use;
+    if (!use->op)
+        tw_error_append(err, ", used by no op yet");
+    else if (!use->source.file)
+        tw_error_append(err, ", last used by ttnn.%s", use->op);
+    else if (use->source.file == allocation->origin.source.file)
+        tw_error_append(err, ", last used at line %d", use->source.line);
+    else
+        tw_error_append(err, ", last used at %s:%d", use->source.file, use->source.line);
+}
+
+static void append_spec(const tw_spec *spec, tw_error *err)
+{
+    tw_error_append(err, "%s", tw_spec_text(spec).text);
+    if (tw_memory_is_sharded(&spec->memory))
+        tw_error_append(err, " %s", tw_memory_layout_names[spec->memory.layout]);
+    tw_error_append(err, ", padding factor %.1f,", padding_factor(spec));
+}
+
+static void append_holder(const tw_holder *holder, tw_error *err)
+{
+    if (holder->count > 1)
+        tw_error_append(err, "%zu x ", holder->count);
+    if (holder->role == TW_INDEX_TABLE)
+        tw_error_append(err, "index table of a cached program,");
+    else
+        append_spec(&holder->member->spec, err);
+    tw_explain_origin(&holder->member->origin, err);
+    if (holder->role == TW_BYSTANDER)
+        tw_explain_last_use(holder->member, err);
+    else if (holder->role == TW_OPERAND)
+        tw_error_append(err, ", an operand of this call");
+    else if (holder->role == TW_TEMPORARY)
+        tw_error_append(err, ", made by this call");
+}
+
+/* Returns the spec of the largest, or NULL. */
+static const tw_spec *append_largest(const tw_ledger *ledger, tw_buffer_type buffer, tw_error *err)
+{
+    tw_holder largest[LISTED_HOLDERS];
+    size_t count = tw_ledger_holders(ledger, buffer, TW_BY_BYTES, largest, LISTED_HOLDERS);
+    if (count == 0)
+        return NULL;
+    int64_t rest = ledger->banks[buffer].used;
+    tw_error_append(err, "\nHeld in %s, in bytes per bank:", tw_buffer_type_names[buffer]);
+    for (size_t i = 0; i < count; i++) {
+        tw_error_append(err, "\n  %" PRId64 " B  ", largest[i].bytes);
+        append_holder(&largest[i], err);
+        rest -= largest[i].bytes;
+    }
+    if (rest > 0)
+        tw_error_append(err, "\n  %" PRId64 " B  all others", rest);
+    return &largest[0].member->spec;
+}
+
+static void append_cause(const tw_ledger *ledger, tw_buffer_type buffer, int64_t size,
+                         tw_error *err)
+{
+    const tw_banks *banks = &ledger->banks[buffer];
+    int64_t free_bytes = tw_banks_free(banks);
+    if (size > free_bytes) {
+        tw_error_append(err,
+                        "\nCause: exhaustion. Each %s bank of the %s has %" PRId64
+                        " B free, %" PRId64 " B too few.",
+                        tw_buffer_type_names[buffer], ledger->card.name, free_bytes,
+                        size - free_bytes);
+        if (buffer == TW_L1_SMALL || buffer == TW_TRACE)
+            tw_error_append(err, " Its size is the device's %s.",
+                            buffer == TW_TRACE ? "trace_region_size" : "l1_small_size");
+        else if (size > banks->range.size)
+            tw_error_append(err, " This tensor alone is too large.");
+        return;
+    }
+    tw_error_append(err,
+                    "\nCause: fragmentation. Each %s bank of the %s has %" PRId64 " B free, which "
+                    "is enough, but not in one piece: the largest is %" PRId64 " B.",
+                    tw_buffer_type_names[buffer], ledger->card.name, free_bytes,
+                    tw_banks_largest_hole(banks));
+    tw_holder between;
+    if (tw_ledger_holders(ledger, buffer, TW_BY_BYTES_BESIDE, &between, 1)) {
+        tw_error_append(err, "\nIn the way: ");
+        append_holder(&between, err);
+    }
 }
 
 void tw_explain_out_of_memory(const tw_ledger *ledger, const tw_spec *spec, tw_error *err)
@@ -110,12 +144,38 @@ void tw_explain_out_of_memory(const tw_ledger *ledger, const tw_spec *spec, tw_e
                  pages.count * page_bytes, tw_buffer_type_names[buffer], bank_count, bank_bytes,
                  banks->range.size);
     tw_error_append(err, "Wanted: ");
-    append_tensor(spec, &ledger->origin, err);
-    tw_error_append(
-        err, "Each bank of the %s has %" PRId64 " B free, at most %" PRId64 " B in one piece.\n",
-        ledger->card.name, tw_banks_free(banks), tw_banks_largest_hole(banks));
-    const tw_allocation *largest = append_largest(ledger, buffer, err);
-    tw_error_append(err, "Cure: %s.", cure_for(banks, spec, bank_bytes, largest));
+    append_spec(spec, err);
+    tw_explain_origin(&ledger->origin, err);
+    append_cause(ledger, buffer, tw_ledger_block_size(ledger, spec), err);
+    const tw_spec *largest = append_largest(ledger, buffer, err);
+    if (tw_is_mostly_tile_padding(spec) || (largest && tw_is_mostly_tile_padding(largest)))
+        tw_error_append(err, "\nMuch of this is padding: tiles round the last two dimensions up to "
+                             "32.");
+}
+
+static void append_clash(const tw_ledger *ledger, int64_t size, tw_error *err)
+{
+    int64_t room = tw_ledger_circular_room(ledger);
+    const tw_banks *l1 = &ledger->banks[TW_L1];
+    int64_t free_bytes = tw_banks_free(l1) + l1->range.address - ledger->card.l1_base;
+    if (size > free_bytes)
+        tw_error_append(err,
+                        "\nCause: exhaustion. Tensors leave them %" PRId64 " B of L1, %" PRId64
+                        " B too few.",
+                        free_bytes, size - free_bytes);
+    else
+        tw_error_append(err,
+                        "\nCause: fragmentation. L1 has %" PRId64 " B free, which is enough, but "
+                        "only %" PRId64 " B of it lie below the lowest tensor.",
+                        free_bytes, room);
+    for (const tw_allocation *live = ledger->live; live; live = live->next) {
+        if (live->spec.memory.buffer != TW_L1 || live->block.address != ledger->card.l1_base + room)
+            continue;
+        tw_holder lowest = tw_holder_of(ledger, live);
+        tw_error_append(err, "\nIn the way: ");
+        append_holder(&lowest, err);
+    }
+    append_largest(ledger, TW_L1, err);
 }
 
 static void append_core_range(const tw_core_set *cores, tw_error *err)
@@ -152,12 +212,14 @@ void tw_explain_circular_buffers(const tw_ledger *ledger, const tw_circular_buff
                         end, card->l1_size);
     }
 
-    tw_error_append(err, "On each core: firmware %" PRId64 " B", card->l1_base);
+    tw_error_append(err, "Wanted: circular buffers");
+    tw_explain_origin(&ledger->origin, err);
+    tw_error_append(err, "\nOn each core: firmware %" PRId64 " B", card->l1_base);
     for (int i = 0; i < buffers->count; i++)
         tw_error_append(err, ", %s %" PRId64 " B", buffers->items[i].name, buffers->items[i].bytes);
-    tw_error_append(err, "\n");
     if (is_clash)
-        append_largest(ledger, TW_L1, err);
-    tw_error_append(err, "Cure: %s%s.", is_clash ? "move L1 tensors to DRAM, or " : "",
-                    buffers->cure);
+        append_clash(ledger, end - card->l1_base, err);
+    else
+        tw_error_append(err, "\nCause: even in an empty L1 they are %" PRId64 " B too large.",
+                        end - card->l1_size);
 }

@@ -51,6 +51,7 @@ void tw_ledger_destroy(tw_ledger *ledger)
     for (size_t i = 0; i < ledger->file_count; i++)
         free(ledger->files[i]);
     free((void *)ledger->files);
+    free(ledger->history.requests);
 }
 
 static void emit(tw_ledger *ledger, tw_event event)
@@ -86,6 +87,8 @@ tw_status tw_ledger_begin_op(tw_ledger *ledger, const char *op, tw_source source
             return tw_fail_no_memory(err);
     }
     ledger->origin = (tw_origin){op, ledger->origin.op_number + 1, source};
+    ledger->op_has_operands = false;
+    tw_history_begin_op(ledger);
     emit(ledger, (tw_event){.kind = TW_EVENT_OP});
     return TW_OK;
 }
@@ -103,6 +106,35 @@ int64_t tw_ledger_bank_bytes(const tw_ledger *ledger, const tw_spec *spec)
     int64_t banks = pages.shard_count ? pages.shard_count : ledger->banks[buffer].count;
     int64_t alignment = is_in_l1(buffer) ? card->l1_alignment : card->dram_alignment;
     return tw_div_up(pages.count, banks) * tw_round_up(pages.size, alignment);
+}
+
+/* Blocks have DRAM's alignment in L1 too, so that any transfer between the two is legal. */
+int64_t tw_ledger_block_size(const tw_ledger *ledger, const tw_spec *spec)
+{
+    return tw_round_up(tw_ledger_bank_bytes(ledger, spec), ledger->card.dram_alignment);
+}
+
+void tw_ledger_use(tw_ledger *ledger, tw_allocation *allocation)
+{
+    ledger->op_has_operands = true;
+    allocation->last_use = ledger->origin;
+    if (!allocation->first_use)
+        allocation->first_use = ledger->origin.op_number;
+}
+
+void tw_ledger_adopt(tw_ledger *ledger, const tw_spec *spec, tw_span block,
+                     tw_allocation *out_allocation)
+{
+    tw_request request = {TW_REQUEST_TAKE, spec->memory.buffer, block};
+    *out_allocation = (tw_allocation){.spec = *spec,
+                                      .block = block,
+                                      .origin = ledger->origin,
+                                      .next = ledger->live,
+                                      .request = tw_history_add(&ledger->history, request),
+                                      .is_fresh = !ledger->op_has_operands};
+    if (ledger->live)
+        ledger->live->previous = out_allocation;
+    ledger->live = out_allocation;
 }
 
 static tw_status check_placement(const tw_card *card, const tw_spec *spec, tw_error *err)
@@ -138,20 +170,16 @@ tw_status tw_ledger_allocate(tw_ledger *ledger, const tw_spec *spec, tw_allocati
     if (!tw_banks_prepare(banks))
         return tw_fail_no_memory(err);
 
-    /* Blocks have DRAM's alignment in L1 too, so that any transfer between the two is legal. */
-    tw_span block = {0,
-                     tw_round_up(tw_ledger_bank_bytes(ledger, spec), ledger->card.dram_alignment)};
+    tw_span block = {0, tw_ledger_block_size(ledger, spec)};
     if (block.size > 0)
         block.address = tw_banks_take(banks, block.size);
     if (block.address < 0) {
+        ledger->refusal = (tw_refusal){ledger->origin.op_number, spec->memory.buffer, *spec};
         tw_explain_out_of_memory(ledger, spec, err);
         return TW_ERR_CARD_LIMIT;
     }
 
-    *out_allocation = (tw_allocation){*spec, block, ledger->origin, NULL, ledger->live};
-    if (ledger->live)
-        ledger->live->previous = out_allocation;
-    ledger->live = out_allocation;
+    tw_ledger_adopt(ledger, spec, block, out_allocation);
     emit(ledger, (tw_event){.kind = TW_EVENT_ALLOCATE,
                             .spec = spec,
                             .buffer = spec->memory.buffer,
@@ -164,6 +192,8 @@ void tw_ledger_free(tw_ledger *ledger, tw_allocation *allocation)
     tw_buffer_type buffer = allocation->spec.memory.buffer;
     if (allocation->block.size > 0)
         tw_banks_give_back(&ledger->banks[buffer], allocation->block);
+    tw_history_add(&ledger->history,
+                   (tw_request){.kind = TW_REQUEST_GIVE_BACK, .taken_by = allocation->request});
     *(allocation->previous ? &allocation->previous->next : &ledger->live) = allocation->next;
     if (allocation->next)
         allocation->next->previous = allocation->previous;
@@ -185,9 +215,11 @@ tw_status tw_ledger_run_program(tw_ledger *ledger, const tw_circular_buffers *bu
 {
     tw_span block = {ledger->card.l1_base, tw_circular_buffers_bytes(buffers, &ledger->card)};
     if (block.size > tw_ledger_circular_room(ledger)) {
+        ledger->refusal = (tw_refusal){ledger->origin.op_number, TW_L1, .advice = buffers->cure};
         tw_explain_circular_buffers(ledger, buffers, err);
         return TW_ERR_CARD_LIMIT;
     }
+    tw_history_add(&ledger->history, (tw_request){TW_REQUEST_RUN, TW_L1, block});
     emit(ledger, (tw_event){.kind = TW_EVENT_CIRCULAR_BUFFERS,
                             .buffer = TW_L1,
                             .block = block,

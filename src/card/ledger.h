@@ -4,6 +4,7 @@
 
 #include "card/banks.h"
 #include "card/card.h"
+#include "card/history.h"
 
 /* The op that is running. The ledger owns the file name. */
 typedef struct tw_origin {
@@ -18,6 +19,12 @@ typedef struct tw_allocation {
     tw_span block; /* in each bank; empty for an empty tensor */
     tw_origin origin;
     struct tw_allocation *previous, *next;
+
+    tw_origin last_use; /* by an op; all zeros before the first */
+    int64_t first_use;  /* the number of that op */
+    size_t request;     /* its index in the history */
+    bool is_fresh;      /* made from no other buffer of the card */
+    bool is_index_table;
 } tw_allocation;
 
 typedef enum tw_event_kind {
@@ -51,10 +58,18 @@ typedef struct tw_circular_buffers {
         const char *name;
         int64_t bytes;
     } items[TW_MAX_CIRCULAR_BUFFERS];
-    const char *cure; /* what would make them smaller */
+    const char *cure; /* what may make them smaller; said if no checked cure is found */
 } tw_circular_buffers;
 
-typedef struct tw_ledger {
+/* What the ledger last refused. */
+typedef struct tw_refusal {
+    int64_t op_number;
+    tw_buffer_type buffer;
+    tw_spec wanted;     /* has no dtype for circular buffers */
+    const char *advice; /* that of circular buffers */
+} tw_refusal;
+
+struct tw_ledger {
     tw_card card;
     tw_banks banks[TW_BUFFER_TYPE_COUNT];
     int64_t peaks[TW_BUFFER_TYPE_COUNT]; /* in one bank, with estimates and circular buffers */
@@ -66,7 +81,11 @@ typedef struct tw_ledger {
 
     char **files;
     size_t file_count, file_capacity;
-} tw_ledger;
+
+    bool op_has_operands;
+    tw_history history;
+    tw_refusal refusal;
+};
 
 /* Destroy the ledger after a failure too. */
 TW_MUST_USE tw_status tw_ledger_init(tw_ledger *ledger, const tw_card *card, int64_t l1_small_size,
@@ -79,6 +98,14 @@ TW_MUST_USE tw_status tw_ledger_begin_op(tw_ledger *ledger, const char *op, tw_s
 
 /* What a buffer takes of each bank, before it is rounded to a block. */
 int64_t tw_ledger_bank_bytes(const tw_ledger *ledger, const tw_spec *spec);
+int64_t tw_ledger_block_size(const tw_ledger *ledger, const tw_spec *spec);
+
+/* The op that is running reads or writes this buffer. */
+void tw_ledger_use(tw_ledger *ledger, tw_allocation *allocation);
+
+/* Makes a live buffer of a block that the banks have given out already. */
+void tw_ledger_adopt(tw_ledger *ledger, const tw_spec *spec, tw_span block,
+                     tw_allocation *out_allocation);
 
 /* Exact: these refuse what the card would. */
 TW_MUST_USE tw_status tw_ledger_allocate(tw_ledger *ledger, const tw_spec *spec,

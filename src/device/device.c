@@ -62,6 +62,7 @@ tw_status tw_device_open(const tw_device_options *options, tw_device **out_devic
     tw_card configured = *card;
     TW_TRY(tw_card_configure(&configured, options, err));
     TW_TRY(tw_device_open_card(&configured, options, out_device, err));
+    (*out_device)->seeks_cures = true;
     tw_recorders_add_device(*out_device);
     return TW_OK;
 }
@@ -184,6 +185,7 @@ tw_status tw_device_keep_table(tw_device *device, const tw_spec *spec, tw_error 
         free(table);
         return status;
     }
+    table->buffer.allocation.is_index_table = true;
     table->next = device->program_tables;
     device->program_tables = table;
     return TW_OK;

@@ -157,6 +157,11 @@ static tw_status run_passes(const tw_graph *graph, tw_rule *const *rules, size_t
     return TW_OK;
 }
 
+tw_status tw_graph_copy(const tw_graph *graph, tw_graph **out_graph, tw_error *err)
+{
+    return run_passes(graph, NULL, 0, out_graph, err);
+}
+
 tw_status tw_graph_simplify(const tw_graph *graph, tw_graph **out_graph, tw_error *err)
 {
     static tw_rule *const rules[] = {tw_fuse_attention,        tw_sink_permute,

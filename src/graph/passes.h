@@ -8,6 +8,9 @@
  * and norms fused. */
 TW_MUST_USE tw_status tw_graph_simplify(const tw_graph *graph, tw_graph **out_graph, tw_error *err);
 
+/* Without the nodes that nothing reads. */
+TW_MUST_USE tw_status tw_graph_copy(const tw_graph *graph, tw_graph **out_graph, tw_error *err);
+
 /* For the host plan: residuals and activations join their products, and element-wise chains merge.
  */
 TW_MUST_USE tw_status tw_graph_fuse(const tw_graph *graph, tw_graph **out_graph, tw_error *err);

@@ -147,7 +147,9 @@ static tw_status count_memory(tw_card_plan *plan, const tw_card *card, tw_error 
     tw_device_keep_programs(device, true);
     tw_status status = tw_card_plan_rehearse(plan, device, err);
     if (status == TW_ERR_CARD_LIMIT)
-        tw_error_prepend(err, "the model does not fit the %s (TILEWORK_CARD=none runs it anyway). ",
+        tw_error_prepend(err,
+                         "the model does not fit the %s (TILEWORK_CARD=none runs it anyway, and "
+                         "`tilework fit` finds a format and a batch that do). ",
                          card->name);
     tw_device_info info = tw_device_get_info(device);
     plan->memory = (tw_program_memory){.card = info.card,
@@ -159,7 +161,8 @@ static tw_status count_memory(tw_card_plan *plan, const tw_card *card, tw_error 
     return status;
 }
 
-static tw_status fill_plan(tw_card_plan *plan, const tw_compile_options *options, tw_error *err)
+static tw_status fill_plan(tw_card_plan *plan, const tw_compile_options *options, bool counts,
+                           tw_error *err)
 {
     const tw_card *card;
     tw_fidelity fidelity;
@@ -175,23 +178,35 @@ static tw_status fill_plan(tw_card_plan *plan, const tw_compile_options *options
 
     TW_TRY(lower_graph(plan, card, fidelity, err));
     TW_TRY(order_calls(plan, err));
-    return count_memory(plan, card, err);
+    return counts ? count_memory(plan, card, err) : TW_OK;
 }
 
-tw_status tw_card_plan_create(tw_graph *graph, const tw_compile_options *options,
-                              tw_card_plan **out_plan, tw_error *err)
+static tw_status make_plan(tw_graph *graph, const tw_compile_options *options, bool counts,
+                           tw_card_plan **out_plan, tw_error *err)
 {
     *out_plan = NULL;
     tw_card_plan *plan = calloc(1, sizeof *plan);
     if (!plan)
         return tw_fail_no_memory(err);
     plan->graph = graph;
-    tw_status status = fill_plan(plan, options ? options : &(tw_compile_options){0}, err);
+    tw_status status = fill_plan(plan, options ? options : &(tw_compile_options){0}, counts, err);
     if (status == TW_OK)
         *out_plan = plan;
     else
         tw_card_plan_destroy(plan);
     return status;
+}
+
+tw_status tw_card_plan_create(tw_graph *graph, const tw_compile_options *options,
+                              tw_card_plan **out_plan, tw_error *err)
+{
+    return make_plan(graph, options, true, out_plan, err);
+}
+
+tw_status tw_card_plan_draft(tw_graph *graph, const tw_compile_options *options,
+                             tw_card_plan **out_plan, tw_error *err)
+{
+    return make_plan(graph, options, false, out_plan, err);
 }
 
 void tw_card_plan_destroy(tw_card_plan *plan)

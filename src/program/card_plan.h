@@ -12,6 +12,10 @@ typedef struct tw_card_plan tw_card_plan;
 TW_MUST_USE tw_status tw_card_plan_create(tw_graph *graph, const tw_compile_options *options,
                                           tw_card_plan **out_plan, tw_error *err);
 
+/* The same without the dry run, so it need not fit. */
+TW_MUST_USE tw_status tw_card_plan_draft(tw_graph *graph, const tw_compile_options *options,
+                                         tw_card_plan **out_plan, tw_error *err);
+
 /* Accepts NULL. */
 void tw_card_plan_destroy(tw_card_plan *plan);
 

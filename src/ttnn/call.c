@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "device/dry_run.h"
+#include "ttnn/cures/cures.h"
 #include "ttnn/runtime/runtime.h"
 #include "ttnn/taping.h"
 
@@ -65,6 +66,14 @@ static tw_status check_operand(tw_call *call, const tw_param *param, const tw_ar
         return tw_fail(call->err, TW_ERR_UNSUPPORTED,
                        "tiles other than 32x32, as %s has, are not implemented in Tilework",
                        param->name);
+    return TW_OK;
+}
+
+static tw_status note_use(tw_call *call, const tw_param *param, const tw_arg *arg)
+{
+    (void)param;
+    if (arg->kind == TW_ARG_TENSOR && arg->tensor->buffer->device)
+        tw_ledger_use(&call->device->ledger, &arg->tensor->buffer->allocation);
     return TW_OK;
 }
 
@@ -127,6 +136,7 @@ static tw_status run_locked(tw_call *call, tw_source source)
     if (call->device) {
         call->is_dry |= call->device->is_dry_run;
         TW_TRY(tw_ledger_begin_op(&call->device->ledger, call->op->name, source, call->err));
+        TW_TRY(visit_arguments(call, note_use));
         return tw_call_enqueue(call);
     }
     return call->op->run(call);
@@ -141,6 +151,8 @@ static tw_status run(tw_call *call, tw_source source)
     if (!call->is_dry && tw_log_enabled())
         log_call(call, source, status);
     finish(call, status);
+    if (status == TW_ERR_CARD_LIMIT)
+        tw_call_append_cures(call);
     tw_taping_end(call, status);
     tw_device_unlock(call->device);
     return status;

@@ -1,6 +1,7 @@
 import copy
 import io
 import threading
+import warnings
 
 import pytest
 import torch
@@ -126,6 +127,8 @@ def test_compiled_models_need_no_weights(tmp_path):
         assert "no values" in repr(tilework.load(tmp_path / "small.twp")(x))
         with torch.no_grad():
             assert strictly(small)(x).is_meta
+            with pytest.raises(tilework.NoValues), warnings.catch_warnings(action="ignore"):
+                torch.compile(nn.Linear(3, 3), backend="eager")(compiled(x)[0])
     torch.testing.assert_close(compiled(x)[0], small(x))
 
 

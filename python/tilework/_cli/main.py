@@ -11,15 +11,22 @@ from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 import tilework
-from tilework._cli.commands import bench, cards, compile, run, verify
+from tilework._cli.commands import bench, cards, compile, fit, run, verify
 from tilework._cli.progress import Progress
 from tilework._cli.report import Exit, Report, UsageError, printable
 
-_COMMANDS = {"compile": compile, "run": run, "verify": verify, "bench": bench, "cards": cards}
+_COMMANDS = {
+    "compile": compile,
+    "run": run,
+    "verify": verify,
+    "bench": bench,
+    "fit": fit,
+    "cards": cards,
+}
 _JSON_VERSION = 1
 _EXITS = (
     "exit status: 0 success, 1 an error, 2 a wrong command line, 3 the model does not fit the "
-    "card, 4 its results differ from PyTorch's"
+    "card, 4 its results differ from PyTorch's, 5 a trial of `fit` was cut short"
 )
 
 
@@ -30,8 +37,10 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
+    words, passed = _split(words)
     try:
         name, options = _parse(words)
+        options.passed = passed
         progress = Progress(quiet=options.quiet)
         with _stdout_to_stderr(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: progress.note(f"warning: {message}")
@@ -45,6 +54,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `| head`; Python would complain again at its exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return report.status
+
+
+def _split(words: list[str]) -> tuple[list[str], list[str]]:
+    """What follows `--` in `tilework fit` belongs to the script."""
+    name = next((word for word in words if not word.startswith("-")), "")
+    end = words.index("--") if name == "fit" and "--" in words else len(words)
+    return words[:end], words[end + 1 :]
 
 
 def _parse(words: list[str]) -> tuple[str, argparse.Namespace]:

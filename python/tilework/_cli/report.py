@@ -12,6 +12,7 @@ class Exit(enum.IntEnum):
     USAGE = 2
     DOES_NOT_FIT = 3
     MISMATCH = 4
+    INCOMPLETE = 5
     INTERRUPTED = 130
 
 

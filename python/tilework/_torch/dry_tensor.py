@@ -27,7 +27,7 @@ class DryTensor(torch.Tensor):
             shell.stride(),
             shell.storage_offset(),
             dtype=shell.dtype,
-            device="cpu",
+            device=torch.device("cpu"),
         )
         tensor._shell = shell
         return tensor
@@ -46,6 +46,9 @@ class DryTensor(torch.Tensor):
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
+        # Dynamo cannot trace this class, and would run the model eagerly, without a card plan.
+        if torch._C._dynamo.eval_frame.get_eval_frame_callback():
+            raise refusal("an input of torch.compile")
         named = dict(kwargs or {})
         written = _written(op, args, named)
         if any(not isinstance(tensor, DryTensor) for tensor in written):
@@ -80,7 +83,7 @@ class DryTensor(torch.Tensor):
     def __reduce_ex__(self, protocol: object) -> NoReturn:
         raise refusal("saving")
 
-    def __repr__(self, *, tensor_contents: object = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return f"<{_tensors.describe(_tensors.type_of(self))}: no values in a dry run>"
 
     def __format__(self, format_spec: str) -> str:

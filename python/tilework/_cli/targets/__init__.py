@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import importlib
 import os
+from collections.abc import Container
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import tilework
@@ -25,6 +26,7 @@ FORMATS = {
     "bfloat4_b": "Bfp4_b",
 }
 
+_MODELS = "a Hugging Face id, folder or config.json, FILE.pt2, FILE.py:FUNCTION or FILE.twp"
 _SIZE = whole_number(1, 2**24)
 _HUGGING_FACE_OPTIONS: dict[str, dict[str, Any]] = {
     "--text": {"action": "append", "help": "a real text; repeat it for a batch"},
@@ -63,21 +65,22 @@ class Subject(NamedTuple):
         }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "target",
-        metavar="MODEL",
-        help="a Hugging Face id or folder, FILE.pt2, FILE.py:FUNCTION or FILE.twp",
-    )
+def add_arguments(
+    parser: argparse.ArgumentParser,
+    target: str = _MODELS,
+    card: dict[str, Any] | None = None,
+) -> None:
+    """A command may give its own help for the target, and its own details of --card."""
+    parser.add_argument("target", metavar="MODEL", help=target)
     parser.add_argument(
         "inputs", metavar="INPUT.npy", nargs="*", default=[], help="in place of the sample inputs"
     )
     parser.add_argument("--cast", action="store_true", help="convert input files of another dtype")
-    parser.add_argument(
-        "--card",
-        choices=[card["name"] for card in _C.cards()],
-        help="the card that the model must fit (default: TILEWORK_CARD, or n150)",
-    )
+    one_card: dict[str, Any] = {
+        "choices": [each["name"] for each in _C.cards()],
+        "help": "the card that the model must fit (default: TILEWORK_CARD, or n150)",
+    }
+    parser.add_argument("--card", **(card or one_card))
     parser.add_argument(
         "--format", choices=FORMATS, help="the number format (default: the model's)"
     )
@@ -96,15 +99,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def is_program_file(target: str) -> bool:
-    return _kind(target) == "saved"
+    return kind_of(target) == "saved"
 
 
 def open_subject(
     options: argparse.Namespace, progress: Progress, saved_as: str | None = None
 ) -> Subject:
     """Compiles the target, unless its program is in the file `saved_as`."""
-    kind = _kind(options.target)
-    _refuse_foreign_options(options, kind)
+    kind = kind_of(options.target)
+    refuse_foreign_options(options, kind)
     if options.card:
         os.environ["TILEWORK_CARD"] = options.card
     _C.ttnn_card()  # refuses a mistyped TILEWORK_CARD now
@@ -126,9 +129,9 @@ def open_subject(
     return Subject(options.target, saved or program, model.inputs, model)
 
 
-def _kind(target: str) -> str:
+def kind_of(target: str) -> str:
     """The name of the module that loads it."""
-    if os.path.isdir(target):
+    if os.path.isdir(target) or (target.endswith(".json") and os.path.isfile(target)):
         return "hugging_face"
     if target.endswith(".py") or target.rpartition(":")[0].endswith(".py"):
         return "function"
@@ -138,16 +141,15 @@ def _kind(target: str) -> str:
         return "saved"
     if os.path.exists(target) or target.startswith((".", "/", "~")) or not target:
         fault = "is none of these" if os.path.exists(target) else "does not exist"
-        raise ValueError(
-            "a model is a Hugging Face id or folder, FILE.pt2, FILE.py:FUNCTION or FILE.twp; "
-            f'"{target}" {fault}'
-        )
+        raise ValueError(f'a model is {_MODELS}; "{target}" {fault}')
     return "hugging_face"
 
 
-def _refuse_foreign_options(options: argparse.Namespace, kind: str) -> None:
-    flags = [] if kind == "hugging_face" else list(_HUGGING_FACE_OPTIONS)
-    for flag in flags + ["--format", "--seed"] * (kind == "saved"):
+def refuse_foreign_options(
+    options: argparse.Namespace, kind: str, beside: Container[str] = ()
+) -> None:
+    flags = [] if kind == "hugging_face" else [f for f in _HUGGING_FACE_OPTIONS if f not in beside]
+    for flag in flags + ["--format", "--seed"] * (kind in ("saved", "script")):
         if getattr(options, flag[2:].replace("-", "_")) is not None:
             scope = "Hugging Face models" if flag in flags else "a model that is yet to be compiled"
             raise UsageError(f"{flag} applies only to {scope}")

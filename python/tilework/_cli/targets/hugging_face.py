@@ -24,13 +24,19 @@ except ImportError:
 _PREDICTIONS_SHOWN = 5
 
 
-def load(options: argparse.Namespace, progress: Progress) -> Model:
+def load(options: argparse.Namespace, progress: Progress, on_meta: bool = False) -> Model:
+    """`on_meta` makes the model from its config alone, on the meta device."""
     transformers.logging.set_verbosity_error()
     if not progress.is_live:
         transformers.logging.disable_progress_bar()
     with progress.step("Reading the model", with_clock=False):
         config = _read_config(options)
-        network = _build(_model_class(config, options.model_class), config, options, progress)
+        kind = _model_class(config, options.model_class)
+        if on_meta or options.random_weights:
+            with torch.device("meta" if on_meta else "cpu"):
+                network = _build(kind, config)
+        else:
+            network = _read_weights(kind, config, options, progress)
         inputs = Inputs(network, options)
         tensors = inputs.make()
     takes_cache = "use_cache" in inspect.signature(network.forward).parameters
@@ -53,7 +59,7 @@ def _read_config(options: argparse.Namespace) -> Any:
                 f'"{target}" needs code of its own, which is never run from here. If you trust '
                 "it, load it in a function and name that: FILE.py:FUNCTION"
             ) from error
-        what = "" if os.path.isdir(target) else ", which is no file or folder, from the Hub"
+        what = "" if os.path.exists(target) else ", which is no file or folder, from the Hub"
         cause = str(error).strip().partition("\n")[0]
         raise ValueError(f'Cannot load "{target}"{what}: {cause}') from error
 
@@ -70,12 +76,16 @@ def _model_class(config: Any, chosen: str | None) -> Any:
     return next(filter(None, map(find, names)), transformers.AutoModel)
 
 
-def _build(kind: Any, config: Any, options: argparse.Namespace, progress: Progress) -> Any:
+def _build(kind: Any, config: Any) -> Any:
+    if issubclass(kind, transformers.PreTrainedModel):
+        return kind(config).float()
+    return kind.from_config(config, trust_remote_code=False).float()
+
+
+def _read_weights(kind: Any, config: Any, options: argparse.Namespace, progress: Progress) -> Any:
     """In float32, whatever the checkpoint holds: it is the reference for every --format."""
-    if options.random_weights:
-        if issubclass(kind, transformers.PreTrainedModel):
-            return kind(config).float()
-        return kind.from_config(config, trust_remote_code=False).float()
+    if os.path.isfile(options.target):
+        raise UsageError("a config has no weights; add --random-weights, or name its folder")
     try:
         network, facts = from_pretrained(
             kind, options, config=config, dtype=torch.float32, output_loading_info=True
