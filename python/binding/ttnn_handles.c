@@ -70,7 +70,8 @@ static PyObject *tensor_shape(PyObject *self, PyObject *Py_UNUSED(args))
 static PyObject *tensor_padded_shape(PyObject *self, PyObject *Py_UNUSED(args))
 {
     tw_shape shape = tw_tensor_padded_shape(tensor_of(self));
-    return py_from_shape(&shape);
+    /* Upstream shows a row-major scalar as padded to one row. */
+    return py_from_shape(shape.rank ? &shape : &TW_SHAPE(1));
 }
 
 static PyObject *tensor_layout(PyObject *self, PyObject *Py_UNUSED(args))

@@ -90,7 +90,7 @@ def test_layouts_keep_values(device, shape, padded):
     values = torch.randn(shape)
     rows = ttnn.to_device(ttnn.from_torch(values), device)
     tiles = ttnn.to_layout(rows, ttnn.TILE_LAYOUT)
-    assert (rows.padded_shape, tiles.shape, tiles.padded_shape) == (shape, shape, padded)
+    assert (rows.padded_shape, tiles.shape, tiles.padded_shape) == (shape or (1,), shape, padded)
     back = ttnn.from_device(ttnn.to_layout(tiles, ttnn.ROW_MAJOR_LAYOUT))
     assert back.device() is None and tiles.device() is device
     assert torch.equal(ttnn.to_torch(tiles), values) and torch.equal(ttnn.to_torch(back), values)

@@ -112,6 +112,9 @@ static tw_status to_memory_config(tw_call *call)
                                "those of the result");
     if (tw_memory_has_shard_spec(&spec.memory))
         TW_TRY(check_shards_of(call, tensor, spec));
+    if (tw_memory_is_nd(&spec.memory))
+        TW_TRY(tw_call_warn(call, "a card refuses ND shards here; pass the memory_config to "
+                                  "ttnn.from_torch, or use ttnn.reshard"));
     if (was_sharded && is_sharded) {
         TW_TRY(reshard_for_config(call, tensor, &spec));
     } else {

@@ -51,6 +51,13 @@ static bool is_sharded_in_l1(const tw_spec *spec)
     return tw_memory_is_sharded(&spec->memory) && spec->memory.buffer == TW_L1;
 }
 
+static bool multicasts_shards(const tw_blocking *blocking, const tw_spec *a)
+{
+    if (blocking->scheme == TW_BLOCKS_2D)
+        return a->memory.layout == TW_BLOCK_SHARDED;
+    return blocking->scheme == TW_BLOCKS_1D_SHARED_A && tw_memory_is_sharded(&a->memory);
+}
+
 /* Tiles of each circular buffer that takes room. */
 typedef struct tile_counts {
     int64_t a, b, result, bias;
@@ -133,6 +140,8 @@ tw_circular_buffers tw_blocking_buffers(const tw_blocking *blocking, const tw_pr
                             tiles.a * tw_tile_bytes(product->a->dtype, tw_tile_of(product->a)));
     tw_circular_buffers_add(&buffers, "in1",
                             tiles.b * tw_tile_bytes(product->b->dtype, tw_tile_of(product->b)));
+    if (multicasts_shards(blocking, product->a))
+        tw_circular_buffers_add(&buffers, "scratch", 64);
     if (!writes_to_shards)
         tw_circular_buffers_add(&buffers, "out",
                                 tiles.result * tw_tile_bytes(product->result, tile));

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "ttnn/eltwise/eltwise.h"
+#include "ttnn/movement/tile_map.h"
 
 #define OUTPUT "optional_output_tensor"
 
@@ -15,6 +16,14 @@ static tw_status charge_transposed(tw_call *call, const tw_view *transposed, con
     TW_TRY(tw_call_create(call, &copy, &temporary));
     *spec = &temporary->spec;
     return tw_call_stream(call, 1, copy.dtype, temporary);
+}
+
+static tw_status charge_column(tw_call *call, const tw_view *column, const tw_spec *vector)
+{
+    size_t known_programs = call->device->programs.count;
+    const tw_spec *copy = vector;
+    TW_TRY(charge_transposed(call, column, &copy));
+    return tw_keep_tile_map(call, vector, &column->shape, known_programs);
 }
 
 /* A vector becomes a row on the left and a column on the right. */
@@ -34,9 +43,12 @@ static tw_status read_matrix(tw_call *call, const char *name, bool is_left, tw_v
             "Input tile dims must have inner dim equal to 32, but the tiles of %s are %dx%d", name,
             tile.height, tile.width);
     TW_TRY(tw_call_view(call, tensor, out_view));
-    if (shape->rank == 1)
-        return tw_call_reshape_view(
-            call, out_view, is_left ? &TW_SHAPE(1, shape->dims[0]) : &TW_SHAPE(shape->dims[0], 1));
+    if (shape->rank == 1 && is_left)
+        return tw_call_reshape_view(call, out_view, &TW_SHAPE(1, shape->dims[0]));
+    if (shape->rank == 1) {
+        TW_TRY(tw_call_reshape_view(call, out_view, &TW_SHAPE(shape->dims[0], 1)));
+        return shape->dims[0] > 1 ? charge_column(call, out_view, &tensor->spec) : TW_OK;
+    }
     if (!tw_fields_flag(&call->args, is_left ? "transpose_a" : "transpose_b"))
         return TW_OK;
     *out_view = tw_view_transposed(out_view);

@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "ttnn/movement/route.h"
+#include "ttnn/movement/tile_map.h"
 
 static tw_status refuse_volume(tw_call *call, const tw_shape *wanted)
 {
@@ -51,11 +52,8 @@ static bool keeps_width(const tw_spec *from, const tw_shape *to)
 /* Whether the same bytes hold the same values in the new shape. */
 static bool keeps_bytes(const tw_spec *from, const tw_shape *to)
 {
-    if (from->layout == TW_ROW_MAJOR || tw_shape_count(to) == 0)
-        return true;
-    int64_t before = tw_shape_back(&from->shape, -2), after = tw_shape_back(to, -2);
-    int64_t unit = tw_spec_unit(from).height;
-    return keeps_width(from, to) && (before == after || (before % unit == 0 && after % unit == 0));
+    return from->layout == TW_ROW_MAJOR || tw_shape_count(to) == 0 ||
+           tw_reshape_keeps_tiles(from, to);
 }
 
 static tw_status return_view(tw_call *call, const tw_shape *shape)
@@ -86,7 +84,11 @@ static tw_status return_copy(tw_call *call, const tw_shape *shape)
     if (call->device && input->spec.dtype == TW_BFLOAT8_B)
         tw_route_cast(&route, TW_BFLOAT16);
     route.is_kept = true;
+    tw_spec from = route.spec;
+    size_t known_programs = call->device ? call->device->programs.count : 0;
     tw_route_move(&route, tw_digest_of_text("reshape"), shape, &working);
+    if (route.status == TW_OK)
+        route.status = tw_keep_tile_map(call, &from, shape, known_programs);
     tw_route_place(&route, &memory);
     tw_route_restore_format(&route);
     tw_view values;

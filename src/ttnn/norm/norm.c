@@ -31,7 +31,7 @@ tw_compute_config tw_norm_compute(const tw_call *call, bool float32_by_default)
 int64_t tw_norm_block_tiles(int64_t row_tiles, bool float32_dest)
 {
     int64_t block = float32_dest ? 4 : 8;
-    while (row_tiles % block)
+    while (row_tiles % block || block == 5 || block == 7)
         block--;
     return block;
 }

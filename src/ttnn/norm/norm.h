@@ -29,7 +29,8 @@ int64_t tw_norm_tile_bytes(const tw_call *call, const char *name);
 
 tw_compute_config tw_norm_compute(const tw_call *call, bool float32_by_default);
 
-/* The tiles of a row that a kernel takes at a time: a divisor that fits the registers. */
+/* The tiles of a row that a kernel takes at a time: a divisor that fits the registers. Upstream
+ * passes over 5 and 7. */
 int64_t tw_norm_block_tiles(int64_t row_tiles, bool float32_dest);
 
 static inline int64_t tw_norm_row_tiles(const tw_spec *spec)

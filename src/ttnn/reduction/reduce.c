@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "tensor/axes.h"
 #include "ttnn/formulas.h"
+#include "ttnn/movement/tile_map.h"
 #include "ttnn/operands.h"
 
 typedef struct reduction {
@@ -106,8 +107,9 @@ static tw_status charge_steps(tw_call *call, const reduction *row, const tw_spec
     return TW_OK;
 }
 
+/* `kept` is the result with keepdim, if that has yet to be copied into another shape. */
 static tw_status charge_composite(tw_call *call, const reduction *row, const tw_spec *input,
-                                  int32_t axes)
+                                  int32_t axes, const tw_spec *kept)
 {
     tw_spec like = *input;
     like.memory = tw_fields_memory(&call->args, "memory_config", &input->memory);
@@ -116,7 +118,8 @@ static tw_status charge_composite(tw_call *call, const reduction *row, const tw_
     tw_tensor *held = NULL;
     if (row->spread || (starts_in_tiles && (input->layout != TW_TILED || row->fn == TW_FN_MINIMUM)))
         TW_TRY(tw_call_hold_next(call, &like, input->shape, &held));
-    return charge_steps(call, row, &like, axes, &held);
+    TW_TRY(charge_steps(call, row, &like, axes, &held));
+    return kept ? tw_call_hold_next(call, &like, kept->shape, &held) : TW_OK;
 }
 
 static tw_status check_format(tw_call *call, const reduction *row, tw_dtype dtype)
@@ -153,11 +156,16 @@ static tw_status run_reduction(tw_call *call)
     /* Only the input's sharding carries over; the memory_config chooses L1 or DRAM. */
     if (!is_trivial && !tw_memory_is_sharded(&input->spec.memory))
         spec.memory = (tw_memory_config){.buffer = spec.memory.buffer};
+    tw_spec kept = {spec.dtype, tw_shape_reduced(shape, axes, true), TW_TILED};
+    bool reshapes = !is_trivial && !tw_reshape_keeps_tiles(&kept, &spec.shape);
     if (!is_trivial)
-        TW_TRY(charge_composite(call, row, &input->spec, axes));
+        TW_TRY(charge_composite(call, row, &input->spec, axes, reshapes ? &kept : NULL));
     TW_TRY(tw_call_create(call, &spec, &result));
+    size_t known_programs = call->device->programs.count;
     /* A tile of the input and one of the scaling factor. */
     TW_TRY(tw_call_stream(call, 2, spec.dtype, result));
+    if (reshapes)
+        TW_TRY(tw_keep_tile_map(call, &kept, &spec.shape, known_programs));
 
     tw_view view;
     TW_TRY(tw_call_view(call, input, &view));

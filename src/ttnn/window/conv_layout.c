@@ -187,6 +187,21 @@ static tw_circular_buffers pointwise_buffers(const tw_conv *conv, const tw_conv_
     return buffers;
 }
 
+/* The override, or the next divisor below it. For width shards upstream divides only the whole
+ * tiles of the output, so this may not divide `out_height`. */
+static int64_t block_height(const tw_conv *conv, tw_memory_layout scheme, int64_t out_height)
+{
+    if (!conv->options.block_rows)
+        return out_height;
+    int64_t tiles = scheme == TW_WIDTH_SHARDED
+                        ? tw_sliding_output_rows(&conv->sliding) / TW_TILE_SIZE
+                        : out_height;
+    int64_t height = tw_min(conv->options.block_rows, tiles ? tiles : TALLEST_BLOCK);
+    while (tiles % height)
+        height = tw_min(height - 1, TALLEST_BLOCK);
+    return height;
+}
+
 /* Everything but the circular buffers, for an input in `shards`. The weights round each core's
  * channels to `unit`. */
 static tw_conv_layout lay_out_around(const tw_conv *conv, const tw_spec *shards, int64_t unit,
@@ -207,9 +222,7 @@ static tw_conv_layout lay_out_around(const tw_conv *conv, const tw_spec *shards,
     tw_conv_blocks b = {.out_height = output->shard_height / TW_TILE_SIZE,
                         .out_width = output->shard_width / TW_TILE_SIZE,
                         .multicasts = in.channel_cores > 1 || out.channel_cores > 1};
-    b.act_height = options->block_rows ? tw_min(options->block_rows, b.out_height) : b.out_height;
-    while (b.out_height % b.act_height)
-        b.act_height = tw_min(b.act_height - 1, TALLEST_BLOCK);
+    b.act_height = block_height(conv, in.scheme, b.out_height);
 
     /* A block holds one row of the kernel, or all of it, for one core's channels. */
     bool whole_kernel =

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
+#include "ttnn/movement/tile_map.h"
 #include "ttnn/window/conv.h"
 #include "ttnn/window/fold.h"
 
@@ -25,8 +26,14 @@ static tw_status reshape(tw_call *call, tw_shape shape, tw_tensor **activation)
         (before % TW_TILE_SIZE == 0 && after % TW_TILE_SIZE == 0) ||
         tw_memory_is_sharded(&spec.memory))
         return TW_OK;
+    tw_spec from = spec;
+    tw_tensor *former = *activation;
+    size_t known_programs = call->device->programs.count;
     spec.shape = shape;
-    return replace(call, &spec, false, activation);
+    TW_TRY(tw_replay_copy(call, former, &spec, activation));
+    TW_TRY(tw_keep_tile_map(call, &from, &shape, known_programs));
+    tw_call_free(call, former);
+    return TW_OK;
 }
 
 static tw_status tilize(tw_call *call, const tw_conv *conv, tw_tensor **activation)
@@ -152,7 +159,7 @@ static tw_index_tables reader_table(const tw_conv *conv, const tw_conv_layout *l
     const int64_t blocks[] = {(rows - second) * TW_TILE_SIZE, second * TW_TILE_SIZE};
     return (tw_index_tables){
         {tw_window_table_entries(&conv->sliding, layout->output.memory.shard_height, blocks)},
-        options->tables_in_dram};
+        options->tables_in_dram ? tw_split_of(&layout->output.memory).pixel_cores : 0};
 }
 
 /* `activation` becomes what is still held beside the result. */
@@ -168,6 +175,11 @@ static tw_status replay_in_l1(tw_call *call, const tw_conv *conv, tw_tensor **ac
     if (is_pointwise) {
         TW_TRY(tilize(call, conv, activation));
     } else {
+        if (layout.blocks.out_height % layout.blocks.act_height)
+            return tw_refuse(call,
+                             "act_matrix_height_ntiles %" PRId64 " should be divisible by "
+                             "act_block_h_ntiles %" PRId64 "; set act_block_h_override=32",
+                             layout.blocks.out_height, layout.blocks.act_height);
         TW_TRY(check_reuse(call, conv, &layout));
         TW_TRY(gather_windows(call, conv, &layout, activation));
         tables = reader_table(conv, &layout);

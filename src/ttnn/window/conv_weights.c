@@ -189,7 +189,9 @@ tw_status tw_conv_prepare_bias(tw_call *call, const tw_conv *conv, tw_matrix siz
     TW_TRY(begin_matrix(call, *out_prepared, &whole));
     tw_view row = first_row_of(&whole, conv->out_channels);
     TW_TRY(tw_call_copy_view(call, &source, &row));
-    return finish_matrix(call, &whole, *out_prepared);
+    TW_TRY(finish_matrix(call, &whole, *out_prepared));
+    tw_tensor_narrow(*out_prepared, &plain);
+    return TW_OK;
 }
 
 tw_status tw_conv_bias_view(tw_call *call, const tw_conv *conv, tw_tensor *bias, tw_view *out_view)

@@ -78,6 +78,7 @@ typedef struct traffic {
     transfer *transfers;
     size_t count, capacity;
     int64_t most_fills; /* runs of padding in one core's halo */
+    int64_t cores_across;
 } traffic;
 
 /* Tiles are sent as they are untiled, block by block; rows go to one core after the other. */
@@ -100,9 +101,11 @@ static bool list_transfers(const tw_sliding *sliding, const tw_spec *input, int6
                             sizeof(transfer)))
                 return false;
             int64_t source = here.pixel / shard;
+            /* The same tiles go to their targets column by column. */
+            int64_t order =
+                is_tiled ? here.pixel * TW_MAX_GRID + target % all->cores_across : source != target;
             all->transfers[all->count++] =
-                (transfer){source, is_tiled ? here.pixel : source != target, target,
-                           here.pixel % shard / TW_TILE_SIZE};
+                (transfer){source, order, target, here.pixel % shard / TW_TILE_SIZE};
         }
         int64_t length = tw_min(here.length, piece - here.pixel % piece);
         next_pixel = here.pixel + length;
@@ -141,7 +144,8 @@ static void size_gather_tables(const traffic *all, bool is_tiled, int64_t out_en
 static tw_status size_tables(tw_call *call, const tw_sliding *sliding, const tw_spec *input,
                              int64_t outputs_per_core, int64_t out_entries[TW_MOST_TABLES])
 {
-    traffic all = {0};
+    bool by_height = input->memory.layout == TW_HEIGHT_SHARDED;
+    traffic all = {.cores_across = by_height ? call->device->ledger.card.grid.x : 1};
     bool listed = true;
     for (int64_t first = 0; listed && first < tw_sliding_output_rows(sliding);
          first += outputs_per_core)
@@ -165,7 +169,8 @@ tw_status tw_replay_halo(tw_call *call, const tw_sliding *sliding, const tw_spec
     key = tw_digest_add(key, sliding, sizeof *sliding);
 
     /* Only a real card's L1 bounds the work of sizing the tables. */
-    tw_index_tables tables = {.in_dram = tables_in_dram};
+    tw_index_tables tables = {.rows_in_dram =
+                                  tables_in_dram ? tw_split_of(&spec.memory).pixel_cores : 0};
     if (!tw_program_is_cached(call, key) && call->device->ledger.card.l1_size != TW_UNLIMITED)
         TW_TRY(size_tables(call, sliding, input, outputs_per_core, tables.entries));
 

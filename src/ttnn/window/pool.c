@@ -26,6 +26,33 @@ static bool has_varying_divisor(const pool *p)
             (tw_window_is_padded(&sliding->window) && !p->params.count_padding));
 }
 
+/* How many of a window's taps along one axis count towards its average. */
+static int64_t counted_taps(const pool *p, int axis, int64_t position)
+{
+    const tw_window *window = &p->sliding.window;
+    int64_t start = position * window->stride[axis] - window->pad_before[axis];
+    int64_t end = start + window->size[axis], side = p->sliding.input[axis];
+    if (p->params.count_padding)
+        return tw_min(end, side + window->pad_after[axis]) - start;
+    return tw_max(tw_min(end, side) - tw_max(start, 0), 0);
+}
+
+/* Three entries for each run of outputs with one divisor, on the core that has the most runs. */
+static int64_t divisor_table_entries(const pool *p, int64_t outputs_per_core)
+{
+    const int64_t *sides = p->sliding.output;
+    int64_t outputs = tw_round_up(tw_sliding_output_rows(&p->sliding), outputs_per_core);
+    int64_t most = 0, runs = 0, last = 0;
+    for (int64_t at = 0; at < outputs; at++) {
+        int64_t divisor =
+            counted_taps(p, 0, at / sides[1] % sides[0]) * counted_taps(p, 1, at % sides[1]);
+        runs = at % outputs_per_core == 0 ? 1 : runs + (divisor != last);
+        most = tw_max(most, runs);
+        last = divisor;
+    }
+    return 3 * most;
+}
+
 static tw_circular_buffers buffers_of(const pool *p, const tw_split *split)
 {
     int64_t tile = tw_full_tile_bytes(TW_BFLOAT16);
@@ -150,6 +177,10 @@ static tw_status replay(tw_call *call, const pool *p, tw_tensor *input, tw_view 
                         sizeof p->params);
     tw_circular_buffers buffers = buffers_of(p, &split);
     tw_index_tables tables = {{tw_window_table_entries(&p->sliding, each, (int64_t[]){each, 0})}};
+    /* Only a real card's L1 bounds the work of sizing this one. */
+    if (has_varying_divisor(p) && !tw_program_is_cached(call, key) &&
+        call->device->ledger.card.l1_size != TW_UNLIMITED)
+        tables.entries[1] = divisor_table_entries(p, each);
     TW_TRY(tw_replay_program(call, key, &buffers, &tables));
     TW_TRY(tw_replay_placement(call, &out_results[0]));
     return p->returns_indices ? tw_replay_placement(call, &out_results[1]) : TW_OK;

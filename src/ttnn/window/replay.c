@@ -12,11 +12,12 @@ bool tw_program_is_cached(const tw_call *call, tw_digest key)
     return tw_table_find(&call->device->programs, key) != 0;
 }
 
-static tw_spec table_spec(const tw_core_set *cores, int64_t entries, bool in_dram)
+static tw_spec table_spec(const tw_core_set *cores, int64_t entries, int64_t rows_in_dram)
 {
     int64_t width = tw_round_up(entries, 2);
-    tw_spec spec = {TW_UINT16, TW_SHAPE(tw_cores_count(cores), width)};
-    if (!in_dram)
+    tw_spec spec = {TW_UINT16,
+                    TW_SHAPE(rows_in_dram ? rows_in_dram : tw_cores_count(cores), width)};
+    if (!rows_in_dram)
         spec.memory = (tw_memory_config){.layout = TW_HEIGHT_SHARDED,
                                          .buffer = TW_L1_SMALL,
                                          .cores = *cores,
@@ -33,7 +34,7 @@ tw_status tw_replay_program(tw_call *call, tw_digest key, const tw_circular_buff
     int count = 0;
     bool is_new = !tw_program_is_cached(call, key);
     for (; is_new && tables && count < TW_MOST_TABLES && tables->entries[count]; count++) {
-        tw_spec spec = table_spec(&buffers->cores, tables->entries[count], tables->in_dram);
+        tw_spec spec = table_spec(&buffers->cores, tables->entries[count], tables->rows_in_dram);
         TW_TRY(tw_call_create(call, &spec, &made[count]));
     }
     call->names_its_programs = true;

@@ -13,7 +13,9 @@ enum {
 /* The index tables of one program. Each has a row of 16-bit entries on every core. */
 typedef struct tw_index_tables {
     int64_t entries[TW_MOST_TABLES]; /* zero past the last */
-    bool in_dram;                    /* otherwise in L1_SMALL */
+    int64_t rows_in_dram;
+    /* if not zero: in DRAM, where cores with the same pixels share a row */ /* otherwise in
+                                                                                L1_SMALL */
 } tw_index_tables;
 
 /* The start of the key of a program called `name`. */
