@@ -54,6 +54,10 @@ tw_rule tw_finish_matmul;
 /* NULL if a model cannot be given this format. */
 tw_rule *tw_rule_for_format(tw_dtype format);
 
+/* Whether `reader` may take a value as it is before it is rounded to `stored`. For a narrow format
+ * that holds only within smooth arithmetic whose result has the same format. */
+bool tw_may_skip_rounding(tw_dtype stored, const tw_expr *reader, tw_dtype result);
+
 /* The node's expression, if it is element-wise and both computes on and stores floats. */
 const tw_expr *tw_float_expr(const tw_op_def *op, const void *params);
 

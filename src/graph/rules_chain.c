@@ -83,6 +83,12 @@ static bool has_jumps(const tw_expr *expr)
     return false;
 }
 
+bool tw_may_skip_rounding(tw_dtype stored, const tw_expr *reader, tw_dtype result)
+{
+    return stored == TW_FLOAT32 ||
+           (tw_dtype_is_float(stored) && stored == result && !has_jumps(reader));
+}
+
 /* Whether all its values are 0 or 1, and so the same on floats and on integers. */
 static bool is_logic(const tw_builder *builder, const chain_link *link)
 {
@@ -102,8 +108,7 @@ static int last_step(const tw_expr *expr)
     return TW_EXPR_FIRST_STEP + expr->step_count - 1;
 }
 
-/* Makes the expression give what storing its result would leave, if that can be done. Only within
- * smooth arithmetic in one narrow format may the rounding be left out. */
+/* Makes the expression give what storing its result would leave, if that can be done. */
 static bool skip_store(const tw_builder *builder, chain_link *producer, const chain_link *reader)
 {
     tw_expr *expr = &producer->expr;
@@ -112,8 +117,7 @@ static bool skip_store(const tw_builder *builder, chain_link *producer, const ch
         dtype == (expr->on_ints ? TW_INT64 : TW_FLOAT32))
         return true;
     if (dtype != TW_BOOL)
-        return !expr->on_ints && tw_dtype_is_float(dtype) && dtype == reader->type.dtype &&
-               !has_jumps(&reader->expr);
+        return !expr->on_ints && tw_may_skip_rounding(dtype, &reader->expr, reader->type.dtype);
     tw_expr is_set = tw_expr_of(TW_FN_NE, 1, (double[]){0});
     return tw_expr_inline(expr, &is_set, (int[]){last_step(expr)}) >= 0;
 }

@@ -113,7 +113,8 @@ tw_value tw_fold_into_weights(tw_builder *builder, const tw_match *node)
 static tw_value fuse_activation(tw_builder *builder, const tw_match *node, const tw_expr *expr)
 {
     product_node product;
-    if (!match_product(builder, node, 0, &product))
+    if (!tw_may_skip_rounding(tw_dtype_of(builder, node->inputs[0]), expr, node->type.dtype) ||
+        !match_product(builder, node, 0, &product))
         return TW_NO_VALUE;
     tw_expr *activation = &product.params.epilogue.activation;
     int so_far = activation->step_count ? TW_EXPR_FIRST_STEP + activation->step_count - 1 : 0;

@@ -78,12 +78,12 @@ def test_numbers_from_tensors_are_checked():
 
 def test_dtypes_with_no_format_stay_in_pytorch():
     def function(x, wide):
-        return torch.fft.rfft(x + 1).abs() * 2, (wide * 3).exp()
+        return torch.fft.rfft(x + 1).sin().abs() * 2, (wide * 3).exp()
 
     args = torch.randn(8), torch.randn(3, dtype=torch.float64)
     compiled = torch.compile(function, backend="ttnn")
     subjects = subjects_of_warnings(compiled, function, args)
-    assert subjects == ["aten._fft_r2c", "aten.abs", "aten.exp", "aten.mul"]
+    assert subjects == ["aten._fft_r2c", "aten.abs", "aten.exp", "aten.mul", "aten.sin"]
     assert torch.equal(compiled(*args)[1], function(*args)[1])
 
 

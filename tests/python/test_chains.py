@@ -69,6 +69,13 @@ def test_a_chain_rounds_and_wraps_where_the_difference_would_show():
     check(steps, x, x.bfloat16(), torch.randint(-128, 128, [99], dtype=torch.int8), tolerance=0)
 
 
+def test_a_product_rounds_where_the_difference_would_show():
+    def steps(x, w):
+        return (x @ w * 3).bfloat16().float() * 5, (x.bfloat16() @ (w / 64).bfloat16()).floor()
+
+    check(steps, *torch.randint(-99, 99, (2, 20, 20)).float(), tolerance=0)
+
+
 def test_a_chain_that_is_too_long_for_one_expression():
     def long(*values):
         total = values[0]

@@ -133,8 +133,8 @@ def test_float64_is_narrowed_inside_and_refused_outside():
 
 class Unsupported(nn.Module):
     def forward(self, x):
-        x = torch.linalg.inv(x)
-        x = torch.fft.rfft(x).abs() + 1
+        x = torch.linalg.matrix_exp(x)
+        x = torch.complex(x, x).sin().abs() + 1
         return x.nonzero().sum()
 
 
@@ -143,7 +143,7 @@ def test_unsupported_ops_are_listed_together_with_their_lines():
         forge.compile(nn.Sequential(Unsupported()), [torch.randn(8, 8)])
     first = inspect.getsourcelines(Unsupported.forward)[1]
     lines = str(failure.value).splitlines()[1:-1]
-    problems = ["linalg_inv: ", "fft_rfft: ", "nonzero: "]
+    problems = ["linalg_matrix_exp: ", "sin: not implemented for complex", "nonzero: "]
     assert len(lines) == 2 * len(problems)
     for number, problem in enumerate(problems):
         assert problem in lines[2 * number]

@@ -18,6 +18,10 @@ from tilework._torch.nodes import works_in_place
 Recipe = Callable[..., Any]
 
 
+class RefusalError(Exception):
+    """A recipe's reason for not taking a call, which the user is told."""
+
+
 class Operand(NamedTuple):
     """A tensor argument, which becomes input `number` of the traced graph."""
 

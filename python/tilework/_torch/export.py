@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
+from torch._export.utils import _get_decomp_for_cia
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
@@ -17,7 +18,7 @@ from tilework._tensors import type_of
 from tilework._torch import aliases, trees
 from tilework._torch.arguments import Arguments
 from tilework._torch.lowering import Input, Weight
-from tilework._torch.nodes import inlined_body, works_in_place
+from tilework._torch.nodes import inlined_body, op_name, works_in_place
 from tilework._torch.source import WRAPPED
 from tilework._torch.strided import LayoutNeeds
 
@@ -113,7 +114,12 @@ def export(module: torch.nn.Module, arguments: Arguments, groups: aliases.Groups
     needs = LayoutNeeds.of(program.graph, list(map(str, program.graph_signature.user_inputs)))
     # Functionalizing traces the model again, which takes as long as all the rest of a compile.
     if _needs_functionalizing(program.graph_module):
-        program = program.run_decompositions({})
+        # Left whole, an instance norm would still hide its writes.
+        op = torch.ops.aten.instance_norm.default
+        hides = any(
+            map(_updates_statistics, program.graph.find_nodes(op="call_function", target=op))
+        )
+        program = program.run_decompositions({op: _get_decomp_for_cia(op)} if hides else {})
     if groups:
         return _described(program, [])
     return _described(program, arguments.names)._replace(layout_needs=needs)
@@ -156,6 +162,14 @@ def _storages(node: Node) -> Iterator[StorageWeakRef]:
             yield StorageWeakRef(leaf.untyped_storage())
 
 
+def _updates_statistics(node: Node) -> bool:
+    """The schemas of these ops do not say that they write to their running statistics."""
+    if op_name(node) not in ("batch_norm", "instance_norm", "native_batch_norm"):
+        return False
+    running_mean, _, is_training = node.args[3:6]
+    return running_mean is not None and bool(is_training)
+
+
 def _needs_functionalizing(module: Any) -> bool:
     """`x.relu_()` can be read as `relu(x)` if nothing sees the old tensor's memory afterwards."""
     position = {node: index for index, node in enumerate(module.graph.nodes)}
@@ -165,6 +179,8 @@ def _needs_functionalizing(module: Any) -> bool:
             block = inlined_body(node)
             if not block or _needs_functionalizing(module.get_submodule(str(block[0].target))):
                 return True
+        if _updates_statistics(node):
+            return True
         storages = list(_storages(node))
         if works_in_place(node):
             written = node.all_input_nodes and list(_storages(node.all_input_nodes[0]))

@@ -16,8 +16,10 @@ from torch.fx.node import map_arg
 
 from tilework import _C
 from tilework._tensors import Type, describe, dtype_name
-from tilework._torch.decompose import Operand, Recipe, recipes_of, trace
+from tilework._torch.complex_rewrites import complex_recipe, is_complex, touches_complex
+from tilework._torch.decompose import Operand, Recipe, RefusalError, recipes_of, trace
 from tilework._torch.embedding_rewrites import EMBEDDING_REWRITES
+from tilework._torch.gradient_rewrites import GRADIENT_REWRITES
 from tilework._torch.image_rewrites import IMAGE_REWRITES
 from tilework._torch.nodes import (
     examples_of,
@@ -37,7 +39,8 @@ _STORAGE_ARGUMENTS = {"copy", "device", "layout", "memory_format", "non_blocking
 _KNOWN_OPS = frozenset(_C.aten_op_names())
 _SYMBOLIC = torch.SymInt | torch.SymFloat | torch.SymBool
 _READS_A_NUMBER = {"item", "_local_scalar_dense"}
-_OUR_RECIPES = REWRITES | EMBEDDING_REWRITES | IMAGE_REWRITES
+_CHANGES_NO_PAIR = {"view_as_complex", "view_as_complex_copy", "view_as_real", "view_as_real_copy"}
+_OUR_RECIPES = REWRITES | EMBEDDING_REWRITES | GRADIENT_REWRITES | IMAGE_REWRITES
 # Ops of other libraries that do what an ATen op does, with the same arguments.
 _SAME_AS = {"transformers::grouped_mm_fallback": torch.ops.aten._grouped_mm.default}
 _MAX_DEPTH = 24
@@ -52,7 +55,7 @@ class Input(NamedTuple):
 class Weight(NamedTuple):
     """The role of a placeholder that is bound by name. One that is updated becomes a state.
 
-    A float64 weight is to be bound as float32.
+    A float64 weight is to be bound as float32, and a complex one as pairs of float32.
     """
 
     name: str
@@ -170,6 +173,8 @@ class _Lowering:
         example = node.meta["val"]
         if _is_float64(example) and (is_updated or isinstance(role, Input)):
             raise NotImplementedError(f"'{role.name}' is float64; convert it with .float()")
+        if is_complex(example) and (is_updated or isinstance(role, Input) or role.is_state):
+            raise NotImplementedError(f"'{role.name}' is complex; keep it as torch.view_as_real")
         if isinstance(role, Input):
             return _Value(self.graph.add_input(role.name, self._type(example)))
         self.result.weights.append(role.name)
@@ -189,6 +194,8 @@ class _Lowering:
                 self.problems[result] = "a number that depends on a tensor cannot be an output"
             elif _is_float64(result.meta["val"]):
                 self.problems[result] = "an output is float64; convert it with .float()"
+            elif is_complex(result.meta["val"]):
+                self.problems[result] = "an output is complex; give it as torch.view_as_real"
             else:
                 self.graph.add_output(value.number)
 
@@ -239,6 +246,8 @@ class _Lowering:
         ]
 
     def _add_constant(self, tensor: torch.Tensor) -> _Value:
+        if tensor.is_complex():
+            tensor = torch.view_as_real(tensor.detach().resolve_conj())
         tensor = tensor.detach().to("cpu", _narrowed(tensor.dtype)).resolve_neg().contiguous()
         contents = hashlib.sha256(describe(self._type(tensor)).encode())
         contents.update(ctypes.string_at(tensor.data_ptr(), tensor.nbytes))
@@ -259,6 +268,8 @@ class _Lowering:
             except (NotImplementedError, ValueError) as error:
                 first_failure = first_failure or error
         reason = str(first_failure or "not implemented")
+        if reason.endswith("not implemented") and touches_complex(node):
+            reason += " for complex numbers"
         name = f"{op_name(node)}: "
         # Of a chain of decompositions, the first and the last op are named.
         is_named = reason.startswith(name) or (self.open_recipes and ": " in reason)
@@ -267,13 +278,17 @@ class _Lowering:
     def _ways(
         self, node: Node, op: OpOverload, found: dict[Node, Any]
     ) -> Iterator[Callable[[], list[Any] | None]]:
+        is_real = not touches_complex(node)
         if op.namespace == "aten" and op_name(node) in STRIDED_OPS:
-            yield lambda: [add_strided(node, found, self._call, self._number)]
+            if is_real:
+                yield lambda: [add_strided(node, found, self._call, self._number)]
             return
-        if op in _OUR_RECIPES:
-            yield lambda: self._decompose(node, _OUR_RECIPES[op], found)
+        if not is_real and op_name(node) in _CHANGES_NO_PAIR:
+            yield lambda: [found[node.all_input_nodes[0]]]
+        if own := (not is_real and complex_recipe(op)) or _OUR_RECIPES.get(op):
+            yield lambda: self._decompose(node, own, found)
         same = _SAME_AS.get(op.name(), op)
-        if row_name(same) in _KNOWN_OPS:
+        if is_real and row_name(same) in _KNOWN_OPS:
             yield lambda: self._add_row(node, same, found)
         for recipe in recipes_of(op):
             yield lambda recipe=recipe: self._decompose(node, recipe, found)  # type: ignore[misc]
@@ -310,6 +325,8 @@ class _Lowering:
         args, kwargs = map_arg((node.args, node.kwargs), stand_for)
         try:
             traced = trace(recipe, args, kwargs, operands)
+        except RefusalError as error:
+            raise NotImplementedError(str(error)) from None
         except Exception as error:  # such as a shape that depends on values
             raise NotImplementedError("not implemented") from error
         if traced is None:
@@ -341,6 +358,8 @@ class _Lowering:
     def _type(self, example: torch.Tensor) -> Type:
         if example.layout != torch.strided:
             raise NotImplementedError(f"{example.layout} tensors are not supported")
+        if example.is_complex():
+            return "float32", (*self._numbers(example.shape), 2)
         return dtype_name(_narrowed(example.dtype)), self._numbers(example.shape)
 
     def _numbers(self, numbers: Sequence[Any]) -> tuple[Any, ...]:
@@ -371,7 +390,7 @@ def _is_tensor(value: object) -> bool:
 
 
 def _is_float64(value: object) -> bool:
-    return isinstance(value, torch.Tensor) and value.dtype == torch.float64
+    return isinstance(value, torch.Tensor) and value.dtype in (torch.float64, torch.complex128)
 
 
 def _narrowed(dtype: torch.dtype) -> torch.dtype:

@@ -6,6 +6,8 @@ import torch
 from torch._ops import OpOverload
 from torch.fx import Graph, Node
 
+_ASSERTIONS = {"_assert_async", "_linalg_check_errors"}
+
 
 def works_in_place(node: Node) -> bool:
     return isinstance(node.target, OpOverload) and node.target._schema.is_mutable
@@ -41,12 +43,7 @@ def live_nodes(graph: Graph) -> set[Node]:
     """Those that the outputs, the updates and the assertions on tensors need."""
     live: set[Node] = set()
     for node in reversed(graph.nodes):
-        if (
-            node in live
-            or node.op == "output"
-            or is_update(node)
-            or op_name(node) == "_assert_async"
-        ):
+        if node in live or node.op == "output" or is_update(node) or op_name(node) in _ASSERTIONS:
             live.add(node)
             live.update(node.all_input_nodes)
     return live

@@ -78,7 +78,9 @@ class _Binding:
         self.tensor = tensor
         # The alias keeps the memory alive even if the parameter is given other data.
         self.alias = _tensors.readable(tensor, f"weight '{name}'").detach()
-        if tensor.dtype == torch.float64:
+        if tensor.is_complex():
+            self.alias = torch.view_as_real(self.alias.resolve_conj())
+        if self.alias.dtype == torch.float64:
             self.alias = self.alias.float()
         self.marks: object = marks_of(tensor)
 
@@ -122,6 +124,7 @@ def needs_version(tensor: torch.Tensor) -> bool:
         tensor.nbytes > _C.WEIGHT_BYTES_COMPARED_WHOLE
         or not tensor.is_contiguous()
         or tensor.dtype == torch.float64
+        or tensor.is_complex()
     )
 
 

@@ -38,6 +38,7 @@ extern const aten_row tw_aten_creation[];
 extern const aten_row tw_aten_elementwise[];
 extern const aten_row tw_aten_gathers[];
 extern const aten_row tw_aten_joins[];
+extern const aten_row tw_aten_linear_systems[];
 extern const aten_row tw_aten_losses[];
 extern const aten_row tw_aten_movement[];
 extern const aten_row tw_aten_padding[];

@@ -14,6 +14,7 @@ static const aten_row *const families[] = {
     tw_aten_elementwise,
     tw_aten_gathers,
     tw_aten_joins,
+    tw_aten_linear_systems,
     tw_aten_losses,
     tw_aten_movement,
     tw_aten_padding,

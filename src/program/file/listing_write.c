@@ -169,6 +169,8 @@ static void find_needed_values(writer *out)
     }
     for (size_t i = 0; i < graph->output_count; i++)
         out->values[graph->outputs[i]].is_needed = true;
+    for (size_t i = 0; i < graph->node_count; i++)
+        out->values[graph->nodes[i].output].is_needed |= graph->nodes[i].op->is_assertion;
     for (size_t i = 0; i < graph->updated_count; i++) {
         out->values[graph->updated[i]].is_needed = true;
         out->values[graph->values[graph->updated[i]].update].is_needed = true;

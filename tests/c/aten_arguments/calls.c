@@ -27,7 +27,7 @@ static const struct {
                   "count_include_pad descending enable_gqa half_to_float implicit include_self "
                   "invert is_causal is_result keepdim largest need_weights norm_first out_int32 "
                   "replacement right scale_grad_by_freq self_is_result sorted sparse stable train "
-                  "training transposed unbiased use_gelu "},
+                  "training transposed unbiased use_gelu check_errors left unitriangular upper "},
     {TW_ARG_FLOAT, " alpha beta delta dropout_p eps exponent fill_value from input_scale lambd max "
                    "max_val min min_val momentum nan negative_slope neginf ord p posinf s scale "
                    "scales scales_d scales_h scales_w std threshold to value "},

@@ -16,6 +16,7 @@ def pools(x):
         *(F.adaptive_avg_pool2d(x, 1), F.adaptive_avg_pool2d(x, (3, None))),
         *(aten._adaptive_avg_pool2d(x, [8, 9]), F.adaptive_avg_pool1d(row, 3)),
         *(F.adaptive_max_pool2d(x, (2, 3)), F.adaptive_avg_pool2d(x, (5, 7))),
+        F.avg_pool3d(x[:0, None], 2),
     ]
 
 
