@@ -52,12 +52,15 @@ def needs_pytorch(flow: Dataflow, node: Node) -> str | None:
         return _fallback.DATA_DEPENDENT
     if works_in_place(node) and not is_update(node):
         return "it works in place"
-    return "it is called for its effect" if example_of(node) is None else None
+    has_effect = example_of(node) is None or op_name(node) == "with_effects"
+    return "it is called for its effect" if has_effect else None
 
 
 def is_bookkeeping(node: Node) -> bool:
     """Checks, and sums on Python's numbers, which Dynamo passes as float64 scalars."""
     if op_name(node).startswith(("_assert", "sym_", "_local_scalar_dense")):
+        return True
+    if torch.ops.aten._linalg_check_errors.default in node.args[1:2]:  # inside with_effects
         return True
     examples = [each for read in (node, *node.all_input_nodes) for each in examples_of(read)]
     tensors = [example for example in examples if isinstance(example, torch.Tensor)]

@@ -49,13 +49,6 @@ def test_complex_numbers_need_no_fallback():
     assert_near(rotate(x, angles), strictly(rotate)(x, angles))
 
 
-@torch._dynamo.config.patch(allow_rnn=True)
-@torch.no_grad()
-def test_an_lstm_needs_no_fallback():
-    layer, x = nn.LSTM(3, 4, batch_first=True, bidirectional=True), torch.randn(3, 2, 3)
-    torch.testing.assert_close(strictly(layer)(x), layer(x))
-
-
 def test_complex_inputs_and_outputs_are_refused():
     z = torch.ones(2, dtype=torch.complex64)
     for function, sample in ((torch.abs, z), (torch.fft.rfft, torch.ones(4))):
@@ -83,6 +76,13 @@ def test_a_singular_matrix_fails_the_run(tmp_path):
     for program in (compiled, checked, tilework.load(tmp_path / "inverse.twp")):
         with pytest.raises(ValueError, match="singular"):
             program(torch.ones(3, 3))
+
+
+def test_an_inverse_needs_no_fallback():
+    inverse = strictly(lambda x: torch.linalg.inv(x * 2) + 1)
+    assert_near(torch.eye(3) / 2 + 1, inverse(torch.eye(3)))
+    with pytest.raises(torch.linalg.LinAlgError, match="singular"):
+        inverse(torch.ones(3, 3))
 
 
 def test_counts_and_ranks():

@@ -159,7 +159,7 @@ def _fourier(real: Tensor, imaginary: Tensor | None, sign: int, kept: int) -> Pa
         return _times(torch.matmul, real, imaginary, _roots_of_unity(length, kept, length, sign))
 
     def folded(part: Tensor) -> Tensor:
-        return part.unflatten(-1, (rows, length // rows)).mT
+        return torch.unflatten(part, -1, (rows, length // rows)).mT
 
     parts = _fourier(folded(real), None if imaginary is None else folded(imaginary), sign, rows)
     real, imaginary = _times(torch.mul, *parts, _roots_of_unity(length // rows, rows, length, sign))

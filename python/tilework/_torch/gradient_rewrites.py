@@ -39,7 +39,7 @@ def _grid_sample(
     gradient: Tensor, x: Tensor, grid: Tensor, mode: int, padding: int, corners: bool, _: Any
 ) -> list[Tensor]:
     sample = decomposition_table[aten.grid_sampler_2d.default] if mode == _BICUBIC else grid_sample
-    return _pulled_back(lambda *inputs: sample(*inputs, mode, padding, corners), gradient, x, grid)
+    return _pulled_back(lambda x, grid: sample(x, grid, mode, padding, corners), gradient, x, grid)
 
 
 def _slopes_of_norm(gaps: Tensor, p: float, norms: Tensor) -> Tensor:

@@ -221,7 +221,8 @@ IMAGE_REWRITES: dict[torch._ops.OpOverload, Callable[..., Any]] = {
     aten.grid_sampler_3d.default: grid_sample,
     aten._upsample_bilinear2d_aa.default: functools.partial(_antialiased, _triangle),
     aten._upsample_bicubic2d_aa.default: functools.partial(_antialiased, _cubic),
-} | {
+}
+IMAGE_REWRITES |= {
     getattr(aten, f"{name}_backward").default: functools.partial(
         _resize_gradient, getattr(aten, resize).default
     )

@@ -81,20 +81,6 @@ def _random_leaky_relu(
     return x * slopes, slopes
 
 
-def _lstm_layer(x: torch.Tensor, *arguments: Any) -> list[torch.Tensor | None]:
-    """What torch.compile makes of one layer and direction. It keeps nothing for a backward pass."""
-    from_input, from_hidden, *biases, hidden, cell, is_reversed = arguments[:7]
-    has_biases = arguments[11]
-    steps = aten.linear(x, from_input, biases[0] + biases[1] if has_biases else None).unbind()
-    outputs = []
-    for step in steps[:: -1 if is_reversed else 1]:
-        admit, keep, new, show = (step + aten.linear(hidden, from_hidden)).chunk(4, -1)
-        cell = keep.sigmoid() * cell + admit.sigmoid() * new.tanh()
-        hidden = show.sigmoid() * cell.tanh()
-        outputs.append(hidden)
-    return [torch.stack(outputs[:: -1 if is_reversed else 1]), hidden, cell, None]
-
-
 def _check_solvable(info: torch.Tensor, name: str, is_matrix: bool) -> None:
     aten._assert_async.msg((info == 0).all(), f"{name}: the matrix is singular")
 
@@ -118,11 +104,11 @@ def _whole_linspace(op: Callable[..., Any], start: Any, end: Any, *args: Any, **
 
 def _all_distances(
     first: torch.Tensor, second: torch.Tensor, p: float, compute_mode: int | None
-) -> torch.Tensor:
+) -> Any:
     return aten.linalg_vector_norm(first.unsqueeze(-2) - second.unsqueeze(-3), p, [-1])
 
 
-def _distances_between_rows(rows: torch.Tensor, p: float = 2) -> torch.Tensor:
+def _distances_between_rows(rows: torch.Tensor, p: float = 2) -> Any:
     first, second = torch.triu_indices(len(rows), len(rows), 1)
     return aten.linalg_vector_norm(rows[first] - rows[second], p, [-1])
 
@@ -142,7 +128,6 @@ REWRITES: dict[torch._ops.OpOverload, Callable[..., Any]] = {
     aten._neg_view.default: torch.neg,
     aten._trilinear.default: _trilinear,
     aten.linalg_inv_ex.default: partial(_checked, aten.linalg_inv_ex.default),
-    aten.mkldnn_rnn_layer.default: _lstm_layer,
     aten.mode.default: partial(_by_rank, _last_of_longest_run),
     aten.nanmedian.default: lambda x: _by_rank(_middle_number, x.flatten())[0],
     aten.nanmedian.dim: partial(_by_rank, _middle_number),
