@@ -43,8 +43,15 @@ def test_dynamo_finds_the_backend_by_its_entry_point():
 
 def test_ttnn_has_its_stubs_its_data_and_a_device(device):
     assert "def __call__" in (resources.files(ttnn) / "__init__.pyi").read_text()
-    assert not hasattr(ttnn, "graph")
+    assert not hasattr(ttnn, "generic_op")
     assert ttnn.to_torch(ttnn.ones([1], device=device)).item() == 1
+
+
+def test_a_report_finds_the_files_of_its_page(device):
+    with tilework.record() as run:
+        ttnn.ones([1], device=device)
+    run.save_html("report.html")
+    assert "ttnn.ones" in Path("report.html").read_text("utf-8")
 
 
 def test_a_model_compiles_and_the_plugin_is_found(record_forge_property):
