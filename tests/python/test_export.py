@@ -71,6 +71,7 @@ def test_a_script_gives_the_values_and_the_peaks_of_its_program(device, image, t
         *("math", "pathlib", "time", "types", "torch", "ttnn")
     }
     assert "head_linear = ttnn.linear(" in text and "weights.head_weight" in text
+    assert "bias_tensor=weights.conv_bias" in text or "bias_tensor=weights.norm_bias" in text
     assert ": scores = self.head(features.flatten(1))\n" in text
 
 

@@ -6,7 +6,7 @@ import keyword
 import re
 from collections.abc import Iterable
 
-from tilework._card.plan import CardPlan, Step, Value
+from tilework._card.plan import CardPlan, Slot, Step, Value
 
 _LONGEST = 40
 
@@ -57,17 +57,20 @@ class Names:
         self._prefix = "".join(f"{parts[0]}." for parts in shared)
         self.values = {value: self._space.claim(identifier(value.name)) for value in plan.inputs}
         keys = Namespace()
+        biases = _biases(plan)
         for value in held:
             if value not in self.values:
-                self.values[value] = keys.claim(self._label(value))
+                self.values[value] = keys.claim(self._label(value, value in biases))
         self.slots = {s.slot: self._space.claim(self._wanted(s)) for s in plan.steps if s.type}
 
     def layer_of(self, step: Step) -> str | None:
         """That of the first weight which the step reads."""
         return next(filter(None, map(self._layers.get, step.operands())), None)
 
-    def _label(self, value: Value) -> str:
-        return identifier(value.name.removeprefix(self._prefix))
+    def _label(self, value: Value, is_bias: bool) -> str:
+        """A bias that is folded from a batch norm comes with the name of one of its statistics."""
+        layer, _, last = value.name.removeprefix(self._prefix).rpartition(".")
+        return identifier(f"{layer}.{'bias' if is_bias and layer else last}")
 
     def _wanted(self, step: Step) -> str:
         op = step.op.rpartition(".")[2]
@@ -89,6 +92,11 @@ class Names:
         stem = f"{stem}_{op}" if stem and not stem.endswith(op) else stem or f"{op}_out"
         self._stems[step.slot] = stem
         return stem
+
+
+def _biases(plan: CardPlan) -> set[Value]:
+    read = {step.kwargs.get(key) for step in plan.steps for key in ("bias", "bias_tensor")}
+    return {step.upload.value for step in plan.steps if step.upload and Slot(step.slot) in read}
 
 
 def _shortened(layer: str) -> str:

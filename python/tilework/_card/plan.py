@@ -170,7 +170,7 @@ def plan_of(
 def _step(call: tuple[Any, ...], members: Mapping[str, str]) -> Step:
     slot, op, given, uploads, result, holds, flags, source, estimates, reads, note = call
 
-    def argument(item: object) -> Any:
+    def argument(item: Any) -> Any:
         match item:
             case str() if item in members:
                 return Name(members[item])
@@ -192,8 +192,8 @@ def _step(call: tuple[Any, ...], members: Mapping[str, str]) -> Step:
 
     args = tuple(argument(item) for name, item in given if name is None)
     kwargs = {name: argument(item) for name, item in given if name is not None and item is not None}
-    fields = slot, op, args, kwargs, result, holds, *flags, *source, estimates, tuple(reads), note
-    return Step(*fields)
+    details: list[Any] = [*flags, *source, estimates, tuple(reads), note]
+    return Step(slot, op, args, kwargs, result, holds, *details)
 
 
 def _slots_in(items: list[Any]) -> Iterator[int]:

@@ -135,7 +135,7 @@ class Script:
 
     def _is_fed(self, step: Step) -> bool:
         """Whether it uploads what differs from run to run."""
-        value = step.upload and step.upload.value
+        value = step.upload.value if step.upload else None
         return value is not None and (value.kind == "input" or value in self._plan.updates)
 
     def _constants(self) -> Iterator[str]:
