@@ -234,7 +234,7 @@ tw_value tw_fuse_attention(tw_builder *builder, const tw_match *node)
                                                                                 &found.edits[i]);
     found.operands.values = regrouped(&found, node->inputs[TW_PRODUCT_WEIGHT], &node->type.shape);
     tw_attention_params params = tw_attention_with(found.scale, false, node->type.dtype);
-    params.blind_gives_nan = !how->is_safe;
+    params.blind_gives_nan = (int16_t)!how->is_safe;
     return tw_emit_reshape(builder, tw_emit_attention(builder, &params, found.operands, NULL),
                            node->type.shape);
 }

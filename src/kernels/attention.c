@@ -29,9 +29,9 @@ TW_INLINE tw_vf store_terms(const tw_score_run *run, int64_t at, int64_t count, 
     return tw_vf_first(terms, count, 0);
 }
 
-float PER_ISA(tw_softmax_step)(const tw_score_run *stretch, tw_running_softmax *row)
+float PER_ISA(tw_softmax_step)(const tw_score_run *given, tw_running_softmax *row)
 {
-    const tw_score_run run = *stretch;
+    const tw_score_run run = *given;
     int64_t whole = run.count & -TW_LANES;
     tw_vf lanes = tw_vf_splat(row->largest), sums = {0};
     for (int64_t i = 0; i < whole; i += TW_LANES)
@@ -51,10 +51,10 @@ float PER_ISA(tw_softmax_step)(const tw_score_run *stretch, tw_running_softmax *
     return factor;
 }
 
-void PER_ISA(tw_score_gradients)(const tw_score_run *stretch, float log_sum, float mean_gradient,
+void PER_ISA(tw_score_gradients)(const tw_score_run *given, float log_sum, float mean_gradient,
                                  float *gradients)
 {
-    const tw_score_run run = *stretch;
+    const tw_score_run run = *given;
     for (int64_t i = 0, left = run.count; left > 0; i += TW_LANES, left -= TW_LANES) {
         tw_vf shares = tw_vf_exp(logits_at(&run, i, left) - log_sum);
         tw_vf excess = tw_vf_load_up_to(gradients + i, left) - mean_gradient;

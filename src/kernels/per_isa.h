@@ -25,14 +25,14 @@ extern const tw_narrow_kernels PER_ISA(tw_narrow)[TW_NARROW_FORMAT_COUNT];
 void PER_ISA(tw_copy_float32)(const tw_plain_block *block);
 void PER_ISA(tw_widen_bfloat16)(const tw_plain_block *block);
 void PER_ISA(tw_widen_float16)(const tw_plain_block *block);
-void PER_ISA(tw_transpose)(const tw_plain_block *block);
+void PER_ISA(tw_transpose)(const tw_plain_block *whole);
 void PER_ISA(tw_unpack_face)(const tw_face *face);
-void PER_ISA(tw_spread_column)(const tw_plain_block *block);
+void PER_ISA(tw_spread_column)(const tw_plain_block *whole);
 void PER_ISA(tw_unpack_mask)(int64_t count, const uint8_t *restrict mask, float *restrict values);
 void PER_ISA(tw_pack_mask)(int64_t count, const float *restrict values, uint8_t *restrict mask);
 void PER_ISA(tw_spread_face)(float *face, int64_t rows, bool first_row, bool first_column);
-float PER_ISA(tw_softmax_step)(const tw_score_run *run, tw_running_softmax *row);
-void PER_ISA(tw_score_gradients)(const tw_score_run *run, float log_sum, float mean_gradient,
+float PER_ISA(tw_softmax_step)(const tw_score_run *given, tw_running_softmax *row);
+void PER_ISA(tw_score_gradients)(const tw_score_run *given, float log_sum, float mean_gradient,
                                  float *gradients);
 void PER_ISA(tw_scale)(int64_t count, float factor, const float *x, float *y);
 bool PER_ISA(tw_all_below)(int64_t count, const float *x, float bound);
@@ -56,7 +56,7 @@ void PER_ISA(tw_softmax)(int64_t count, const float *x, float *y, bool take_log,
 void PER_ISA(tw_softmax_backward)(int64_t count, const float *gradient, const float *y,
                                   float *result, bool took_log);
 tw_row_statistics PER_ISA(tw_normalize)(const tw_normal_row *row);
-void PER_ISA(tw_normalize_backward)(const tw_normal_gradient *row);
+void PER_ISA(tw_normalize_backward)(const tw_normal_gradient *job);
 void PER_ISA(tw_shuffle_rows)(int64_t rows, int64_t row_bytes, const uint8_t *pattern,
                               const uint8_t *from, uint8_t *to);
 

@@ -99,7 +99,7 @@ static void softmax_plan(tw_schedule *schedule, const tw_op_args *args, const tw
         .operands = lines,
         .input_count = count,
         .output_count = 1,
-        .overwritable = (1u << count) - 1,
+        .overwritable = count == 1 ? 1u : 3u,
     };
     tw_schedule_add(schedule, &task);
 }

@@ -11,6 +11,9 @@ enum {
     HEIGHT,
     WIDTH,
     AXES,
+};
+
+enum {
     MAX_FIGURE = 1 << 24,
     MAX_DEPTH_TAPS = 1024, /* each takes nodes of its own */
 };
@@ -88,6 +91,7 @@ static geometry read_geometry(tw_builder *builder, const aten_call *call)
     geometry conv = {
         .axes = fixed_axes ? fixed_axes : weight.rank - 2,
         .groups = aten_int(call, "groups", 1),
+        .stride = {1, 1, 1},
         .is_transposed = aten_int(call, "transposed", call->row->variant >= TRANSPOSED) != 0,
         .has_batch = input.rank == weight.rank,
     };
@@ -177,10 +181,10 @@ static tw_value unfold_depth(tw_builder *builder, const geometry *conv, volume x
         return x.images;
     tw_shape shape = tw_shape_of(builder, x.images);
     const int64_t *dims = shape.dims, taps = conv->size[DEPTH], stride = conv->stride[DEPTH];
-    tw_value slices[MAX_DEPTH_TAPS],
-        padded = tw_emit_reshape(
-            builder, x.images,
-            TW_SHAPE(x.batch, x.depth, dims[1] * dims[2], conv->groups, dims[3] / conv->groups));
+    tw_value slices[MAX_DEPTH_TAPS] = {0},
+             padded = tw_emit_reshape(builder, x.images,
+                                      TW_SHAPE(x.batch, x.depth, dims[1] * dims[2], conv->groups,
+                                               dims[3] / conv->groups));
     padded = cut(builder, padded, 1, -conv->pad_before[DEPTH],
                  (windows - 1) * stride + reach_of(conv, DEPTH) + 1);
     for (int64_t tap = 0; tap < taps; tap++)

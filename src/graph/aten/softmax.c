@@ -7,12 +7,12 @@ enum {
 };
 
 static tw_value emit_along_dim(tw_builder *builder, const aten_call *call, const tw_op_def *op,
-                               tw_value *inputs)
+                               tw_value inputs[2])
 {
     tw_shape shape = tw_shape_of(builder, inputs[0]);
     tw_softmax_params params = {(int32_t)aten_axis(builder, aten_int(call, "dim", -1), shape.rank),
                                 call->row->variant == LOG, call->row->variant == SAFE};
-    for (int i = 0; i < op->min_inputs && shape.rank == 0; i++)
+    for (int i = 0; i < 2 && inputs[i] && shape.rank == 0; i++)
         inputs[i] = tw_emit_reshape(builder, inputs[i], TW_SHAPE(1));
     return tw_emit_reshape(builder, tw_emit(builder, op, &params, inputs, op->min_inputs), shape);
 }
@@ -24,7 +24,7 @@ static tw_value softmax(tw_builder *builder, aten_call *call)
                      aten_int(call, "half_to_float", false)
                          ? TW_FLOAT32
                          : aten_dtype(call, tw_dtype_of(builder, x)));
-    return emit_along_dim(builder, call, &tw_op_softmax, &x);
+    return emit_along_dim(builder, call, &tw_op_softmax, (tw_value[2]){x});
 }
 
 static tw_value softmax_backward(tw_builder *builder, aten_call *call)

@@ -110,11 +110,12 @@ static float direct_sum(const tw_task_call *call, tw_winograd_corner at, int64_t
         tw_min(widest, tw_round_up(call->outputs[0].shape.dims[3], call->kernels->lanes) - first);
     const float *weights =
         tw_view_floats(&call->inputs[TW_PRODUCT_WEIGHT]) + first * 9 * channels + output - first;
+    static const float zero = 0;
     float sum = 0;
     for (int tap = 0; tap < 9; tap++) {
-        const float *pixel = tw_winograd_pixel(call->state, input, at, tap / 3, tap % 3, NULL);
+        const float *pixel = tw_winograd_pixel(call->state, input, at, tap / 3, tap % 3, &zero);
         for (int64_t c = 0; c < channels && !isnan(sum); c++)
-            sum += (pixel ? pixel[c] : 0) * weights[(tap * channels + c) * width];
+            sum += pixel[pixel == &zero ? 0 : c] * weights[(tap * channels + c) * width];
     }
     return sum;
 }

@@ -164,7 +164,7 @@ static void find_needed_values(writer *out)
     for (size_t index = graph->journal.count; index-- > 0;) {
         const tw_journal_call *call = graph->journal.calls[index];
         for (size_t i = 0; i < call->result_count; i++)
-            if (tw_graph_producer(graph, call->results[i]))
+            if (call->results[i] && graph->values[call->results[i]].kind == TW_VALUE_RESULT)
                 out->values[call->results[i]].first_call = index + 1;
     }
     for (size_t i = 0; i < graph->output_count; i++)

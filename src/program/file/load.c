@@ -25,7 +25,8 @@ static tw_status check_header(const tw_mapping *mapping, twp_header *header, tw_
     if (size == 0)
         return tw_fail(err, TW_ERR_INVALID, "it is empty");
     memcpy(header, mapping->bytes, size < sizeof *header ? size : sizeof *header);
-    if (memcmp(header->magic, TWP_MAGIC, size < sizeof header->magic ? size : sizeof header->magic))
+    if (memcmp(header->magic, TWP_MAGIC,
+               size < sizeof header->magic ? size : sizeof header->magic) != 0)
         return tw_fail(err, TW_ERR_INVALID, "it is not a Tilework program file");
     if (size < sizeof *header)
         return tw_fail(err, TW_ERR_INVALID, "it is cut short in its header");
