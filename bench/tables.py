@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Sequence
 
 from bench.machine import Ceilings
+from bench.models import FURTHER_MODELS
 from bench.race import Result
 from bench.runtimes import RUNTIMES
 
@@ -41,11 +42,13 @@ def speed_section(results: Results, ceilings: Ceilings) -> str:
             row["Arithmetic at the ceiling"] = f"{ours.facts['flops'] / ceilings.flops * 1e3:.2f}"
         if ratio := speed_ratio(by_runtime):
             row["Speed over fastest peer"] = f"{ratio:.2f}x"
-            ratios.append(ratio)
+            ratios += [ratio] * (model not in FURTHER_MODELS)
         rows.append(row)
     text = "Milliseconds a call: the median of the rounds, ± half their interquartile range."
     if len(ratios) > 1:
-        text += f" Geometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}x."
+        text += (
+            f" Geometric mean of {len(ratios)} ratios: {statistics.geometric_mean(ratios):.2f}x."
+        )
     return f"{text}\n\n{_keyed_table(rows)}"
 
 
