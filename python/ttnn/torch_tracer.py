@@ -2,5 +2,5 @@
 
 # ruff: noqa: F401, F403
 from ttnn.tracer import *
-from ttnn.tracer import _start as enable_tracing  # type: ignore[assignment]
-from ttnn.tracer import _trace as trace  # type: ignore[assignment]
+from ttnn.tracer import _start as enable_tracing
+from ttnn.tracer import _trace as trace

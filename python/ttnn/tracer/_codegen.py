@@ -139,7 +139,8 @@ class _Writer:
     def function(self, graph: Graph, outputs: list[Port]) -> str:
         """All that follows a function's name."""
         names: dict[Port, str] = {}
-        taken, inputs, lines = set(_RESERVED), [], []
+        lines: list[str] = []
+        taken, inputs = set(_RESERVED), []
         for node, attributes in graph.nodes(data=True):
             step, shapes = attributes["operation"], attributes["shapes"]
             if not isinstance(step, TorchModule | TorchFunction | TTNNOperation):
