@@ -1,6 +1,7 @@
 """Scripts with planted faults. Each cure in the message is applied to the script's text."""
 
 import ast
+import random
 import re
 
 import pytest
@@ -192,13 +193,43 @@ def test_the_line_is_named_and_every_cure_works(fault, monkeypatch):
     message = run(lines)
     facts, _, cures = message.partition("\nCures")
     (blamed,) = (number for number, line in enumerate(lines, 1) if line.endswith("# blamed"))
-    print(message)
     assert re.search(rf"Wanted: .* at model\.py:{len(lines)}\n", facts)
     assert re.search(rf"(In the way: |per bank:\n|Wanted: ).* at model\.py:{blamed}\b", facts)
     assert cause in facts
     assert [cure for cure in expected if cure not in cures] == []
     for cure in re.findall(r"\n  - (.*)", cures):
         assert run(apply(cure, lines, message.partition(":")[0])) is None, cure
+
+
+def random_script(seed):
+    """Makes, uses and frees tensors of L1 until it runs out."""
+    draw, lines, live = random.Random(seed), PRELUDE.splitlines(), []
+    while (message := run(lines)) is None:
+        name, kind = f"t{len(lines)}", draw.random() if live else 0
+        if kind < 0.5:
+            shape = (2048, 32 * draw.choice([1, 8, 40, 90, 150]))
+            lines.append(f"{name} = ttnn.empty({shape}, memory_config=L1, **tiles)")
+        elif kind < 0.7:
+            operand = draw.choice(live)
+            lines.append(f"{name} = ttnn.add({operand}, {operand})")
+        else:
+            lines.append(f"del {live.pop(draw.randrange(len(live)))}")
+            continue
+        live.append(name)
+    return lines, message
+
+
+@pytest.mark.filterwarnings("ignore::tilework.PortabilityWarning")
+def test_every_cure_works_in_random_scripts(monkeypatch):
+    monkeypatch.setenv("TILEWORK_CARD", "n150")
+    offered = []
+    for seed in range(25):
+        lines, message = random_script(seed)
+        for cure in re.findall(r"\n  - (.*)", message):
+            assert run(apply(cure, lines, message.partition(":")[0])) is None, (seed, cure)
+            offered.append(cure)
+    for kind in "deallocate", "reallocate", "dtype=", "memory_config=", "move to":
+        assert any(kind in cure for cure in offered), kind
 
 
 def empty(device, *shape, **options):
