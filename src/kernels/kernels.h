@@ -198,7 +198,6 @@ typedef struct tw_kernels {
     void (*winograd_taps)(const tw_winograd_run *run);
     void (*outer_products)(const tw_outer_products *products);
     void (*column_sums)(const tw_column_sums *block);
-    void (*transpose_floats)(const tw_transposition *matrix);
     void (*find_maxima)(const tw_pool_window *window, const tw_pool_places *places);
     void (*max_pool)(const tw_pool_window *window);
     void (*average_pool)(const tw_pool_window *window);

@@ -47,7 +47,6 @@ void PER_ISA(tw_winograd_gradient)(const tw_winograd_gradient *tile);
 void PER_ISA(tw_winograd_taps)(const tw_winograd_run *run);
 void PER_ISA(tw_outer_products)(const tw_outer_products *products);
 void PER_ISA(tw_column_sums)(const tw_column_sums *block);
-void PER_ISA(tw_transpose_floats)(const tw_transposition *matrix);
 void PER_ISA(tw_find_maxima)(const tw_pool_window *window, const tw_pool_places *places);
 void PER_ISA(tw_blend_pixels)(const tw_blend *blend);
 void PER_ISA(tw_max_pool)(const tw_pool_window *window);

@@ -33,7 +33,6 @@ const tw_kernels PER_ISA(tw_table) = {
     .winograd_taps = PER_ISA(tw_winograd_taps),
     .outer_products = PER_ISA(tw_outer_products),
     .column_sums = PER_ISA(tw_column_sums),
-    .transpose_floats = PER_ISA(tw_transpose_floats),
     .find_maxima = PER_ISA(tw_find_maxima),
     .blend = PER_ISA(tw_blend_pixels),
     .max_pool = PER_ISA(tw_max_pool),

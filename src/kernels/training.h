@@ -26,14 +26,6 @@ typedef struct tw_column_sums {
     float *sums, *products;
 } tw_column_sums;
 
-/* to[column][row] = from[row][column] */
-typedef struct tw_transposition {
-    const float *from;
-    float *to;
-    int64_t from_step, to_step, rows, columns;
-    bool adds; /* to what `to` holds */
-} tw_transposition;
-
 /* The numbers of a window's pixels, all below 2^31, and where those of the maxima go. */
 typedef struct tw_pool_places {
     int64_t first, row_step, column_step;

@@ -1,16 +1,10 @@
 /* A run in two halves. */
+#include "calling.h"
 #include "check.h"
 #include "support.h"
 #include "tilework/tilework.h"
 
 static const tw_type pair = {TW_FLOAT32, {1, {2}}};
-
-static tw_value apply(tw_graph *graph, const char *name, tw_value a, tw_value b)
-{
-    tw_value result;
-    CHECK_OK(tw_graph_add_op(graph, name, TW_ARGS(TW_VALUE(a), TW_VALUE(b)), &result, 1, &err));
-    return result;
-}
 
 /* Of x and y, with s = x * x: s + x, x itself, and s * y. */
 static tw_program *compile_three(void)
@@ -22,10 +16,12 @@ static tw_program *compile_three(void)
     CHECK_OK(tw_graph_create(&graph, &err));
     CHECK_OK(tw_graph_add_input(graph, "x", pair, &x, &err));
     CHECK_OK(tw_graph_add_input(graph, "y", pair, &y, &err));
-    tw_value square = apply(graph, "mul", x, x);
-    CHECK_OK(tw_graph_add_output(graph, apply(graph, "add", square, x), &err));
+    tw_value square = add_op(graph, "mul", TW_ARGS(TW_VALUE(x), TW_VALUE(x)));
+    CHECK_OK(tw_graph_add_output(
+        graph, add_op(graph, "add", TW_ARGS(TW_VALUE(square), TW_VALUE(x))), &err));
     CHECK_OK(tw_graph_add_output(graph, x, &err));
-    CHECK_OK(tw_graph_add_output(graph, apply(graph, "mul", square, y), &err));
+    CHECK_OK(tw_graph_add_output(
+        graph, add_op(graph, "mul", TW_ARGS(TW_VALUE(square), TW_VALUE(y))), &err));
     CHECK_OK(tw_weights_create(&weights, &err));
     CHECK_OK(tw_program_compile(graph, weights, NULL, &program, &err));
     tw_weights_release(weights);

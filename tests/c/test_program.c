@@ -2,6 +2,7 @@
 #include <math.h>
 #include <pthread.h>
 
+#include "calling.h"
 #include "check.h"
 #include "graph/passes.h"
 #include "graph/weights.h"
@@ -9,13 +10,6 @@
 #include "tilework/tilework.h"
 
 static const tw_type weight_type = {TW_FLOAT32, {2, {2, 3}}};
-
-static tw_value add_op(tw_graph *graph, const char *name, const tw_arg *args, size_t count)
-{
-    tw_value result;
-    CHECK_OK(tw_graph_add_op(graph, name, args, count, &result, 1, &err));
-    return result;
-}
 
 /* relu(x * transposed(2 * w)), for `rows` rows of three. */
 static tw_program *compile_layer(tw_weights *weights, int64_t rows)

@@ -6,6 +6,7 @@
 
 #include "base/checksum.h"
 #include "base/numbers.h"
+#include "calling.h"
 #include "check.h"
 #include "program/file/format.h"
 #include "support.h"
@@ -51,13 +52,6 @@ static void repair_checksums(file_bytes *bytes)
     memcpy(bytes->at, &header, sizeof header);
     uint64_t sum = tw_checksum_of(bytes->at, bytes->size - sizeof sum);
     memcpy(bytes->at + bytes->size - sizeof sum, &sum, sizeof sum);
-}
-
-static tw_value add_op(tw_graph *graph, const char *name, const tw_arg *args, size_t count)
-{
-    tw_value result;
-    CHECK_OK(tw_graph_add_op(graph, name, args, count, &result, 1, &err));
-    return result;
 }
 
 static tw_value add_slot(tw_graph *graph, tw_weights *weights, const char *name, float *values,

@@ -2,27 +2,11 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
+#include "calling.h"
 #include "check.h"
 #include "device/device.h"
 #include "tilework/tilework.h"
 #include "ttnn/runtime/tensorbin.h"
-
-static tw_status attempt(const char *name, const tw_arg *args, size_t count)
-{
-    tw_ttnn_results results;
-    tw_status status = tw_ttnn_call(name, args, count, (tw_source){"test.c", 1}, &results, &err);
-    tw_ttnn_results_release(&results);
-    return status;
-}
-
-static tw_tensor *call(const char *name, const tw_arg *args, size_t count)
-{
-    tw_ttnn_results results;
-    CHECK_OK(tw_ttnn_call(name, args, count, (tw_source){0}, &results, &err));
-    tw_tensor *result = tw_tensor_retain(results.items[0].tensor);
-    tw_ttnn_results_release(&results);
-    return result;
-}
 
 static tw_tensor *scalar(tw_device *device, double value)
 {

@@ -1,6 +1,7 @@
 /* Devices, tensors and calls through the public API. Python's tests check the ops' values. */
 #include <pthread.h>
 
+#include "calling.h"
 #include "check.h"
 #include "tilework/tilework.h"
 
@@ -9,23 +10,6 @@ static tw_device *open_n150(void)
     tw_device *device = NULL;
     CHECK_OK(tw_device_open(&(tw_device_options){"n150", .l1_small_size = 1024}, &device, &err));
     return device;
-}
-
-static tw_status attempt(const char *name, const tw_arg *args, size_t count)
-{
-    tw_ttnn_results results;
-    tw_status status = tw_ttnn_call(name, args, count, (tw_source){"test.c", 1}, &results, &err);
-    tw_ttnn_results_release(&results);
-    return status;
-}
-
-static tw_tensor *call(const char *name, const tw_arg *args, size_t count)
-{
-    tw_ttnn_results results;
-    CHECK_OK(tw_ttnn_call(name, args, count, (tw_source){0}, &results, &err));
-    tw_tensor *result = tw_tensor_retain(results.items[0].tensor);
-    tw_ttnn_results_release(&results);
-    return result;
 }
 
 static tw_tensor *full(tw_device *device, int64_t rows, int64_t columns, double value)

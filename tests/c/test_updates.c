@@ -1,15 +1,9 @@
 /* Inputs and states that a run writes. */
+#include "calling.h"
 #include "check.h"
 #include "tilework/tilework.h"
 
 static const tw_type square = {TW_FLOAT32, {2, {2, 2}}};
-
-static tw_value add_op(tw_graph *graph, const char *name, const tw_arg *args, size_t count)
-{
-    tw_value result;
-    CHECK_OK(tw_graph_add_op(graph, name, args, count, &result, 1, &err));
-    return result;
-}
 
 static bool holds(const float *values, float a, float b, float c, float d)
 {
