@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, SupportsFloat
+from typing import TYPE_CHECKING, Any, SupportsFloat
 
 import numpy as np
 import torch
@@ -23,6 +23,11 @@ if TYPE_CHECKING:
 
 __all__ = ["LAMB", "LARS", "SGD", "Adam", "AdamW", "Optimizer"]
 
+# The attributes that are numbers from 0 to below a limit.
+_LIMITS = {"beta1": 1, "beta2": 1} | dict.fromkeys(
+    ("learning_rate", "epsilon", "weight_decay", "momentum", "lars_coeff"), math.inf
+)
+
 
 @dataclass
 class _State:
@@ -36,18 +41,22 @@ class Optimizer(ABC):
     _moment_count = 0
 
     def __init__(self, learning_rate: float, parameters: Iterable[SomeTensor] | None) -> None:
-        _check_not_negative(learning_rate=learning_rate)
         self.learning_rate = learning_rate
         self.linked_modules: list[TrainableModel] = []
-        self._chosen = None if parameters is None else list(parameters)
+        self._chosen = None if parameters is None else _listed(parameters)
         self._states: dict[torch.Tensor, _State] = {}
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A NaN from a schedule would ruin every weight in one step."""
+        if name in _LIMITS:
+            _check_number(name, value)
+        super().__setattr__(name, value)
+
     def set_parameters_to_optimize(self, parameters: Iterable[SomeTensor]) -> None:
-        self._chosen = [*(self._chosen or ()), *parameters]
+        self._chosen = [*(self._chosen or ()), *_listed(parameters)]
 
     def set_optimizer_parameters(self, learning_rate: float | None = None) -> None:
         if learning_rate is not None:
-            _check_not_negative(learning_rate=learning_rate)
             self.learning_rate = learning_rate
 
     def get_type(self) -> str:
@@ -88,7 +97,7 @@ class Optimizer(ABC):
         groups = tuple((t, *[("float32", t[1])] * self._moment_count, t) for t in types)
         rule, numbers = self._step(1)
         moments = [moment for group in groups for moment in group[1:-1]]
-        program, _ = in_place.plan(rule, groups, len(numbers))
+        program = in_place.plan(rule, groups, len(numbers)).program
         return OptimizerRoom(in_place.bytes_on_card(moments), program.memory()[1])
 
     @abstractmethod
@@ -131,9 +140,6 @@ class Adam(Optimizer):
         enable_adam_w: bool = False,
     ) -> None:
         super().__init__(learning_rate, parameters)
-        _check_not_negative(beta1=beta1, beta2=beta2, epsilon=epsilon, weight_decay=weight_decay)
-        if max(beta1, beta2) >= 1:
-            raise ValueError(f"beta1 and beta2 must be below 1, not {beta1} and {beta2}")
         self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
         self.weight_decay, self.enable_adam_w = weight_decay, enable_adam_w
         self.bias_correction = bias_correction
@@ -213,7 +219,6 @@ class LARS(Optimizer):
         super().__init__(learning_rate, parameters)
         if nesterov or dampening:
             raise NotImplementedError("LARS does not support nesterov or dampening")
-        _check_not_negative(momentum=momentum, weight_decay=weight_decay, lars_coeff=lars_coeff)
         self.momentum, self.weight_decay = momentum, weight_decay
         self.lars_coeff, self.epsilon = lars_coeff, epsilon
 
@@ -222,15 +227,21 @@ class LARS(Optimizer):
         return _lars, [self.learning_rate, *numbers]
 
 
-def _check_not_negative(**numbers: float) -> None:
-    for name, number in numbers.items():
-        if not isinstance(number, SupportsFloat):
-            raise TypeError(
-                f"{name} must be a number, not a {type(number).__name__}; "
-                "to choose weights, pass parameters="
-            )
-        if not 0 <= number < math.inf:
-            raise ValueError(f"{name} must be finite and not negative, but is {number}")
+def _check_number(name: str, number: Any) -> None:
+    if not isinstance(number, SupportsFloat):
+        raise TypeError(
+            f"{name} must be a number, not a {type(number).__name__}; "
+            "to choose weights, pass parameters="
+        )
+    if not 0 <= float(number) < _LIMITS[name]:
+        bound = "finite" if _LIMITS[name] == math.inf else f"below {_LIMITS[name]}"
+        raise ValueError(f"{name} must be {bound} and not negative, but is {number}")
+
+
+def _listed(parameters: Iterable[SomeTensor]) -> list[SomeTensor]:
+    if isinstance(parameters, torch.Tensor):  # it would give its rows
+        raise TypeError("parameters must be a list of tensors, not one tensor")
+    return list(parameters)
 
 
 def _sgd(numbers: list[Value], weight: Value, gradient: Value) -> list[Value]:

@@ -278,6 +278,30 @@ def test_a_fork_waits_for_a_call_in_another_thread(model, image):
         assert_near(model(image), call.result()[0])
 
 
+def test_a_fork_lets_a_call_take_more_locks():
+    script = """
+import os, threading, time
+from tilework._fork_guard import new_lock
+
+locks, inside = [new_lock() for _ in range(8)], threading.Event()
+
+def call():
+    with locks[0]:
+        inside.set()
+        time.sleep(0.1)
+        for lock in [*locks, new_lock()]:
+            with lock:
+                pass
+
+threading.Thread(target=call).start()
+inside.wait()
+if os.fork() == 0:
+    os._exit(0 if all(lock.acquire(blocking=False) for lock in locks) else 1)
+assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+
+
 def test_denormals_survive_a_call(model, image):
     check(model, image)
     assert (torch.tensor(1e-38) / 100).item() > 0

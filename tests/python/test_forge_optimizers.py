@@ -107,3 +107,14 @@ def test_misuse_is_named():
         forge.Adam(0.1, beta2=1)
     with pytest.raises(TypeError, match="optimizer must be"):
         forge.compile(nn.ReLU(), [torch.ones(1)], optimizer=forge.SGD)
+    with pytest.raises(TypeError, match="not one tensor"):
+        forge.SGD(0.1, parameters=torch.ones(2, 2))
+
+
+@pytest.mark.parametrize("name", ["learning_rate", "beta1", "epsilon", "weight_decay"])
+def test_a_bad_number_is_refused_when_it_is_assigned(name):
+    optimizer = forge.Adam(0.1)
+    before = getattr(optimizer, name)
+    with pytest.raises(ValueError, match=f"{name} must be"):
+        setattr(optimizer, name, float("nan"))
+    assert getattr(optimizer, name) == before

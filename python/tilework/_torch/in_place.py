@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import torch
 
-from tilework import _C, _dry_run, _tensors
+from tilework import _C, _dry_run, _fork_guard, _tensors
 
 Types: TypeAlias = tuple[tuple[_tensors.Type, ...], ...]
 
@@ -46,17 +47,24 @@ class Value:
 Rule: TypeAlias = Callable[..., Sequence[Value]]
 
 
+class Plan(NamedTuple):
+    program: _C.Program
+    changed: list[int]  # the inputs that a run writes
+    lock: threading.RLock
+
+
 def update(
     rule: Rule, groups: Sequence[Sequence[torch.Tensor]], numbers: Sequence[float] = ()
 ) -> None:
     """The numbers are inputs of the program, so new ones need no new plan."""
-    program, changed = plan(rule, types_of(groups), len(numbers))
+    program, changed, lock = plan(rule, types_of(groups), len(numbers))
     if _dry_run.is_on():
         return
     given = [tensor for group in groups for tensor in group]
     tensors = [_tensors.readable(tensor, "a tensor to update") for tensor in given]
     inputs = [*tensors, torch.tensor(numbers, dtype=torch.float32)]
-    program.run([_tensors.array_of(tensor) for tensor in inputs], len(inputs))
+    with lock:
+        program.run([_tensors.array_of(tensor) for tensor in inputs], len(inputs))
     for index in changed:
         if tensors[index] is not given[index]:
             given[index].detach().copy_(tensors[index].detach())
@@ -69,8 +77,7 @@ def types_of(groups: Sequence[Sequence[torch.Tensor]]) -> Types:
 
 
 @functools.lru_cache(maxsize=16)
-def plan(rule: Rule, groups: Types, number_count: int) -> tuple[_C.Program, list[int]]:
-    """Also gives the indices of the inputs that a run changes."""
+def plan(rule: Rule, groups: Types, number_count: int) -> Plan:
     graph = _C.Graph()
     operands = [[Value(graph, graph.add_input("", each)) for each in group] for group in groups]
     packed = Value(graph, graph.add_input("numbers", ("float32", (number_count,))))
@@ -82,7 +89,7 @@ def plan(rule: Rule, groups: Types, number_count: int) -> tuple[_C.Program, list
             graph.add_update(group[index].number, result.to(types[index][0]).number)
             changed.append(first + index)
         first += len(group)
-    return _C.Program(graph, _C.Weights(), None), changed
+    return Plan(_C.Program(graph, _C.Weights(), None), changed, _fork_guard.new_lock())
 
 
 def bytes_on_card(types: Sequence[_tensors.Type]) -> int:
