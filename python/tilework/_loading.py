@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from tilework import _C, _tensors
+from tilework import _C
 from tilework.program import KernelTime, Program
 
 _Result = TypeVar("_Result")
@@ -63,7 +63,7 @@ class LoadedProgram(Program):
         import torch
 
         tensors = self._checked(inputs)
-        self._check_apart([_tensors.array_of(tensor) for tensor in tensors])
+        self._check_apart(inputs)
         with self._lock:
             result = self._run_locked(method, tensors)
         for index in self._updated:
@@ -84,7 +84,7 @@ class LoadedProgram(Program):
         for index in self._updated:
             if not inputs[index].flags.writeable:
                 raise ValueError(f"input {index} is read-only, but the program writes to it")
-        self._check_apart([_ndarrays.array_of(given, given.dtype.name) for given in inputs])
+        self._check_apart(inputs)
         outputs = [_ndarrays.empty(output) for output in self._output_types]
         dtypes = [dtype for dtype, _ in self._input_types + self._output_types]
         with self._lock:
@@ -95,28 +95,9 @@ class LoadedProgram(Program):
                 inputs[index][...] = _ndarrays.values(held[index], dtypes[index])
         return list(map(_ndarrays.values, outputs, dtypes[len(inputs) :])), result
 
-    def _check_apart(self, arrays: list[_tensors.Array]) -> None:
+    def _check_apart(self, inputs: Sequence[Any]) -> None:
         """The program was made for separate inputs; one would not see a write to the other."""
-        spans = [_span(array) for array in arrays] if self._updated else []
-        for index in self._updated:
-            for other, span in enumerate(spans):
-                shared = range(
-                    max(span.start, spans[index].start), min(span.stop, spans[index].stop)
-                )
-                if other != index and shared:
-                    raise ValueError(
-                        f"the program writes to input {index}, whose memory overlaps that of "
-                        f"input {other}; pass a copy"
-                    )
+        if self._updated:
+            from tilework._overlap import check_apart
 
-
-def _span(array: _tensors.Array) -> range:
-    address, dtype, shape, strides = array
-    if 0 in shape:
-        return range(0)
-    item = int("".join(filter(str.isdigit, dtype)) or 8) // 8
-    reaches = [(size - 1) * stride * item for size, stride in zip(shape, strides, strict=True)]
-    return range(
-        address + sum(reach for reach in reaches if reach < 0),
-        address + sum(reach for reach in reaches if reach > 0) + item,
-    )
+            check_apart(inputs, [f"input {index}" for index in range(len(inputs))], self._updated)

@@ -126,3 +126,38 @@ def test_another_program_sees_an_updated_buffer():
     model.count += 7
     forge.compile(model, [row])(row)
     assert_near(2 * row[:, 0], compiled(row[:, 0])[0])
+
+
+class TwoBuffers(nn.Module):
+    def __init__(self, written, read):
+        super().__init__()
+        self.register_buffer("written", written)
+        self.register_buffer("read", read)
+
+    def forward(self, x, y):
+        self.written.add_(1)
+        return x.add_(1) * y * (self.read * 2)
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_a_write_that_the_module_and_an_input_would_share_is_refused(training):
+    model, x = TwoBuffers(torch.ones(4), torch.ones(4)), torch.ones(4)
+    compiled = forge.compile(model, [x, x.clone()], training=training)
+    for inputs in [(x, model.written), (model.read, x)] + [(x, x)] * training:
+        with pytest.raises(ValueError, match="whose memory overlaps"):
+            compiled(*inputs)
+    assert all(tensor.eq(1).all() for tensor in (x, model.written, model.read))
+    assert compiled(x, model.read)[0].tolist() == [4] * 4
+
+
+def test_a_written_buffer_may_interleave_with_another_but_not_overlap():
+    x, both = torch.ones(4), torch.ones(8)
+    with pytest.raises(ValueError, match="'written', whose memory overlaps .* 'read'"):
+        forge.compile(TwoBuffers(both[:4], both[2:6]), [x, x.clone()])
+    model = TwoBuffers(torch.ones(4), torch.ones(4))
+    compiled = forge.compile(model, [x, x.clone()])
+    model.written, model.read = both[:4], both[2:6]
+    with pytest.raises(ValueError, match="'written', whose memory overlaps .* 'read'"):
+        compiled(x, x.clone())
+    model.written, model.read = both[::2], both[1::2]
+    assert compiled(x, x.clone())[0].tolist() == [4] * 4 and both.tolist() == [2, 1] * 4

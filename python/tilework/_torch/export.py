@@ -14,6 +14,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from tilework._overlap import check_views_apart
 from tilework._tensors import type_of
 from tilework._torch import aliases, trees
 from tilework._torch.arguments import Arguments
@@ -119,10 +120,21 @@ def export(module: torch.nn.Module, arguments: Arguments, groups: aliases.Groups
         hides = any(
             map(_updates_statistics, program.graph.find_nodes(op="call_function", target=op))
         )
-        program = program.run_decompositions({op: _get_decomp_for_cia(op)} if hides else {})
+        try:
+            program = program.run_decompositions({op: _get_decomp_for_cia(op)} if hides else {})
+        except AssertionError:  # all that PyTorch says of a write to a tensor with an alias
+            _check_weights_apart(module)
+            raise
     if groups:
         return _described(program, [])
     return _described(program, arguments.names)._replace(layout_needs=needs)
+
+
+def _check_weights_apart(module: torch.nn.Module) -> None:
+    buffers = dict(module.named_buffers())
+    held = buffers | dict(module.named_parameters())
+    names = [f"the module's '{name}'" for name in held]
+    check_views_apart(list(held.values()), names, range(len(buffers)))
 
 
 def _described(program: ExportedProgram, input_names: list[str]) -> Exported:

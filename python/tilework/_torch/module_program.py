@@ -121,6 +121,7 @@ class ModuleProgram(Program):
                     self._module, self._arguments, self._math_fidelity, groups, self._data_format
                 )
             return self._for_aliases._run(method, aliases.join(tensors, groups, share=True))
+        self._watch.check_inputs(tensors, self._updated_inputs)
         result = super()._run_locked(method, tensors)
         if written := written + self._watch.states():
             torch.autograd.graph.increment_version(written)

@@ -17,6 +17,7 @@ class Step:
     """
 
     def __init__(self, joint: Joint, sources: Sequence[Source]) -> None:
+        self.names = [f"'{source.name}'" for source in sources]
         self.changed = list(joint.changes)
         self.given = [i for i, s in enumerate(sources) if not s.places or i in joint.changes]
         self.differentiable = sorted(joint.tangents)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import torch
 
-from tilework import _C, _dry_run, _fork_guard, _tensors
+from tilework import _C, _dry_run, _fork_guard, _overlap, _tensors
 from tilework._torch import joint
 from tilework._torch.arguments import Arguments
 from tilework._torch.export import FlatModule
@@ -332,6 +332,8 @@ class TrainingProgram(Program):
 
 def _given(step: Step, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
     """The backward pass may read what the forward pass changes, so that is copied."""
+    if not _dry_run.is_on():
+        _overlap.check_views_apart(tensors, step.names, step.changed)
     return [
         _tensors.operand(tensors[i], "a buffer").detach().clone()
         if i in step.changed

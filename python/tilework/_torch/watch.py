@@ -1,12 +1,12 @@
 """Notices when a module no longer is what was compiled."""
 
 import operator
-from collections.abc import Iterator, Set
+from collections.abc import Collection, Iterator, Sequence, Set
 from typing import Any, TypeAlias
 
 import torch
 
-from tilework import _C, _tensors
+from tilework import _C, _overlap, _tensors
 from tilework._torch.outline import Outline
 
 _Place: TypeAlias = tuple[dict[str, Any], str]
@@ -32,6 +32,7 @@ class ModuleWatch:
         self._outline = Outline(module)
         self._bound: dict[str, _Binding] = {}
         self._glance: _Glance | None = None
+        self._storages: set[int] = set()
 
     def forget(self) -> None:
         """Have the next update bind everything again."""
@@ -48,6 +49,8 @@ class ModuleWatch:
                 return False
             self._bind_changed()
             tensors = {name: binding.tensor for name, binding in self._bound.items()}
+            self._check_apart((), ())
+            self._storages = set(map(_overlap.storage_of, tensors.values()))
             self._glance = _Glance(outline, tensors, self._states)
         # Writes through .data, and to tensors made in inference mode, leave no mark.
         self.weights.notice_changes()
@@ -59,6 +62,19 @@ class ModuleWatch:
 
     def states(self) -> list[torch.Tensor]:
         return [self._bound[name].tensor for name in self._states]
+
+    def check_inputs(self, inputs: Sequence[torch.Tensor], written: Collection[int]) -> None:
+        """The graph takes an input and a weight for two tensors, even if the caller passes one."""
+        writes = written or self._states
+        if writes and not self._storages.isdisjoint(map(_overlap.storage_of, inputs)):
+            self._check_apart(inputs, written)
+
+    def _check_apart(self, inputs: Sequence[torch.Tensor], written: Collection[int]) -> None:
+        names = [f"input {index}" for index in range(len(inputs))]
+        names += [f"the module's '{name}'" for name in self._bound]
+        tensors = [*inputs, *(binding.tensor for binding in self._bound.values())]
+        states = [i for i, name in enumerate(self._bound, len(inputs)) if name in self._states]
+        _overlap.check_views_apart(tensors, names, {*written, *states})
 
     def _has_same_ties(self) -> bool:
         return all(_at(place) is _at(other) for place, other in self._ties)
