@@ -67,6 +67,12 @@ static PyObject *program_is_random(PyObject *self, PyObject *Py_UNUSED(none))
     return PyBool_FromLong(tw_program_is_random(program_of(self)));
 }
 
+static PyObject *program_data_format(PyObject *self, PyObject *Py_UNUSED(none))
+{
+    tw_dtype format = program_of(self)->data_format;
+    return Py_BuildValue("z", format == TW_DTYPE_NONE ? NULL : tw_dtype_name(format));
+}
+
 static PyObject *program_seed(PyObject *self, PyObject *args)
 {
     unsigned long long seed;
@@ -266,6 +272,7 @@ bool py_add_program(PyObject *module)
         {"packed_bytes", program_packed_bytes, METH_NOARGS},
         {"prepare", program_prepare, METH_NOARGS},
         {"is_random", program_is_random, METH_NOARGS},
+        {"data_format", program_data_format, METH_NOARGS},
         {"set_name", program_set_name, METH_O},
         {"record_call", program_record_call, METH_NOARGS},
         {"seed", program_seed, METH_VARARGS},

@@ -102,6 +102,13 @@ class Program:
     def outputs(self) -> list[TensorInfo]:
         return [TensorInfo("", *output_type) for output_type in self._output_types]
 
+    def data_format(self) -> str | None:
+        """The number format that it was compiled in, or None if it keeps the model's dtypes."""
+        return self._native.data_format()
+
+    def is_random(self) -> bool:
+        return self._is_random
+
     def memory(self) -> Memory:
         return Memory(*self._native.memory(), sum(step.estimate for step in self.card_steps()))
 

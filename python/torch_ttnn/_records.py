@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from torch.fx import Graph, Node
 
 from tilework._card.plan import describe, plan_of
+from tilework._files import replacing
 from tilework.program import Program
 from torch_ttnn._listing import listing
 from torch_ttnn._option import TorchTtnnOption
 from torch_ttnn.mem_utils import MemoryManager
 from torch_ttnn.metrics import collect_input_variations_from_list_nodes
 from torch_ttnn.utils import get_opname
-from ttnn._files import replacing
 
 
 def record(option: TorchTtnnOption, original: Graph, ran: Sequence[Program | Node]) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch.fx import Node
 
+from tilework._files import replacing
 from torch_ttnn.utils import get_opname
-from ttnn._files import replacing
 
 
 def save_pickle(obj: object, base_path: str, filename: str) -> None:

@@ -6,7 +6,7 @@ import os
 from typing import NamedTuple
 
 from tilework import _C
-from ttnn._files import replacing
+from tilework._files import replacing
 from ttnn.types import BufferType
 
 

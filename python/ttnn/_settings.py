@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ttnn._files import replacing
+from tilework._files import replacing
 
 __all__ = [
     "CONFIG",

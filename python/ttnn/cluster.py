@@ -3,8 +3,8 @@
 import enum
 
 from tilework import _C
+from tilework._files import replacing
 from ttnn import _settings
-from ttnn._files import replacing
 
 
 class ClusterType(enum.Enum):

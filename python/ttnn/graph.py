@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import tilework
-from ttnn._files import replacing
+from tilework._files import replacing
 
 _Node = dict[str, Any]
 

@@ -15,6 +15,7 @@ static tw_status apply_data_format(tw_program *program, const char *name, tw_err
             err, TW_ERR_INVALID,
             "data_format is '%.100s'; it must be one of float32, bfloat16, bfloat8_b, bfloat4_b",
             name);
+    program->data_format = format;
     tw_graph *before = program->graph;
     tw_status status = tw_graph_convert(before, format, &program->graph, err);
     tw_graph_destroy(before);

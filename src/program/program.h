@@ -12,6 +12,7 @@ struct tw_program {
     tw_card_plan *card;
     tw_host_plan host;
     tw_listing listing;
+    tw_dtype data_format; /* TW_DTYPE_NONE if the graph keeps its own dtypes */
     tw_loaded_file *file; /* NULL unless the program was loaded */
 };
 

@@ -55,6 +55,20 @@ def odd():
 
 def broken():
     return 1 / 0
+
+class Silent(nn.Module):
+    def forward(self, x):
+        x.add_(1)
+
+def silent():
+    return Silent(), torch.ones(2)
+
+class Noisy(nn.Module):
+    def forward(self, x):
+        return torch.rand_like(x)
+
+def noisy():
+    return Noisy(), torch.ones(8)
 """
 SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "cat", "sat"]
@@ -106,6 +120,25 @@ def test_compile_then_run_verify_and_bench_the_file(command, capfd):
     assert main(["verify", "models.py:linear", "--program", "m.twp", "--seed", "1", "-q"]) == 4
     printed = capfd.readouterr()
     assert "FAIL" in printed.out and "the worst, at [" in printed.out and not printed.err
+
+
+def test_a_saved_program_is_judged_by_its_own_format(command):
+    command("compile models.py:linear --format bfloat8_b -o m.twp")
+    result = command("verify models.py:linear --program m.twp")
+    assert 1e-3 < result["outputs"][0]["error"] < result["tolerance"] == 0.1
+
+
+def test_random_values_are_named_as_the_cause(command):
+    assert "random values" in command("verify models.py:noisy", status=4)["precision"]
+
+
+def test_an_output_replaces_only_a_file_and_keeps_its_permissions(command):
+    os.mkfifo("output0.npy")
+    assert "not a file" in command("run models.py:linear -o .", status=1)["error"]["message"]
+    os.unlink("output0.npy")
+    Path("output0.npy").touch(0o600)
+    command("run models.py:linear -o .")
+    assert numpy.load("output0.npy").shape == (2, 3) and os.stat("output0.npy").st_mode & 0o77 == 0
 
 
 def test_bench_races_pytorch_but_only_with_right_answers(command):
@@ -201,6 +234,8 @@ def test_code_that_comes_with_a_model_is_not_run(command):
         ("run models.py:linear --batch 2", 2, "usage", "--batch applies only"),
         ("run models.py", 2, "usage", "models.py:build"),
         ("verify m.twp", 2, "usage", "--program m.twp"),
+        ("verify models.py:linear --program m.twp --format float32", 2, "usage", "its format"),
+        ("verify models.py:silent", 1, "error", "nothing to compare"),
         ("compile models.py:linear -o models.py", 2, "usage", ".twp"),
         ("compile models.py:linear -o no/m.twp", 1, "error", "no folder"),
         ("run m.twp", 1, "error", "m.twp"),

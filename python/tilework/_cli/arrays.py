@@ -1,12 +1,12 @@
 """.npy files, by the same rules as twrun."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy
 
 from tilework import _tensors
+from tilework._files import replacing
 from tilework._ndarrays import Array as Array
 
 
@@ -62,13 +62,5 @@ def of(tensor: Any) -> Array:
 
 
 def write(path: Path, array: Array) -> None:
-    """The file appears whole or not at all."""
-    temporary = path.with_name(f".tilework-{os.getpid()}-{path.name}")
-    try:
-        with open(temporary, "wb") as file:
-            numpy.save(file, array)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with replacing(path) as new, open(new, "wb") as file:
+        numpy.save(file, array)

@@ -9,6 +9,7 @@ from tilework import _tensors
 from tilework._cli import arrays
 from tilework._cli.targets import Subject
 from tilework._cli.targets.model import Model
+from tilework._loading import LoadedProgram
 from tilework._torch import trees
 from tilework.precision import DEFAULT_THRESHOLD
 
@@ -51,6 +52,8 @@ def compare(
         actual = subject.program(*(tensor.clone() for tensor in model.inputs))
     if len(expected) != len(actual):
         raise ValueError(f"the model has {len(expected)} outputs, and the program {len(actual)}")
+    if not expected:
+        raise ValueError("the model returns no tensor, so there is nothing to compare")
     return [
         Verdict(name, *_tensors.type_of(got), *_judge(wanted, got, tolerance))
         for name, wanted, got in zip(subject.output_names(), expected, actual, strict=True)
@@ -59,6 +62,10 @@ def compare(
 
 def locate(subject: Subject, model: Model, tolerance: float, fidelity: str | None) -> str:
     """Where the precision was lost."""
+    if subject.program.is_random():
+        return "The model draws random values, and Tilework draws others than PyTorch."
+    if isinstance(subject.program, LoadedProgram) and not fidelity:
+        return "Without --program, verify also names the layers where the error arose."
     try:
         report = subject.program.compare_precision(
             *model.inputs,

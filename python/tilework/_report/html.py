@@ -11,6 +11,7 @@ from collections.abc import Hashable, Iterable
 from importlib import resources
 from typing import Any, Generic, TypeVar
 
+from tilework._files import replacing
 from tilework._report import sources
 from tilework._report.avoidable import Finding
 from tilework._report.entries import (
@@ -24,7 +25,6 @@ from tilework._report.entries import (
     Spec,
     Tensor,
 )
-from ttnn._files import replacing
 
 _FORMAT_VERSION = 1
 _SCRIPTS = "format", "recording", "timeline", "memory", "table", "lists", "inspector", "main"

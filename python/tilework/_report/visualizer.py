@@ -9,10 +9,10 @@ import os
 import sqlite3
 from pathlib import Path
 
+from tilework._files import replacing
 from tilework._report import sources
 from tilework._report.entries import Allocated, Buffer, Chip, Freed, Op, Tensor
 from ttnn import _captured_graph, _report_text, database
-from ttnn._files import replacing
 from ttnn._ttnn import reports
 from ttnn.types import BufferType, TensorMemoryLayout
 

@@ -16,7 +16,7 @@ import torch
 
 import ttnn
 from tilework import _dry_run
-from ttnn._files import replacing
+from tilework._files import replacing
 from ttnn.model_preprocessing._parameters import ParameterDict, ParameterList
 
 _FORMAT = 1

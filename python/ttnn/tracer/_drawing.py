@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ttnn._files import replacing
+from tilework._files import replacing
 from ttnn.tracer._graph import (
     Graph,
     InputTensorIndex,

@@ -41,6 +41,8 @@ def execute(options: argparse.Namespace, progress: Progress) -> Report:
             "a saved program holds no PyTorch model to compare with; "
             f"use `tilework verify MODEL --program {options.target}`"
         )
+    if options.program is not None and options.format is not None:
+        raise UsageError("--format does not apply to --program, whose file holds its format")
     subject = targets.open_subject(options, progress, saved_as=options.program)
     return check(subject, options, progress, options.card_plan)
 
@@ -57,7 +59,8 @@ def check(
     assert subject.model is not None
     tolerance = options.tolerance
     if tolerance is None:
-        tolerance = comparison.default_tolerance(subject.model, options.format, fidelity)
+        number_format = subject.program.data_format()
+        tolerance = comparison.default_tolerance(subject.model, number_format, fidelity)
     with progress.step("Comparing with PyTorch"):
         verdicts = comparison.compare(subject, subject.model, tolerance, fidelity)
 

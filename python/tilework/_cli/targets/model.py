@@ -1,6 +1,7 @@
 """A PyTorch model from any source, with its sample inputs."""
 
 import argparse
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -62,6 +63,8 @@ class Model:
 
 
 def prepare_torch(seed: int) -> None:
+    # It logs the backtrace of an error in tracing, and then raises that error too.
+    logging.getLogger("torch._subclasses.fake_tensor").setLevel(logging.CRITICAL)
     torch.manual_seed(seed)
     torch.set_num_threads(tilework.settings().threads)
 
