@@ -60,7 +60,9 @@ class FlatModule(torch.nn.Module):
     ) -> None:
         super().__init__()
         self.add_module(WRAPPED, module)
-        self._nest = lambda tensors: arguments.nest(aliases.split(tensors, groups))
+        self._nest: Callable[[Sequence[torch.Tensor]], Any] = lambda tensors: arguments.nest(
+            aliases.split(tensors, groups)
+        )
 
     def forward(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
         with _buffers_replaced_in_place(self):

@@ -83,6 +83,7 @@ def check(
     data = subject.facts() | {"tolerance": tolerance, "outputs": [v._asdict() for v in verdicts]}
     if not matches:
         with progress.step("Comparing op by op"):
-            data["precision"] = comparison.locate(subject, subject.model, tolerance, fidelity)
-        lines += data["precision"].splitlines()
+            origin = comparison.locate(subject, subject.model, tolerance, fidelity)
+        data["precision"] = origin
+        lines += origin.splitlines()
     return Report(data, lines, Exit.OK if matches else Exit.MISMATCH)
