@@ -80,7 +80,7 @@ static PyObject *from_type(const tw_type *type)
     return type->dtype ? py_from_type(type) : Py_NewRef(Py_None);
 }
 
-static PyObject *from_call(const tw_card_plan *plan, tw_slot slot)
+static PyObject *from_call(const tw_card_plan *plan, tw_card_slot slot)
 {
     const tw_planned_call *call = &plan->calls[slot];
     tw_type type = {call->spec.dtype, call->spec.shape};

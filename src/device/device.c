@@ -10,7 +10,8 @@
 
 /* An index table that a cached program keeps on the card. */
 struct tw_program_table {
-    tw_buffer buffer; /* without values; walks of the ledger expect one around each allocation */
+    tw_tensor_buffer
+        buffer; /* without values; walks of the ledger expect one around each allocation */
     tw_program_table *next;
 };
 

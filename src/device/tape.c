@@ -138,7 +138,7 @@ void tw_tape_mark(tw_tape *tape, tw_mark_kind kind, uint32_t subject, int64_t am
 
 void tw_tape_mark_tensor(tw_tape *tape, tw_mark_kind kind, const tw_tensor *tensor)
 {
-    const tw_buffer *buffer = tensor->buffer;
+    const tw_tensor_buffer *buffer = tensor->buffer;
     tw_span block = buffer->allocation.block;
     int64_t address = !buffer->device                       ? TW_ON_HOST
                       : buffer->is_freed || block.size == 0 ? TW_NO_BUFFER

@@ -7,7 +7,7 @@
 #include "device/trace.h"
 #include "ops/primitives.h"
 
-static tw_status commit(tw_buffer *buffer, bool zeroed, tw_error *err)
+static tw_status commit(tw_tensor_buffer *buffer, bool zeroed, tw_error *err)
 {
     if (!buffer->storage)
         buffer->storage = tw_pages_borrow(buffer->bytes, zeroed);
@@ -17,7 +17,7 @@ static tw_status commit(tw_buffer *buffer, bool zeroed, tw_error *err)
     return TW_OK;
 }
 
-static void share(tw_tensor *tensor, const tw_spec *spec, tw_buffer *buffer)
+static void share(tw_tensor *tensor, const tw_spec *spec, tw_tensor_buffer *buffer)
 {
     atomic_init(&tensor->references, 1);
     tensor->spec = *spec;
@@ -35,10 +35,11 @@ tw_status tw_tensor_create(tw_device *device, const tw_spec *spec, bool is_dry,
     *out_tensor = NULL;
     TW_TRY(tw_spec_check(spec, err));
     tw_tensor *tensor = malloc(sizeof *tensor);
-    tw_buffer *buffer = malloc(sizeof *buffer);
+    tw_tensor_buffer *buffer = malloc(sizeof *buffer);
     tw_status status = tensor && buffer ? TW_OK : tw_fail_no_memory(err);
     if (status == TW_OK) {
-        *buffer = (tw_buffer){.bytes = (size_t)tw_spec_storage_bytes(spec), .is_dry = is_dry};
+        *buffer =
+            (tw_tensor_buffer){.bytes = (size_t)tw_spec_storage_bytes(spec), .is_dry = is_dry};
         /* No lock guards a host buffer, so it cannot wait for its first use. */
         if (device)
             status = tw_ledger_allocate(&device->ledger, spec, &buffer->allocation, err);
@@ -108,7 +109,7 @@ tw_view tw_tensor_view(const tw_tensor *tensor, void *storage)
 
 void tw_tensor_deallocate(tw_tensor *tensor, bool force)
 {
-    tw_buffer *buffer = tensor->buffer;
+    tw_tensor_buffer *buffer = tensor->buffer;
     if (!buffer->device || tensor->is_deallocated)
         return;
     tensor->is_deallocated = true;
@@ -124,7 +125,7 @@ void tw_tensor_deallocate(tw_tensor *tensor, bool force)
 
 tw_status tw_tensor_reallocate(tw_tensor *tensor, tw_tensor **out_tensor, tw_error *err)
 {
-    tw_buffer *old = tensor->buffer;
+    tw_tensor_buffer *old = tensor->buffer;
     void *storage = old->storage;
     old->storage = NULL;
     tw_tensor_deallocate(tensor, true);
@@ -151,7 +152,7 @@ void tw_tensor_release(tw_tensor *tensor)
 {
     if (!tensor || atomic_fetch_sub(&tensor->references, 1) > 1)
         return;
-    tw_buffer *buffer = tensor->buffer;
+    tw_tensor_buffer *buffer = tensor->buffer;
     tw_device_lock(buffer->device);
     tw_tensor_deallocate(tensor, false);
     tw_device_unlock(buffer->device);
@@ -176,7 +177,7 @@ tw_device *tw_tensor_device(const tw_tensor *tensor)
 
 tw_status tw_tensor_check_allocated(const tw_tensor *tensor, const char *name, tw_error *err)
 {
-    const tw_buffer *buffer = tensor->buffer;
+    const tw_tensor_buffer *buffer = tensor->buffer;
     if (buffer->device && buffer->device->is_closed)
         return tw_fail(err, TW_ERR_INVALID,
                        "Buffer is not allocated: the device of %s has been closed; call "

@@ -5,7 +5,7 @@
 
 #include "device/device.h"
 
-typedef struct tw_buffer {
+typedef struct tw_tensor_buffer {
     atomic_int references;
     tw_device *device; /* NULL on the host */
     void *storage;     /* of a device buffer: NULL until values are first needed */
@@ -17,12 +17,12 @@ typedef struct tw_buffer {
     bool is_freed;
     tw_allocation allocation;
     tw_origin freed_by;
-} tw_buffer;
+} tw_tensor_buffer;
 
 struct tw_tensor {
     atomic_int references;
     tw_spec spec;
-    tw_buffer *buffer;
+    tw_tensor_buffer *buffer;
     bool is_deallocated; /* this view has given up its share */
 
     /* What the buffer holds, if that is more than `spec` implies; else rank 0. The values come

@@ -70,7 +70,7 @@ typedef struct ordering {
     bool failed;
 } ordering;
 
-static void append(ordering *order, tw_slot slot)
+static void append(ordering *order, tw_card_slot slot)
 {
     tw_card_plan *plan = order->plan;
     if (slot &&
@@ -80,7 +80,7 @@ static void append(ordering *order, tw_slot slot)
         order->failed = true;
 }
 
-static void add_reader(void *context, tw_slot slot)
+static void add_reader(void *context, tw_card_slot slot)
 {
     ((ordering *)context)->readers[slot]++;
 }
@@ -94,21 +94,21 @@ static bool is_fed(const tw_card_plan *plan, const tw_planned_call *call)
 
 /* Weights stay for the next run, but not what they were prepared from. The free is not forced,
  * since a view may share the buffer. */
-static void drop_reader(void *context, tw_slot slot)
+static void drop_reader(void *context, tw_card_slot slot)
 {
     ordering *order = context;
     const tw_planned_call *maker = &order->plan->calls[slot];
     bool stays = maker->is_setup && !order->is_setup && !is_fed(order->plan, maker);
     if (--order->readers[slot] > 0 || stays || maker->is_on_host)
         return;
-    tw_slot release =
+    tw_card_slot release =
         tw_card_plan_add(order->plan, "ttnn.deallocate",
                          TW_ARGS(TW_SLOT(slot), tw_named("force", TW_FLAG(false))), order->source);
     order->plan->calls[release].is_setup = release && order->is_setup;
     append(order, release);
 }
 
-static void append_with_frees(ordering *order, tw_slot slot)
+static void append_with_frees(ordering *order, tw_card_slot slot)
 {
     tw_planned_call call = order->plan->calls[slot]; /* a copy, since a free moves the calls */
     append(order, slot);
@@ -119,18 +119,18 @@ static void append_with_frees(ordering *order, tw_slot slot)
 
 static tw_status order_calls(tw_card_plan *plan, tw_error *err)
 {
-    tw_slot count = (tw_slot)plan->call_count;
+    tw_card_slot count = (tw_card_slot)plan->call_count;
     ordering order = {.plan = plan, .readers = calloc((size_t)count, sizeof(int32_t))};
     if (!order.readers)
         return tw_fail_no_memory(err);
     for (size_t i = 0; i < kept_count(plan->graph); i++)
         order.readers[plan->outputs[i]]++;
-    for (tw_slot slot = count - 1; slot > 0; slot--)
+    for (tw_card_slot slot = count - 1; slot > 0; slot--)
         if (order.readers[slot] > 0)
             tw_planned_call_visit_operands(&plan->calls[slot], add_reader, &order);
 
     for (int stage = 0; stage < 3; stage++) {
-        for (tw_slot slot = 1; slot < count; slot++) {
+        for (tw_card_slot slot = 1; slot < count; slot++) {
             const tw_planned_call *call = &plan->calls[slot];
             if (order.readers[slot] > 0 && stage == (call->is_setup ? is_fed(plan, call) : 2))
                 append_with_frees(&order, slot);

@@ -39,15 +39,15 @@ static void note_event(void *context, const tw_event *event)
     }
 }
 
-static void note_first(void *context, tw_slot slot)
+static void note_first(void *context, tw_card_slot slot)
 {
-    tw_slot *first = context;
+    tw_card_slot *first = context;
     *first = *first ? *first : slot;
 }
 
-static tw_slot first_operand(const tw_planned_call *call)
+static tw_card_slot first_operand(const tw_planned_call *call)
 {
-    tw_slot first = 0;
+    tw_card_slot first = 0;
     tw_planned_call_visit_operands(call, note_first, &first);
     return first;
 }

@@ -92,7 +92,7 @@ static tw_status warn_of_overwritten_operand(tw_call *call)
     const tw_ttnn_results *results = call->results;
     if (results->count == 0 || results->items[results->count - 1].kind != TW_ARG_TENSOR)
         return TW_OK;
-    const tw_buffer *written = results->items[results->count - 1].tensor->buffer;
+    const tw_tensor_buffer *written = results->items[results->count - 1].tensor->buffer;
     const char *first = NULL;
     for (size_t i = 0; i < call->args.schema->count; i++) {
         const tw_arg *arg = tw_fields_at(&call->args, i);

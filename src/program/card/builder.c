@@ -8,12 +8,12 @@
 #include "base/memory.h"
 #include "device/tensor.h"
 
-tw_spec tw_card_spec(const tw_card_builder *builder, tw_slot slot)
+tw_spec tw_card_spec(const tw_card_builder *builder, tw_card_slot slot)
 {
     return builder->plan->calls[slot].spec;
 }
 
-static void create_operand(void *context, tw_slot slot)
+static void create_operand(void *context, tw_card_slot slot)
 {
     tw_card_builder *builder = context;
     const tw_planned_call *maker = &builder->plan->calls[slot];
@@ -22,7 +22,7 @@ static void create_operand(void *context, tw_slot slot)
                                            true, &builder->operands[slot], &builder->error);
 }
 
-static void release_operand(void *context, tw_slot slot)
+static void release_operand(void *context, tw_card_slot slot)
 {
     tw_card_builder *builder = context;
     tw_tensor_release(builder->operands[slot]);
@@ -59,12 +59,12 @@ static void try_call(tw_card_builder *builder, tw_planned_call *call)
 }
 
 /* `uploads` and `shape` describe a TW_ARG_ARRAY among the arguments. */
-static tw_slot add_call(tw_card_builder *builder, const char *op, const tw_arg *args, size_t count,
-                        tw_value uploads, const tw_shape *shape, int result)
+static tw_card_slot add_call(tw_card_builder *builder, const char *op, const tw_arg *args,
+                             size_t count, tw_value uploads, const tw_shape *shape, int result)
 {
     if (builder->status != TW_OK)
         return 0;
-    tw_slot slot = tw_card_plan_add(builder->plan, op, args, count, builder->source);
+    tw_card_slot slot = tw_card_plan_add(builder->plan, op, args, count, builder->source);
     if (!slot || !reserve_operands(builder)) {
         builder->status = tw_fail_no_memory(&builder->error);
         return 0;
@@ -77,20 +77,21 @@ static tw_slot add_call(tw_card_builder *builder, const char *op, const tw_arg *
     return builder->status == TW_OK ? slot : 0;
 }
 
-tw_slot tw_card_call(tw_card_builder *builder, const char *op, const tw_arg *args, size_t count)
+tw_card_slot tw_card_call(tw_card_builder *builder, const char *op, const tw_arg *args,
+                          size_t count)
 {
     return add_call(builder, op, args, count, TW_NO_VALUE, &(tw_shape){0}, 0);
 }
 
-tw_slot tw_card_call_for(tw_card_builder *builder, int result, const char *op, const tw_arg *args,
-                         size_t count)
+tw_card_slot tw_card_call_for(tw_card_builder *builder, int result, const char *op,
+                              const tw_arg *args, size_t count)
 {
     return add_call(builder, op, args, count, TW_NO_VALUE, &(tw_shape){0}, result + 1);
 }
 
 /* What a set-up call makes stays on the card, so a weight that several nodes read is made once. */
-static tw_slot add_setup(tw_card_builder *builder, const char *op, const tw_arg *args, size_t count,
-                         tw_value uploads, const tw_shape *shape)
+static tw_card_slot add_setup(tw_card_builder *builder, const char *op, const tw_arg *args,
+                              size_t count, tw_value uploads, const tw_shape *shape)
 {
     if (builder->status != TW_OK)
         return 0;
@@ -99,21 +100,22 @@ static tw_slot add_setup(tw_card_builder *builder, const char *op, const tw_arg 
         if (call->is_setup && call->uploads == uploads &&
             (uploads == TW_NO_VALUE || tw_shape_equal(&call->spec.shape, shape)) &&
             tw_planned_call_equals(call, op, args, count))
-            return (tw_slot)slot;
+            return (tw_card_slot)slot;
     }
-    tw_slot slot = add_call(builder, op, args, count, uploads, shape, 0);
+    tw_card_slot slot = add_call(builder, op, args, count, uploads, shape, 0);
     if (slot)
         builder->plan->calls[slot].is_setup = true;
     return slot;
 }
 
-tw_slot tw_card_set_up(tw_card_builder *builder, const char *op, const tw_arg *args, size_t count)
+tw_card_slot tw_card_set_up(tw_card_builder *builder, const char *op, const tw_arg *args,
+                            size_t count)
 {
     return add_setup(builder, op, args, count, TW_NO_VALUE, &(tw_shape){0});
 }
 
-tw_slot tw_card_upload(tw_card_builder *builder, tw_value value, const tw_spec *spec,
-                       bool to_device)
+tw_card_slot tw_card_upload(tw_card_builder *builder, tw_value value, const tw_spec *spec,
+                            bool to_device)
 {
     return add_setup(builder, "ttnn.from_torch",
                      TW_ARGS(TW_ARRAY(NULL), tw_named("dtype", TW_DTYPE(spec->dtype)),
@@ -122,7 +124,7 @@ tw_slot tw_card_upload(tw_card_builder *builder, tw_value value, const tw_spec *
                      value, &spec->shape);
 }
 
-tw_slot tw_card_give_up(tw_card_builder *builder, const char *format, ...)
+tw_card_slot tw_card_give_up(tw_card_builder *builder, const char *format, ...)
 {
     if (builder->status != TW_OK)
         return 0;
@@ -142,7 +144,7 @@ bool tw_card_was_refused(tw_card_builder *builder)
     return refused;
 }
 
-void tw_card_note(tw_card_builder *builder, tw_slot slot, const char *format, ...)
+void tw_card_note(tw_card_builder *builder, tw_card_slot slot, const char *format, ...)
 {
     tw_planned_call *call = &builder->plan->calls[slot];
     if (!slot || call->note)

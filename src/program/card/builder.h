@@ -24,7 +24,7 @@ typedef struct tw_card_builder {
     /* Both are indexed by tw_value. A slot holds the value's elements in row-major order, in
      * whatever shape suited its maker; so a reshape in the graph is only another name. */
     tw_value *same_as;
-    tw_slot *slots;
+    tw_card_slot *slots;
     size_t value_count, same_as_capacity, slot_capacity;
 
     tw_source source;
@@ -36,29 +36,32 @@ typedef struct tw_card_builder {
 
 /* Adding calls (builder.c) */
 
-tw_slot tw_card_call(tw_card_builder *builder, const char *op, const tw_arg *args, size_t count);
+tw_card_slot tw_card_call(tw_card_builder *builder, const char *op, const tw_arg *args,
+                          size_t count);
 
 /* Keeps one of the op's several results, counted from 0. */
-tw_slot tw_card_call_for(tw_card_builder *builder, int result, const char *op, const tw_arg *args,
-                         size_t count);
+tw_card_slot tw_card_call_for(tw_card_builder *builder, int result, const char *op,
+                              const tw_arg *args, size_t count);
 
 /* A call on constants, which runs before all others. An equal one is not made again. */
-tw_slot tw_card_set_up(tw_card_builder *builder, const char *op, const tw_arg *args, size_t count);
+tw_card_slot tw_card_set_up(tw_card_builder *builder, const char *op, const tw_arg *args,
+                            size_t count);
 
 /* An input or a constant, in the dtype, shape and layout of `spec`. */
-tw_slot tw_card_upload(tw_card_builder *builder, tw_value value, const tw_spec *spec,
-                       bool to_device);
+tw_card_slot tw_card_upload(tw_card_builder *builder, tw_value value, const tw_spec *spec,
+                            bool to_device);
 
 /* Makes the node an estimate step, for the reason given. Returns zero. */
-tw_slot tw_card_give_up(tw_card_builder *builder, const char *format, ...) TW_PRINTF(2);
+tw_card_slot tw_card_give_up(tw_card_builder *builder, const char *format, ...) TW_PRINTF(2);
 
 /* Whether a call was refused. The refusal is forgotten, so that another way can be tried. */
 bool tw_card_was_refused(tw_card_builder *builder);
 
-void tw_card_note(tw_card_builder *builder, tw_slot slot, const char *format, ...) TW_PRINTF(3);
+void tw_card_note(tw_card_builder *builder, tw_card_slot slot, const char *format, ...)
+    TW_PRINTF(3);
 
 /* A copy, since adding a call moves the others. */
-tw_spec tw_card_spec(const tw_card_builder *builder, tw_slot slot);
+tw_spec tw_card_spec(const tw_card_builder *builder, tw_card_slot slot);
 
 /* A list that lives in `items`, which has room for TW_MAX_RANK. */
 tw_arg tw_card_ints(const tw_shape *ints, tw_arg *items);
@@ -80,17 +83,17 @@ tw_dtype tw_card_dtype(tw_dtype dtype);
 tw_dtype tw_card_weight_dtype(const tw_node *product, tw_dtype dtype);
 
 /* The value in this dtype, shape and layout: uploaded so, or converted from how it is kept. */
-tw_slot tw_card_get(tw_card_builder *builder, tw_value value, tw_dtype dtype, const tw_shape *shape,
-                    tw_layout layout);
+tw_card_slot tw_card_get(tw_card_builder *builder, tw_value value, tw_dtype dtype,
+                         const tw_shape *shape, tw_layout layout);
 
 /* The value as it is kept. */
-tw_slot tw_card_get_any(tw_card_builder *builder, tw_value value);
+tw_card_slot tw_card_get_any(tw_card_builder *builder, tw_value value);
 
-tw_slot tw_card_convert(tw_card_builder *builder, tw_slot slot, tw_dtype dtype,
-                        const tw_shape *shape, tw_layout layout);
+tw_card_slot tw_card_convert(tw_card_builder *builder, tw_card_slot slot, tw_dtype dtype,
+                             const tw_shape *shape, tw_layout layout);
 
 /* Makes `slot`, cast if need be, hold the value. */
-void tw_card_set(tw_card_builder *builder, tw_value value, tw_slot slot);
+void tw_card_set(tw_card_builder *builder, tw_value value, tw_card_slot slot);
 
 /* Whether tiles would add little padding. */
 bool tw_card_suits_tiles(const tw_shape *shape);
@@ -121,7 +124,7 @@ int64_t tw_fold_around(tw_shape *shape, int64_t axis);
 
 /* Lowerings (lower*.c): each gives the slot of the node's result. */
 
-typedef tw_slot tw_lowering(tw_card_builder *builder, const tw_node *node);
+typedef tw_card_slot tw_lowering(tw_card_builder *builder, const tw_node *node);
 
 tw_lowering tw_lower_copy, tw_lower_broadcast, tw_lower_permute, tw_lower_slice, tw_lower_concat,
     tw_lower_pad, tw_lower_elementwise, tw_lower_reduce, tw_lower_scan, tw_lower_softmax,
@@ -132,7 +135,7 @@ tw_lowering tw_lower_random, tw_lower_require, tw_lower_arg_extreme;
 tw_lowering tw_lower_resize, tw_lower_sort;
 
 /* Repeats the axes of size 1 in `slot` up to `shape`, which has its rank. */
-tw_slot tw_card_broadcast(tw_card_builder *builder, tw_slot slot, const tw_shape *shape);
+tw_card_slot tw_card_broadcast(tw_card_builder *builder, tw_card_slot slot, const tw_shape *shape);
 
 /* Fails only if the host does; what no TT-NN op can do becomes an estimate step. */
 TW_MUST_USE tw_status tw_card_lower_graph(tw_card_builder *builder, tw_error *err);

@@ -28,7 +28,7 @@ static tw_shape shape_for_tiles(const tw_shape *shape)
 
 tw_shape tw_card_free_shape(const tw_card_builder *builder, tw_value value)
 {
-    tw_slot slot = builder->slots[builder->same_as[value]];
+    tw_card_slot slot = builder->slots[builder->same_as[value]];
     tw_shape shape = slot ? tw_card_spec(builder, slot).shape : tw_card_type(builder, value).shape;
     return slot && shape.rank == 4 && tw_card_suits_tiles(&shape) ? shape : shape_for_tiles(&shape);
 }
@@ -36,13 +36,13 @@ tw_shape tw_card_free_shape(const tw_card_builder *builder, tw_value value)
 tw_layout tw_card_layout(const tw_card_builder *builder, tw_value value, const tw_shape *from,
                          const tw_shape *to)
 {
-    tw_slot slot = builder->slots[builder->same_as[value]];
+    tw_card_slot slot = builder->slots[builder->same_as[value]];
     bool is_in_rows = slot && tw_card_spec(builder, slot).layout == TW_ROW_MAJOR;
     return !is_in_rows && tw_card_suits_tiles(from) && tw_card_suits_tiles(to) ? TW_TILED
                                                                                : TW_ROW_MAJOR;
 }
 
-static tw_slot with_shape(tw_card_builder *builder, tw_slot slot, const tw_shape *shape)
+static tw_card_slot with_shape(tw_card_builder *builder, tw_card_slot slot, const tw_shape *shape)
 {
     tw_spec spec = tw_card_spec(builder, slot);
     if (tw_shape_equal(&spec.shape, shape))
@@ -52,8 +52,8 @@ static tw_slot with_shape(tw_card_builder *builder, tw_slot slot, const tw_shape
 }
 
 /* Reshapes on the side of the rows, where a shape costs no padding. */
-static tw_slot with_form(tw_card_builder *builder, tw_slot slot, const tw_shape *shape,
-                         tw_layout layout)
+static tw_card_slot with_form(tw_card_builder *builder, tw_card_slot slot, const tw_shape *shape,
+                              tw_layout layout)
 {
     if (layout == TW_TILED)
         slot = with_shape(builder, slot, shape);
@@ -63,8 +63,8 @@ static tw_slot with_form(tw_card_builder *builder, tw_slot slot, const tw_shape 
     return with_shape(builder, slot, shape);
 }
 
-tw_slot tw_card_convert(tw_card_builder *builder, tw_slot slot, tw_dtype dtype,
-                        const tw_shape *shape, tw_layout layout)
+tw_card_slot tw_card_convert(tw_card_builder *builder, tw_card_slot slot, tw_dtype dtype,
+                             const tw_shape *shape, tw_layout layout)
 {
     tw_spec spec = tw_card_spec(builder, slot);
     if (spec.dtype != dtype) {
@@ -80,7 +80,7 @@ tw_slot tw_card_convert(tw_card_builder *builder, tw_slot slot, tw_dtype dtype,
     return with_form(builder, slot, shape, layout);
 }
 
-static void note_narrowing(tw_card_builder *builder, tw_value value, tw_slot slot)
+static void note_narrowing(tw_card_builder *builder, tw_value value, tw_card_slot slot)
 {
     tw_dtype dtype = tw_card_type(builder, value).dtype;
     if (tw_card_dtype(dtype) != dtype)
@@ -88,12 +88,12 @@ static void note_narrowing(tw_card_builder *builder, tw_value value, tw_slot slo
                      tw_dtype_name(tw_card_spec(builder, slot).dtype));
 }
 
-tw_slot tw_card_get(tw_card_builder *builder, tw_value value, tw_dtype dtype, const tw_shape *shape,
-                    tw_layout layout)
+tw_card_slot tw_card_get(tw_card_builder *builder, tw_value value, tw_dtype dtype,
+                         const tw_shape *shape, tw_layout layout)
 {
     value = builder->same_as[value];
     const tw_value_info *info = &builder->graph->values[value];
-    tw_slot slot = builder->slots[value];
+    tw_card_slot slot = builder->slots[value];
     tw_spec kept = tw_card_spec(builder, slot);
     bool is_ready =
         kept.dtype == dtype && kept.layout == layout && tw_shape_equal(&kept.shape, shape);
@@ -110,9 +110,9 @@ tw_slot tw_card_get(tw_card_builder *builder, tw_value value, tw_dtype dtype, co
     return tw_card_convert(builder, slot, dtype, shape, layout);
 }
 
-tw_slot tw_card_get_any(tw_card_builder *builder, tw_value value)
+tw_card_slot tw_card_get_any(tw_card_builder *builder, tw_value value)
 {
-    tw_slot slot = builder->slots[builder->same_as[value]];
+    tw_card_slot slot = builder->slots[builder->same_as[value]];
     if (slot)
         return slot;
     tw_shape shape = tw_card_free_shape(builder, value);
@@ -120,7 +120,7 @@ tw_slot tw_card_get_any(tw_card_builder *builder, tw_value value)
                        tw_card_layout(builder, value, &shape, &shape));
 }
 
-void tw_card_set(tw_card_builder *builder, tw_value value, tw_slot slot)
+void tw_card_set(tw_card_builder *builder, tw_value value, tw_card_slot slot)
 {
     tw_type type = tw_card_type(builder, value);
     tw_spec spec = tw_card_spec(builder, slot);

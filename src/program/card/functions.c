@@ -120,7 +120,8 @@ static tw_arg as_tensor(tw_card_builder *builder, tw_arg operand, tw_dtype dtype
                 tw_named("layout", TW_STRING("TILE")), tw_named("device", TW_DEVICE(NULL)))));
 }
 
-static tw_slot call_op(tw_card_builder *builder, tw_fn fn, tw_dtype dtype, const tw_arg *operands)
+static tw_card_slot call_op(tw_card_builder *builder, tw_fn fn, tw_dtype dtype,
+                            const tw_arg *operands)
 {
     const function_row *row = &functions[fn];
     if (!row->op)
@@ -132,15 +133,15 @@ static tw_slot call_op(tw_card_builder *builder, tw_fn fn, tw_dtype dtype, const
         return args[0].value;
     for (int i = 1; i < tw_function_of(fn)->arity; i++)
         args[i] = tw_named(row->keywords[i], operands[i]);
-    tw_slot slot = tw_card_call(builder, row->op, args, (size_t)tw_function_of(fn)->arity);
+    tw_card_slot slot = tw_card_call(builder, row->op, args, (size_t)tw_function_of(fn)->arity);
     if (row->note)
         tw_card_note(builder, slot, "%s", row->note);
     return slot;
 }
 
 /* Some ops take no numbers, or only some. */
-static tw_slot call_on_tensors(tw_card_builder *builder, tw_fn fn, tw_dtype dtype,
-                               const tw_arg *operands)
+static tw_card_slot call_on_tensors(tw_card_builder *builder, tw_fn fn, tw_dtype dtype,
+                                    const tw_arg *operands)
 {
     tw_arg tensors[TW_FN_MAX_ARITY] = {0};
     for (int i = 0; i < tw_function_of(fn)->arity; i++)
@@ -148,16 +149,17 @@ static tw_slot call_on_tensors(tw_card_builder *builder, tw_fn fn, tw_dtype dtyp
     return call_op(builder, fn, dtype, tensors);
 }
 
-static tw_slot cast(tw_card_builder *builder, tw_slot slot, tw_dtype dtype)
+static tw_card_slot cast(tw_card_builder *builder, tw_card_slot slot, tw_dtype dtype)
 {
     tw_shape shape = tw_card_spec(builder, slot).shape;
     return tw_card_convert(builder, slot, dtype, &shape, TW_TILED);
 }
 
 /* NOLINTBEGIN(misc-no-recursion): integers lead to floats, and those to formulas of plain ops. */
-static tw_slot apply(tw_card_builder *builder, tw_fn fn, tw_dtype dtype, const tw_arg *operands);
+static tw_card_slot apply(tw_card_builder *builder, tw_fn fn, tw_dtype dtype,
+                          const tw_arg *operands);
 
-static tw_slot call_on_floats(tw_card_builder *builder, tw_fn fn, const tw_arg *operands)
+static tw_card_slot call_on_floats(tw_card_builder *builder, tw_fn fn, const tw_arg *operands)
 {
     tw_arg floats[TW_FN_MAX_ARITY] = {0};
     for (int i = 0; i < tw_function_of(fn)->arity; i++) {
@@ -171,7 +173,8 @@ static tw_slot call_on_floats(tw_card_builder *builder, tw_fn fn, const tw_arg *
     return cast(builder, apply(builder, fn, TW_FLOAT32, floats), TW_INT32);
 }
 
-static tw_slot spell_out(tw_card_builder *builder, tw_fn fn, tw_dtype dtype, const tw_arg *operands)
+static tw_card_slot spell_out(tw_card_builder *builder, tw_fn fn, tw_dtype dtype,
+                              const tw_arg *operands)
 {
     tw_expr expr = {.input_count = (uint8_t)tw_function_of(fn)->arity};
     tw_formula_scope scope = {TW_NAMES({"a", 0}, {"b", 1}, {"c", 2})};
@@ -181,13 +184,14 @@ static tw_slot spell_out(tw_card_builder *builder, tw_fn fn, tw_dtype dtype, con
     return tw_card_evaluate(builder, &expr, dtype, registers);
 }
 
-static tw_slot apply(tw_card_builder *builder, tw_fn fn, tw_dtype dtype, const tw_arg *operands)
+static tw_card_slot apply(tw_card_builder *builder, tw_fn fn, tw_dtype dtype,
+                          const tw_arg *operands)
 {
     if (builder->status != TW_OK)
         return 0;
     if (dtype == TW_INT32 && functions[fn].gives_floats)
         return call_on_floats(builder, fn, operands);
-    tw_slot slot = call_op(builder, fn, dtype, operands);
+    tw_card_slot slot = call_op(builder, fn, dtype, operands);
     if (!tw_card_was_refused(builder))
         return slot;
     tw_error reason = builder->error;
@@ -199,13 +203,13 @@ static tw_slot apply(tw_card_builder *builder, tw_fn fn, tw_dtype dtype, const t
     return tw_card_was_refused(builder) ? tw_card_give_up(builder, "%s", reason.message) : slot;
 }
 
-tw_slot tw_card_evaluate(tw_card_builder *builder, const tw_expr *expr, tw_dtype dtype,
-                         tw_arg *registers)
+tw_card_slot tw_card_evaluate(tw_card_builder *builder, const tw_expr *expr, tw_dtype dtype,
+                              tw_arg *registers)
 {
     for (int i = 0; i < expr->constant_count; i++)
         registers[TW_EXPR_FIRST_CONSTANT + i] =
             expr->on_ints ? TW_INT(expr->constants[i].integer) : TW_FLOAT(expr->constants[i].real);
-    tw_slot slot = registers[0].value;
+    tw_card_slot slot = registers[0].value;
     for (int i = 0; i < expr->step_count; i++) {
         const tw_expr_step *step = &expr->steps[i];
         tw_arg operands[TW_FN_MAX_ARITY] = {0};
@@ -223,7 +227,7 @@ bool tw_card_gives_bool(const tw_expr *expr)
     return expr->step_count > 0 && functions[expr->steps[expr->step_count - 1].fn].gives_bool;
 }
 
-tw_slot tw_card_wrap(tw_card_builder *builder, tw_slot slot, tw_dtype dtype)
+tw_card_slot tw_card_wrap(tw_card_builder *builder, tw_card_slot slot, tw_dtype dtype)
 {
     const tw_dtype_traits *format = &tw_dtypes[dtype];
     if (format->is_float || dtype == TW_BOOL || format->bits >= 32)

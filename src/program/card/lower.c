@@ -86,7 +86,7 @@ static const struct {
     {&tw_op_max_pool_gradient, {tw_expand_max_pool_gradient}},
 };
 
-static tw_slot make_room_for(tw_card_builder *builder, tw_value value)
+static tw_card_slot make_room_for(tw_card_builder *builder, tw_value value)
 {
     tw_shape shape = tw_card_free_shape(builder, value);
     tw_layout layout = tw_card_layout(builder, value, &shape, &shape);
@@ -105,7 +105,7 @@ static bool has_no_values(const tw_card_builder *builder, const tw_node *node)
     return true;
 }
 
-static tw_slot lower(tw_card_builder *builder, const tw_node *node)
+static tw_card_slot lower(tw_card_builder *builder, const tw_node *node)
 {
     tw_type type = tw_card_type(builder, node->output);
     if (has_no_values(builder, node)) {
@@ -116,7 +116,7 @@ static tw_slot lower(tw_card_builder *builder, const tw_node *node)
     for (size_t i = 0; i < TW_COUNT_OF(lowerings); i++) {
         if (lowerings[i].op != node->op)
             continue;
-        tw_slot slot = lowerings[i].lower(builder, node);
+        tw_card_slot slot = lowerings[i].lower(builder, node);
         tw_spec spec = tw_card_spec(builder, slot);
         if (tw_shape_count(&spec.shape) != tw_shape_count(&type.shape))
             return tw_card_give_up(builder, "its TT-NN calls give %s, not %s",
@@ -130,7 +130,7 @@ static tw_slot lower(tw_card_builder *builder, const tw_node *node)
 static void estimate_output(tw_card_builder *builder, const tw_node *node, tw_value output,
                             const char *reason)
 {
-    tw_slot *reads = calloc((size_t)node->input_count + 1, sizeof *reads);
+    tw_card_slot *reads = calloc((size_t)node->input_count + 1, sizeof *reads);
     if (!reads) {
         builder->status = tw_fail_no_memory(&builder->error);
         return;
@@ -140,7 +140,7 @@ static void estimate_output(tw_card_builder *builder, const tw_node *node, tw_va
         if (node->inputs[i] != TW_NO_VALUE)
             reads[read_count++] = tw_card_get_any(builder, node->inputs[i]);
     builder->slots[output] = 0;
-    tw_slot slot = make_room_for(builder, output);
+    tw_card_slot slot = make_room_for(builder, output);
     if (!slot) {
         free(reads);
         return;
@@ -158,7 +158,8 @@ static void follow_graph(tw_card_builder *builder)
     size_t count = builder->graph->value_count;
     if (!tw_reserve((void *)&builder->same_as, &builder->same_as_capacity, count,
                     sizeof(tw_value)) ||
-        !tw_reserve((void *)&builder->slots, &builder->slot_capacity, count, sizeof(tw_slot))) {
+        !tw_reserve((void *)&builder->slots, &builder->slot_capacity, count,
+                    sizeof(tw_card_slot))) {
         builder->status = tw_fail_no_memory(&builder->error);
         return;
     }

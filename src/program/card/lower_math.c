@@ -4,12 +4,12 @@
 #include "ops/scan.h"
 #include "program/card/functions.h"
 
-static tw_slot call1(tw_card_builder *builder, const char *op, tw_slot a)
+static tw_card_slot call1(tw_card_builder *builder, const char *op, tw_card_slot a)
 {
     return tw_card_call(builder, op, TW_ARGS(TW_SLOT(a)));
 }
 
-static tw_slot call2(tw_card_builder *builder, const char *op, tw_slot a, tw_slot b)
+static tw_card_slot call2(tw_card_builder *builder, const char *op, tw_card_slot a, tw_card_slot b)
 {
     return tw_card_call(builder, op, TW_ARGS(TW_SLOT(a), TW_SLOT(b)));
 }
@@ -30,7 +30,8 @@ static tw_dtype arithmetic_dtype(const tw_card_builder *builder, const tw_node *
 }
 
 /* A card broadcasts only the last five axes. */
-static tw_slot repeat_outer_axes(tw_card_builder *builder, tw_slot slot, const tw_shape *result)
+static tw_card_slot repeat_outer_axes(tw_card_builder *builder, tw_card_slot slot,
+                                      const tw_shape *result)
 {
     tw_shape own = tw_card_spec(builder, slot).shape, wide = own;
     for (int64_t axis = 0; axis < own.rank - 5; axis++)
@@ -61,23 +62,23 @@ static void get_elementwise_inputs(tw_card_builder *builder, const tw_node *node
         tw_shape shape = tw_fold_shape(&folding, &shapes[i]);
         if (is_uniform && tw_shape_count(&shape) > 1)
             shape = whole;
-        tw_slot slot = tw_card_get(builder, node->inputs[i], dtype, &shape, TW_TILED);
+        tw_card_slot slot = tw_card_get(builder, node->inputs[i], dtype, &shape, TW_TILED);
         registers[i] = TW_SLOT(is_uniform ? slot : repeat_outer_axes(builder, slot, &folded));
     }
 }
 
 /* `registers` holds the inputs, in `dtype`. */
-static tw_slot lower_expr(tw_card_builder *builder, const tw_node *node, const tw_expr *expr,
-                          tw_dtype dtype, tw_arg *registers)
+static tw_card_slot lower_expr(tw_card_builder *builder, const tw_node *node, const tw_expr *expr,
+                               tw_dtype dtype, tw_arg *registers)
 {
-    tw_slot slot = tw_card_evaluate(builder, expr, dtype, registers);
+    tw_card_slot slot = tw_card_evaluate(builder, expr, dtype, registers);
     tw_dtype result = tw_card_type(builder, node->output).dtype;
     if (result == TW_BOOL && !tw_card_gives_bool(expr))
         return tw_card_call(builder, "ttnn.ne", TW_ARGS(TW_SLOT(slot), TW_INT(0)));
     return tw_card_wrap(builder, slot, result);
 }
 
-tw_slot tw_lower_elementwise(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_elementwise(tw_card_builder *builder, const tw_node *node)
 {
     const tw_expr *expr = &((const tw_elementwise_params *)node->params)->expr;
     tw_dtype dtype = expr->on_ints ? TW_INT32 : arithmetic_dtype(builder, node);
@@ -86,7 +87,7 @@ tw_slot tw_lower_elementwise(tw_card_builder *builder, const tw_node *node)
     return lower_expr(builder, node, expr, dtype, registers);
 }
 
-tw_slot tw_lower_random(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_random(tw_card_builder *builder, const tw_node *node)
 {
     const tw_expr *expr = &((const tw_random_params *)node->params)->expr;
     if (expr->on_ints || node->input_count > 0)
@@ -100,12 +101,13 @@ tw_slot tw_lower_random(tw_card_builder *builder, const tw_node *node)
 }
 
 /* A card has no way to fail a run by its values. */
-tw_slot tw_lower_require(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_require(tw_card_builder *builder, const tw_node *node)
 {
     return tw_card_get_any(builder, node->inputs[0]);
 }
 
-static tw_slot reduce(tw_card_builder *builder, const char *op, tw_slot input, const tw_shape *axes)
+static tw_card_slot reduce(tw_card_builder *builder, const char *op, tw_card_slot input,
+                           const tw_shape *axes)
 {
     tw_arg dims[TW_MAX_RANK];
     return tw_card_call(
@@ -116,12 +118,13 @@ static tw_slot reduce(tw_card_builder *builder, const char *op, tw_slot input, c
 }
 
 /* ttnn.prod takes only bfloat16; for the rest, the last running product is the whole. */
-static tw_slot product_along(tw_card_builder *builder, tw_slot input, int64_t axis)
+static tw_card_slot product_along(tw_card_builder *builder, tw_card_slot input, int64_t axis)
 {
     tw_spec spec = tw_card_spec(builder, input);
     if (spec.dtype == TW_BFLOAT16 || spec.shape.dims[axis] == 0)
         return reduce(builder, "ttnn.prod", input, &TW_SHAPE(axis));
-    tw_slot running = tw_card_call(builder, "ttnn.cumprod", TW_ARGS(TW_SLOT(input), TW_INT(axis)));
+    tw_card_slot running =
+        tw_card_call(builder, "ttnn.cumprod", TW_ARGS(TW_SLOT(input), TW_INT(axis)));
     tw_shape starts = {spec.shape.rank};
     starts.dims[axis] = spec.shape.dims[axis] - 1;
     tw_arg items[2][TW_MAX_RANK];
@@ -130,7 +133,7 @@ static tw_slot product_along(tw_card_builder *builder, tw_slot input, int64_t ax
                                 tw_card_ints(&spec.shape, items[1])));
 }
 
-tw_slot tw_lower_reduce(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_reduce(tw_card_builder *builder, const tw_node *node)
 {
     static const char *const ops[TW_FN_COUNT] = {
         [TW_FN_ADD] = "ttnn.sum", [TW_FN_MAXIMUM] = "ttnn.max", [TW_FN_MINIMUM] = "ttnn.min"};
@@ -152,9 +155,9 @@ tw_slot tw_lower_reduce(tw_card_builder *builder, const tw_node *node)
 
     /* A card reduces only floats. */
     tw_dtype dtype = arithmetic_dtype(builder, node);
-    tw_slot slot = tw_card_get(builder, node->inputs[0], dtype, &shape, TW_TILED);
+    tw_card_slot slot = tw_card_get(builder, node->inputs[0], dtype, &shape, TW_TILED);
     if (node->input_count > 1) {
-        tw_slot centres = tw_card_get(builder, node->inputs[1], dtype, &result, TW_TILED);
+        tw_card_slot centres = tw_card_get(builder, node->inputs[1], dtype, &result, TW_TILED);
         slot = call1(builder, "ttnn.square", call2(builder, "ttnn.subtract", slot, centres));
     }
     if (params->fn == TW_FN_MUL)
@@ -168,7 +171,7 @@ tw_slot tw_lower_reduce(tw_card_builder *builder, const tw_node *node)
 }
 
 /* A card finds only the largest, along the last axis. */
-tw_slot tw_lower_arg_extreme(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_arg_extreme(tw_card_builder *builder, const tw_node *node)
 {
     const tw_arg_extreme_params *params = node->params;
     tw_type input = tw_card_type(builder, node->inputs[0]);
@@ -180,7 +183,7 @@ tw_slot tw_lower_arg_extreme(tw_card_builder *builder, const tw_node *node)
     if (is_last)
         shape = TW_SHAPE(1, 1, shape.dims[1], shape.dims[2]);
     tw_dtype dtype = tw_card_dtype(input.dtype);
-    tw_slot x = tw_card_get(builder, node->inputs[0], dtype, &shape, TW_TILED);
+    tw_card_slot x = tw_card_get(builder, node->inputs[0], dtype, &shape, TW_TILED);
     if (!is_last)
         x = tw_card_call(builder, "ttnn.transpose", TW_ARGS(TW_SLOT(x), TW_INT(2), TW_INT(3)));
     if (!params->largest)
@@ -208,21 +211,21 @@ static int64_t fold_for_scan(tw_shape *shape, int64_t axis)
     return axis;
 }
 
-tw_slot tw_lower_scan(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_scan(tw_card_builder *builder, const tw_node *node)
 {
     const tw_scan_params *params = node->params;
     if (params->kind > TW_SCAN_PRODUCT)
         return tw_card_give_up(builder, "a card scans only sums and products");
     tw_shape shape = tw_card_type(builder, node->inputs[0]).shape;
     int64_t axis = fold_for_scan(&shape, params->axis);
-    tw_slot x =
+    tw_card_slot x =
         tw_card_get(builder, node->inputs[0], tw_card_dtype(params->dtype), &shape, TW_TILED);
     return tw_card_call(builder, params->kind == TW_SCAN_SUM ? "ttnn.cumsum" : "ttnn.cumprod",
                         TW_ARGS(TW_SLOT(x), TW_INT(axis),
                                 tw_named("reverse_order", TW_FLAG(params->reverse != 0))));
 }
 
-tw_slot tw_lower_softmax(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_softmax(tw_card_builder *builder, const tw_node *node)
 {
     const tw_softmax_params *params = node->params;
     tw_shape shape = tw_card_type(builder, node->inputs[0]).shape;
@@ -232,7 +235,7 @@ tw_slot tw_lower_softmax(tw_card_builder *builder, const tw_node *node)
         shape = tw_shape_with_rank(&shape, 5);
         axis.dims[0]++;
     }
-    tw_slot x =
+    tw_card_slot x =
         tw_card_get(builder, node->inputs[0], arithmetic_dtype(builder, node), &shape, TW_TILED);
     if (!params->log)
         return tw_card_call(builder, "ttnn.softmax",
@@ -240,6 +243,6 @@ tw_slot tw_lower_softmax(tw_card_builder *builder, const tw_node *node)
 
     /* The logarithm of a softmax would lose what underflows in it. */
     x = call2(builder, "ttnn.subtract", x, reduce(builder, "ttnn.max", x, &axis));
-    tw_slot total = reduce(builder, "ttnn.sum", call1(builder, "ttnn.exp", x), &axis);
+    tw_card_slot total = reduce(builder, "ttnn.sum", call1(builder, "ttnn.exp", x), &axis);
     return call2(builder, "ttnn.subtract", x, call1(builder, "ttnn.log", total));
 }

@@ -22,25 +22,26 @@ static move plan_move(const tw_card_builder *builder, const tw_node *node, const
     return m;
 }
 
-static tw_slot get_input(tw_card_builder *builder, const tw_node *node, const move *m)
+static tw_card_slot get_input(tw_card_builder *builder, const tw_node *node, const move *m)
 {
     tw_dtype dtype = tw_card_dtype(tw_card_type(builder, node->output).dtype);
     return tw_card_get(builder, node->inputs[0], dtype, &m->from, m->layout);
 }
 
-tw_slot tw_lower_copy(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_copy(tw_card_builder *builder, const tw_node *node)
 {
     tw_dtype from = tw_card_type(builder, node->inputs[0]).dtype;
     tw_dtype to = tw_card_type(builder, node->output).dtype;
     if (tw_dtype_is_float(to) || tw_dtypes[to].bits >= 32 || from == TW_BOOL)
         return tw_card_get_any(builder, node->inputs[0]);
     tw_shape shape = tw_card_free_shape(builder, node->inputs[0]);
-    tw_slot input = tw_card_get(builder, node->inputs[0], tw_card_dtype(from), &shape, TW_TILED);
+    tw_card_slot input =
+        tw_card_get(builder, node->inputs[0], tw_card_dtype(from), &shape, TW_TILED);
     return to == TW_BOOL ? tw_card_call(builder, "ttnn.ne", TW_ARGS(TW_SLOT(input), TW_INT(0)))
                          : tw_card_wrap(builder, input, to);
 }
 
-tw_slot tw_card_broadcast(tw_card_builder *builder, tw_slot slot, const tw_shape *shape)
+tw_card_slot tw_card_broadcast(tw_card_builder *builder, tw_card_slot slot, const tw_shape *shape)
 {
     tw_shape from = tw_card_spec(builder, slot).shape, times = *shape;
     if (!slot || tw_shape_equal(&from, shape))
@@ -52,7 +53,7 @@ tw_slot tw_card_broadcast(tw_card_builder *builder, tw_slot slot, const tw_shape
     return tw_card_call(builder, "ttnn.repeat", TW_ARGS(TW_SLOT(slot), tw_card_ints(&times, dims)));
 }
 
-tw_slot tw_lower_broadcast(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_broadcast(tw_card_builder *builder, const tw_node *node)
 {
     tw_shape from = tw_card_type(builder, node->inputs[0]).shape;
     int64_t rank = tw_card_type(builder, node->output).shape.rank, kinds[TW_MAX_RANK];
@@ -62,7 +63,7 @@ tw_slot tw_lower_broadcast(tw_card_builder *builder, const tw_node *node)
     return tw_card_broadcast(builder, get_input(builder, node, &m), &m.to);
 }
 
-tw_slot tw_lower_permute(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_permute(tw_card_builder *builder, const tw_node *node)
 {
     const tw_permute_params *params = node->params;
     tw_shape from = tw_card_type(builder, node->inputs[0]).shape;
@@ -99,7 +100,7 @@ tw_slot tw_lower_permute(tw_card_builder *builder, const tw_node *node)
         m.to.dims[i] = m.from.dims[order.dims[i]];
     m.layout = tw_card_layout(builder, node->inputs[0], &m.from, &m.to);
 
-    tw_slot input = get_input(builder, node, &m);
+    tw_card_slot input = get_input(builder, node, &m);
     tw_arg dims[TW_MAX_RANK];
     return tw_card_call(builder, "ttnn.permute",
                         TW_ARGS(TW_SLOT(input), tw_card_ints(&order, dims)));
@@ -112,7 +113,7 @@ static move plan_move_along(const tw_card_builder *builder, const tw_node *node,
     return plan_move(builder, node, kinds);
 }
 
-tw_slot tw_lower_slice(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_slice(tw_card_builder *builder, const tw_node *node)
 {
     const tw_slice_params *params = node->params;
     move m = plan_move_along(builder, node, params->axis);
@@ -123,14 +124,14 @@ tw_slot tw_lower_slice(tw_card_builder *builder, const tw_node *node)
     ends.dims[axis] = params->start + (params->count - 1) * params->step + 1;
     steps.dims[axis] = params->step;
 
-    tw_slot input = get_input(builder, node, &m);
+    tw_card_slot input = get_input(builder, node, &m);
     tw_arg items[3][TW_MAX_RANK];
     return tw_card_call(builder, "ttnn.slice",
                         TW_ARGS(TW_SLOT(input), tw_card_ints(&starts, items[0]),
                                 tw_card_ints(&ends, items[1]), tw_card_ints(&steps, items[2])));
 }
 
-tw_slot tw_lower_concat(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_concat(tw_card_builder *builder, const tw_node *node)
 {
     const tw_concat_params *params = node->params;
     move m = plan_move_along(builder, node, params->axis);
@@ -148,15 +149,15 @@ tw_slot tw_lower_concat(tw_card_builder *builder, const tw_node *node)
             parts[list.list.count++] =
                 TW_SLOT(tw_card_get(builder, node->inputs[i], dtype, &shape, m.layout));
     }
-    tw_slot result =
+    tw_card_slot result =
         tw_card_call(builder, "ttnn.concat", TW_ARGS(list, TW_INT(m.folding.place[params->axis])));
     free(parts);
     return result;
 }
 
 /* Above rank 4 a card pads only the last axes, so each axis gets a turn as the middle of three. */
-static tw_slot pad_axis_by_axis(tw_card_builder *builder, tw_slot slot, tw_shape shape,
-                                const tw_arg *pairs, tw_arg value)
+static tw_card_slot pad_axis_by_axis(tw_card_builder *builder, tw_card_slot slot, tw_shape shape,
+                                     const tw_arg *pairs, tw_arg value)
 {
     for (int64_t axis = 0, outer = 1; axis < shape.rank; outer *= shape.dims[axis++]) {
         int64_t added = pairs[axis].list.items[0].integer + pairs[axis].list.items[1].integer;
@@ -171,7 +172,7 @@ static tw_slot pad_axis_by_axis(tw_card_builder *builder, tw_slot slot, tw_shape
     return slot;
 }
 
-tw_slot tw_lower_pad(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_pad(tw_card_builder *builder, const tw_node *node)
 {
     const tw_pad_params *params = node->params;
     tw_type type = tw_card_type(builder, node->output);
@@ -195,7 +196,7 @@ tw_slot tw_lower_pad(tw_card_builder *builder, const tw_node *node)
         if (params->before[axis] || m.folding.rank > 4)
             m.layout = TW_ROW_MAJOR;
     }
-    tw_slot input = get_input(builder, node, &m);
+    tw_card_slot input = get_input(builder, node, &m);
     tw_arg padding = {.kind = TW_ARG_LIST, .list = {pairs, (size_t)m.folding.rank}};
     tw_arg value = tw_dtype_is_float(type.dtype) ? TW_FLOAT(params->value.real)
                                                  : TW_INT(params->value.integer);

@@ -8,8 +8,8 @@ tw_dtype tw_card_weight_dtype(const tw_node *product, tw_dtype dtype)
 }
 
 /* [1, batch, rows, columns], with the batch of `result`. */
-static tw_slot get_batched(tw_card_builder *builder, tw_value value, tw_dtype dtype,
-                           const tw_shape *result)
+static tw_card_slot get_batched(tw_card_builder *builder, tw_value value, tw_dtype dtype,
+                                const tw_shape *result)
 {
     tw_shape shape = tw_card_type(builder, value).shape, wide = *result;
     shape = tw_shape_with_rank(&shape, result->rank);
@@ -20,12 +20,12 @@ static tw_slot get_batched(tw_card_builder *builder, tw_value value, tw_dtype dt
         batched.dims[1] *= wide.dims[axis];
     if (tw_shape_equal(&shape, &wide))
         return tw_card_get(builder, value, dtype, &batched, TW_TILED);
-    tw_slot slot = tw_card_get(builder, value, dtype, &shape, TW_TILED);
+    tw_card_slot slot = tw_card_get(builder, value, dtype, &shape, TW_TILED);
     return tw_card_convert(builder, tw_card_broadcast(builder, slot, &wide), dtype, &batched,
                            TW_TILED);
 }
 
-tw_slot tw_lower_matmul(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_matmul(tw_card_builder *builder, const tw_node *node)
 {
     const tw_epilogue *epilogue = node->params;
     const tw_value *inputs = node->inputs;
@@ -37,7 +37,7 @@ tw_slot tw_lower_matmul(tw_card_builder *builder, const tw_node *node)
     tw_shape weight = tw_card_type(builder, inputs[TW_PRODUCT_WEIGHT]).shape;
     int64_t depth = tw_shape_back(&weight, -2), columns = tw_shape_back(&weight, -1);
     bool is_batched = tw_shape_count(&weight) != depth * columns;
-    tw_slot a, b, bias = 0;
+    tw_card_slot a, b, bias = 0;
     if (is_batched) {
         a = get_batched(builder, inputs[TW_PRODUCT_INPUT], dtype, &result.shape);
         b = get_batched(builder, inputs[TW_PRODUCT_WEIGHT], weight_dtype, &result.shape);
@@ -58,7 +58,8 @@ tw_slot tw_lower_matmul(tw_card_builder *builder, const tw_node *node)
         return tw_card_call(
             builder, "ttnn.linear",
             TW_ARGS(TW_SLOT(a), TW_SLOT(b), tw_named("bias", TW_SLOT(bias)), config));
-    tw_slot product = tw_card_call(builder, "ttnn.matmul", TW_ARGS(TW_SLOT(a), TW_SLOT(b), config));
+    tw_card_slot product =
+        tw_card_call(builder, "ttnn.matmul", TW_ARGS(TW_SLOT(a), TW_SLOT(b), config));
     return bias ? tw_card_call(builder, "ttnn.add", TW_ARGS(TW_SLOT(product), TW_SLOT(bias)))
                 : product;
 }

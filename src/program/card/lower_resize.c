@@ -2,7 +2,7 @@
 #include "ops/images.h"
 #include "program/card/builder.h"
 
-tw_slot tw_lower_resize(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_resize(tw_card_builder *builder, const tw_node *node)
 {
     const tw_resize_params *params = node->params;
     tw_type input = tw_card_type(builder, node->inputs[0]);
@@ -15,8 +15,8 @@ tw_slot tw_lower_resize(tw_card_builder *builder, const tw_node *node)
                                    "ttnn.upsample takes whole factors and aligns no corners");
         factors[axis] = TW_INT(factor);
     }
-    tw_slot images = tw_card_get(builder, node->inputs[0], tw_card_dtype(input.dtype), &input.shape,
-                                 TW_ROW_MAJOR);
+    tw_card_slot images = tw_card_get(builder, node->inputs[0], tw_card_dtype(input.dtype),
+                                      &input.shape, TW_ROW_MAJOR);
     const char *mode = params->mode == TW_RESIZE_BILINEAR ? "bilinear" : "nearest";
     return tw_card_call(builder, "ttnn.upsample",
                         TW_ARGS(TW_SLOT(images), TW_LIST(factors[0], factors[1]),

@@ -3,7 +3,7 @@
 #include "program/card/builder.h"
 #include "program/card/expand.h"
 
-tw_slot tw_lower_sort(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_sort(tw_card_builder *builder, const tw_node *node)
 {
     const tw_sort_params *params = node->params;
     tw_type input = tw_card_type(builder, node->inputs[0]);
@@ -12,10 +12,10 @@ tw_slot tw_lower_sort(tw_card_builder *builder, const tw_node *node)
         tw_pairs_are_few(tw_shape_count(&input.shape) / size, size, size))
         return tw_card_give_up(builder, "ttnn.sort takes only bfloat16, and is not stable");
     int64_t axis = tw_fold_around(&input.shape, params->axis);
-    tw_slot values =
+    tw_card_slot values =
         tw_card_get(builder, node->inputs[0], tw_card_dtype(input.dtype), &input.shape, TW_TILED);
-    tw_slot keys = tw_card_convert(builder, values, TW_BFLOAT16, &input.shape, TW_TILED);
-    tw_slot positions =
+    tw_card_slot keys = tw_card_convert(builder, values, TW_BFLOAT16, &input.shape, TW_TILED);
+    tw_card_slot positions =
         tw_card_call_for(builder, 1, "ttnn.sort",
                          TW_ARGS(TW_SLOT(keys), tw_named("dim", TW_INT(axis)),
                                  tw_named("descending", TW_FLAG(params->descending != 0))));

@@ -26,7 +26,7 @@ static void append(arguments *list, const tw_arg *args, size_t count)
     TW_LIST(TW_INT((window)->pad_before[0]), TW_INT((window)->pad_after[0]),                       \
             TW_INT((window)->pad_before[1]), TW_INT((window)->pad_after[1]))
 
-static tw_slot get_flat(tw_card_builder *builder, tw_value images, tw_dtype dtype)
+static tw_card_slot get_flat(tw_card_builder *builder, tw_value images, tw_dtype dtype)
 {
     const int64_t *dims = builder->graph->values[images].type.shape.dims;
     tw_shape flat = TW_SHAPE(1, 1, dims[0] * dims[1] * dims[2], dims[3]);
@@ -34,7 +34,8 @@ static tw_slot get_flat(tw_card_builder *builder, tw_value images, tw_dtype dtyp
                        tw_card_layout(builder, images, &flat, &flat));
 }
 
-static tw_slot slice_rows(tw_card_builder *builder, tw_slot flat, int64_t first, int64_t count)
+static tw_card_slot slice_rows(tw_card_builder *builder, tw_card_slot flat, int64_t first,
+                               int64_t count)
 {
     tw_shape shape = tw_card_spec(builder, flat).shape;
     if (count == shape.dims[2])
@@ -45,20 +46,20 @@ static tw_slot slice_rows(tw_card_builder *builder, tw_slot flat, int64_t first,
                                 TW_LIST(one, one, TW_INT(first + count), TW_INT(shape.dims[3]))));
 }
 
-static tw_slot join_rows(tw_card_builder *builder, const tw_arg *parts, size_t count)
+static tw_card_slot join_rows(tw_card_builder *builder, const tw_arg *parts, size_t count)
 {
     tw_arg list = {.kind = TW_ARG_LIST, .list = {parts, count}};
     return count == 1 ? parts[0].value
                       : tw_card_call(builder, "ttnn.concat", TW_ARGS(list, TW_INT(2)));
 }
 
-typedef tw_slot call_adder(tw_card_builder *builder, const char *op, const tw_arg *args,
-                           size_t count);
+typedef tw_card_slot call_adder(tw_card_builder *builder, const char *op, const tw_arg *args,
+                                size_t count);
 
 /* Calls one of the three ops that take the description of a convolution. */
-static tw_slot call_conv(tw_card_builder *builder, call_adder *add, const char *op,
-                         const tw_node *node, int64_t images, tw_dtype dtype, const tw_arg *args,
-                         size_t count)
+static tw_card_slot call_conv(tw_card_builder *builder, call_adder *add, const char *op,
+                              const tw_node *node, int64_t images, tw_dtype dtype,
+                              const tw_arg *args, size_t count)
 {
     const tw_conv2d_params *params = node->params;
     const tw_window *window = &params->window;
@@ -94,10 +95,10 @@ static bool is_transposed(const tw_node *node)
 
 /* A card takes the weight of a transposed convolution with its first two axes the other way round.
  */
-static tw_slot upload_plain(tw_card_builder *builder, tw_value value, const tw_spec *spec,
-                            bool swaps)
+static tw_card_slot upload_plain(tw_card_builder *builder, tw_value value, const tw_spec *spec,
+                                 bool swaps)
 {
-    tw_slot slot = tw_card_upload(builder, value, spec, swaps);
+    tw_card_slot slot = tw_card_upload(builder, value, spec, swaps);
     if (!swaps)
         return slot;
     tw_arg order = TW_LIST(TW_INT(1), TW_INT(0), TW_INT(2), TW_INT(3));
@@ -106,8 +107,8 @@ static tw_slot upload_plain(tw_card_builder *builder, tw_value value, const tw_s
 }
 
 /* Turns the weight or the bias into its matrix, before anything else runs. */
-static tw_slot prepare(tw_card_builder *builder, const tw_node *node, int64_t images,
-                       tw_product_input which, const tw_spec *input)
+static tw_card_slot prepare(tw_card_builder *builder, const tw_node *node, int64_t images,
+                            tw_product_input which, const tw_spec *input)
 {
     tw_value value = node->inputs[which];
     if (!builder->graph->values[value].is_constant)
@@ -117,7 +118,7 @@ static tw_slot prepare(tw_card_builder *builder, const tw_node *node, int64_t im
     tw_spec spec = {input->dtype, tw_card_type(builder, value).shape};
     if (!is_weight)
         spec.shape = TW_SHAPE(1, 1, 1, tw_shape_count(&spec.shape));
-    tw_slot plain = upload_plain(builder, value, &spec, is_weight && is_transposed(node));
+    tw_card_slot plain = upload_plain(builder, value, &spec, is_weight && is_transposed(node));
 
     const tw_arg args[] = {
         tw_named(is_weight ? "weight_tensor" : "bias_tensor", TW_SLOT(plain)),
@@ -138,8 +139,8 @@ static tw_slot prepare(tw_card_builder *builder, const tw_node *node, int64_t im
 }
 
 /* A card folds windows that tile the image into the channels, which it cannot do to flat rows. */
-static tw_slot unflatten_to_fold(tw_card_builder *builder, const tw_node *node, tw_slot flat,
-                                 int64_t images)
+static tw_card_slot unflatten_to_fold(tw_card_builder *builder, const tw_node *node,
+                                      tw_card_slot flat, int64_t images)
 {
     const tw_window *window = &((const tw_conv2d_params *)node->params)->window;
     tw_shape shape = tw_card_type(builder, node->inputs[TW_PRODUCT_INPUT]).shape;
@@ -153,7 +154,7 @@ static tw_slot unflatten_to_fold(tw_card_builder *builder, const tw_node *node, 
 }
 
 /* A convolution that goes through L1 whole leaves its result there, in shards. */
-static tw_arg in_dram(tw_card_builder *builder, tw_slot slot)
+static tw_arg in_dram(tw_card_builder *builder, tw_card_slot slot)
 {
     if (tw_card_spec(builder, slot).memory.buffer != TW_DRAM)
         slot = tw_card_call(builder, "ttnn.to_memory_config",
@@ -162,8 +163,8 @@ static tw_arg in_dram(tw_card_builder *builder, tw_slot slot)
 }
 
 /* Each part has `most` images. A shorter last one needs weights prepared for it. */
-static tw_slot conv_parts(tw_card_builder *builder, const tw_node *node, tw_slot input,
-                          int64_t most)
+static tw_card_slot conv_parts(tw_card_builder *builder, const tw_node *node, tw_card_slot input,
+                               int64_t most)
 {
     tw_spec spec = tw_card_spec(builder, input);
     int64_t batch = tw_card_type(builder, node->output).shape.dims[0];
@@ -177,7 +178,7 @@ static tw_slot conv_parts(tw_card_builder *builder, const tw_node *node, tw_slot
             if (node->inputs[TW_PRODUCT_BIAS] != TW_NO_VALUE)
                 bias = TW_SLOT(prepare(builder, node, images, TW_PRODUCT_BIAS, &spec));
         }
-        tw_slot part = slice_rows(builder, input, first * rows, images * rows);
+        tw_card_slot part = slice_rows(builder, input, first * rows, images * rows);
         part = unflatten_to_fold(builder, node, part, images);
         arguments operands = {0};
         append(&operands,
@@ -195,8 +196,8 @@ static tw_slot conv_parts(tw_card_builder *builder, const tw_node *node, tw_slot
     return join_rows(builder, results, count);
 }
 
-static tw_slot retry_conv(tw_card_builder *builder, const tw_node *node, tw_slot input,
-                          int64_t most)
+static tw_card_slot retry_conv(tw_card_builder *builder, const tw_node *node, tw_card_slot input,
+                               int64_t most)
 {
     if (builder->status == TW_ERR_NO_MEMORY)
         return 0;
@@ -204,20 +205,21 @@ static tw_slot retry_conv(tw_card_builder *builder, const tw_node *node, tw_slot
     return conv_parts(builder, node, input, most);
 }
 
-tw_slot tw_lower_conv2d(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_conv2d(tw_card_builder *builder, const tw_node *node)
 {
     const tw_conv2d_params *params = node->params;
     if (params->epilogue.activation.step_count > 0 ||
         node->inputs[TW_PRODUCT_RESIDUAL] != TW_NO_VALUE)
         return tw_card_give_up(builder, "the card plan does not take a fused convolution");
     tw_type output = tw_card_type(builder, node->output);
-    tw_slot input = get_flat(builder, node->inputs[TW_PRODUCT_INPUT], tw_card_dtype(output.dtype));
+    tw_card_slot input =
+        get_flat(builder, node->inputs[TW_PRODUCT_INPUT], tw_card_dtype(output.dtype));
     if (!input)
         return 0;
 
     /* ttnn.conv2d slices the images but never the batch, so that may not fit even then. */
     int64_t batch = output.shape.dims[0];
-    tw_slot result = conv_parts(builder, node, input, batch);
+    tw_card_slot result = conv_parts(builder, node, input, batch);
     /* Equal parts come first, since one prepared weight suits them all. */
     for (int64_t count = 2; !result && count <= tw_min(batch, MOST_PARTS); count++)
         if (batch % count == 0)
@@ -228,7 +230,7 @@ tw_slot tw_lower_conv2d(tw_card_builder *builder, const tw_node *node)
     return result;
 }
 
-tw_slot tw_lower_conv_transpose2d(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_conv_transpose2d(tw_card_builder *builder, const tw_node *node)
 {
     const tw_conv_transpose2d_params *params = node->params;
     const tw_window *window = &params->conv.window;
@@ -265,8 +267,8 @@ static pool_part band_of(pool_part image, int64_t first_output, int64_t end_outp
     return band;
 }
 
-static tw_slot call_pool(tw_card_builder *builder, const tw_node *node, const char *op,
-                         tw_slot input, const pool_part *part)
+static tw_card_slot call_pool(tw_card_builder *builder, const tw_node *node, const char *op,
+                              tw_card_slot input, const pool_part *part)
 {
     const int64_t *dims = builder->graph->values[node->inputs[0]].type.shape.dims;
     int64_t first = (part->first_image * dims[1] + part->first_row) * dims[2];
@@ -308,8 +310,8 @@ static tw_slot call_pool(tw_card_builder *builder, const tw_node *node, const ch
 }
 
 /* Each part gives `images` images, or `rows` rows of one. `results` has room for them all. */
-static tw_slot pool_parts(tw_card_builder *builder, const tw_node *node, const char *op,
-                          tw_slot input, int64_t images, int64_t rows, tw_arg *results)
+static tw_card_slot pool_parts(tw_card_builder *builder, const tw_node *node, const char *op,
+                               tw_card_slot input, int64_t images, int64_t rows, tw_arg *results)
 {
     tw_shape output = tw_card_type(builder, node->output).shape;
     pool_part part = {.row_count = tw_card_type(builder, node->inputs[0]).shape.dims[1]};
@@ -327,16 +329,16 @@ static tw_slot pool_parts(tw_card_builder *builder, const tw_node *node, const c
 }
 
 /* A pool must hold all its input in L1. So the batch is halved until it does, and then the rows. */
-static tw_slot pool_in_parts(tw_card_builder *builder, const tw_node *node, const char *op)
+static tw_card_slot pool_in_parts(tw_card_builder *builder, const tw_node *node, const char *op)
 {
     tw_type output = tw_card_type(builder, node->output);
     if (!tw_dtype_is_float(output.dtype))
         return tw_card_give_up(builder, "a card pools only bfloat16");
-    tw_slot input = get_flat(builder, node->inputs[0], TW_BFLOAT16);
+    tw_card_slot input = get_flat(builder, node->inputs[0], TW_BFLOAT16);
     const int64_t *dims = output.shape.dims;
     tw_arg results[MOST_PARTS] = {0};
     for (int64_t images = dims[0], rows = dims[1]; input; builder->status = TW_OK) {
-        tw_slot result = pool_parts(builder, node, op, input, images, rows, results);
+        tw_card_slot result = pool_parts(builder, node, op, input, images, rows, results);
         if (images > 1)
             images = tw_div_up(images, 2);
         else if (rows > 1 && node->op == &tw_op_pool2d)
@@ -351,18 +353,18 @@ static tw_slot pool_in_parts(tw_card_builder *builder, const tw_node *node, cons
 }
 
 /* A window over the whole image is a reduction, which keeps float32. */
-static tw_slot pool_globally(tw_card_builder *builder, const tw_node *node, bool average)
+static tw_card_slot pool_globally(tw_card_builder *builder, const tw_node *node, bool average)
 {
     tw_type type = tw_card_type(builder, node->inputs[0]);
     const int64_t *dims = type.shape.dims;
-    tw_slot input = tw_card_get(builder, node->inputs[0], tw_card_dtype(type.dtype),
-                                &TW_SHAPE(dims[0], 1, dims[1] * dims[2], dims[3]), TW_TILED);
+    tw_card_slot input = tw_card_get(builder, node->inputs[0], tw_card_dtype(type.dtype),
+                                     &TW_SHAPE(dims[0], 1, dims[1] * dims[2], dims[3]), TW_TILED);
     return tw_card_call(
         builder, average ? "ttnn.mean" : "ttnn.max",
         TW_ARGS(TW_SLOT(input), tw_named("dim", TW_INT(2)), tw_named("keepdim", TW_FLAG(true))));
 }
 
-tw_slot tw_lower_pool2d(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_pool2d(tw_card_builder *builder, const tw_node *node)
 {
     const tw_pool2d_params *params = node->params;
     const tw_window *window = &params->window;
@@ -378,7 +380,7 @@ tw_slot tw_lower_pool2d(tw_card_builder *builder, const tw_node *node)
     return pool_in_parts(builder, node, params->average ? "ttnn.avg_pool2d" : "ttnn.max_pool2d");
 }
 
-tw_slot tw_lower_adaptive_pool2d(tw_card_builder *builder, const tw_node *node)
+tw_card_slot tw_lower_adaptive_pool2d(tw_card_builder *builder, const tw_node *node)
 {
     const tw_adaptive_pool2d_params *params = node->params;
     const int64_t *size = params->output_size;

@@ -77,8 +77,8 @@ static tw_arg *copy_args(const tw_arg *args, size_t count)
     return copy;
 }
 
-tw_slot tw_card_plan_add(tw_card_plan *plan, const char *op, const tw_arg *args, size_t count,
-                         tw_source source)
+tw_card_slot tw_card_plan_add(tw_card_plan *plan, const char *op, const tw_arg *args, size_t count,
+                              tw_source source)
 {
     if (!tw_reserve((void *)&plan->calls, &plan->call_capacity, plan->call_count + 1,
                     sizeof *plan->calls))
@@ -88,7 +88,7 @@ tw_slot tw_card_plan_add(tw_card_plan *plan, const char *op, const tw_arg *args,
         return 0;
     plan->calls[plan->call_count] =
         (tw_planned_call){.op = op, .args = copy, .arg_count = count, .source = source};
-    return (tw_slot)plan->call_count++;
+    return (tw_card_slot)plan->call_count++;
 }
 
 bool tw_planned_call_equals(const tw_planned_call *call, const char *op, const tw_arg *args,
@@ -105,7 +105,7 @@ void tw_planned_call_free(tw_planned_call *call)
     free(call->note);
 }
 
-void tw_planned_call_visit_operands(const tw_planned_call *call, tw_slot_visitor *visit,
+void tw_planned_call_visit_operands(const tw_planned_call *call, tw_card_slot_visitor *visit,
                                     void *context)
 {
     size_t total = count_nested(call->args, call->arg_count);
@@ -146,7 +146,7 @@ tw_status tw_planned_call_run(const tw_card_plan *plan, const tw_planned_call *c
     return status;
 }
 
-static tw_status run_call(const tw_card_plan *plan, tw_slot slot, tw_device *device,
+static tw_status run_call(const tw_card_plan *plan, tw_card_slot slot, tw_device *device,
                           void *const *values, tw_tensor **tensors, tw_error *err)
 {
     const tw_planned_call *call = &plan->calls[slot];
@@ -181,7 +181,7 @@ tw_status tw_card_plan_run(const tw_card_plan *plan, tw_device *device, void *co
     for (size_t i = 0; status == TW_OK && i < plan->order_count; i++)
         status = run_call(plan, plan->order[i], device, values, tensors, err);
     for (size_t i = 0; outputs && status == TW_OK && i < plan->graph->output_count; i++) {
-        tw_slot slot = plan->outputs[i];
+        tw_card_slot slot = plan->outputs[i];
         tw_type type = {outputs[i].type.dtype, plan->calls[slot].spec.shape};
         tw_array array = tw_array_dense(outputs[i].data, type);
         status = tw_tensor_read(tensors[slot], &array, err);

@@ -9,7 +9,7 @@
 #define TW_PLAN_L1_SMALL_SIZE 32768
 
 /* The tensor that a call gives: the index of that call. Zero is none. */
-typedef int32_t tw_slot;
+typedef int32_t tw_card_slot;
 
 typedef struct tw_planned_call {
     const char *op; /* static, with "ttnn." in front */
@@ -29,7 +29,7 @@ typedef struct tw_planned_call {
 
     /* Set if the call only makes room for the result of this primitive, which reads `reads`. */
     const tw_op_def *estimates;
-    tw_slot *reads;
+    tw_card_slot *reads;
     size_t read_count;
 
     char *note; /* owned; may be NULL */
@@ -40,9 +40,9 @@ struct tw_card_plan {
     tw_graph *graph;
     tw_planned_call *calls; /* entry 0 is unused, and so are those left out of `order` */
     size_t call_count, call_capacity;
-    tw_slot *order;
+    tw_card_slot *order;
     size_t order_count, order_capacity;
-    tw_slot *outputs; /* the graph's outputs, then its updates; perhaps in other shapes */
+    tw_card_slot *outputs; /* the graph's outputs, then its updates; perhaps in other shapes */
     tw_program_memory memory;
 
     char *name;                     /* of the model, for reports; may be NULL */
@@ -50,8 +50,8 @@ struct tw_card_plan {
 };
 
 /* Copies the arguments. Returns zero if the host is out of memory. */
-tw_slot tw_card_plan_add(tw_card_plan *plan, const char *op, const tw_arg *args, size_t count,
-                         tw_source source);
+tw_card_slot tw_card_plan_add(tw_card_plan *plan, const char *op, const tw_arg *args, size_t count,
+                              tw_source source);
 
 static inline tw_tensor *tw_planned_call_result(const tw_planned_call *call,
                                                 const tw_ttnn_results *results)
@@ -59,9 +59,9 @@ static inline tw_tensor *tw_planned_call_result(const tw_planned_call *call,
     return results->items[call->result ? call->result - 1 : 0].tensor;
 }
 
-typedef void tw_slot_visitor(void *context, tw_slot slot);
+typedef void tw_card_slot_visitor(void *context, tw_card_slot slot);
 
-void tw_planned_call_visit_operands(const tw_planned_call *call, tw_slot_visitor *visit,
+void tw_planned_call_visit_operands(const tw_planned_call *call, tw_card_slot_visitor *visit,
                                     void *context);
 bool tw_planned_call_equals(const tw_planned_call *call, const char *op, const tw_arg *args,
                             size_t count);

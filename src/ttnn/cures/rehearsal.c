@@ -10,7 +10,7 @@ static const tw_arg memory_config_class = {.kind = TW_ARG_STRING, .string = "Mem
 const tw_arg tw_dram_config = {.kind = TW_ARG_LIST, .list = {&memory_config_class, 1}};
 
 typedef struct stand_in {
-    const tw_buffer *buffer;
+    const tw_tensor_buffer *buffer;
     const tw_tensor *original; /* NULL until an argument claims it */
     tw_tensor *tensor;
 } stand_in;
@@ -98,7 +98,7 @@ static tw_status open_copy(rehearsal *run)
 }
 
 /* Takes over the reference to `tensor`, and returns NULL if it cannot be kept. */
-static stand_in *keep(rehearsal *run, const tw_buffer *buffer, tw_tensor *tensor)
+static stand_in *keep(rehearsal *run, const tw_tensor_buffer *buffer, tw_tensor *tensor)
 {
     if (!tw_reserve((void *)&run->stand_ins, &run->stand_in_capacity, run->stand_in_count + 1,
                     sizeof(stand_in))) {
@@ -110,7 +110,7 @@ static stand_in *keep(rehearsal *run, const tw_buffer *buffer, tw_tensor *tensor
 }
 
 /* A tensor of the copy in the place of `buffer`, which is on the device. */
-static stand_in *adopt(rehearsal *run, const tw_buffer *buffer)
+static stand_in *adopt(rehearsal *run, const tw_tensor_buffer *buffer)
 {
     const tw_allocation *allocation = &buffer->allocation;
     tw_spec spec =
@@ -127,7 +127,7 @@ static stand_in *adopt(rehearsal *run, const tw_buffer *buffer)
     return keep(run, buffer, tensor);
 }
 
-static stand_in *add_view(rehearsal *run, const tw_buffer *buffer, tw_tensor *tensor)
+static stand_in *add_view(rehearsal *run, const tw_tensor_buffer *buffer, tw_tensor *tensor)
 {
     tw_tensor *view;
     return tw_tensor_create_view(tensor, &tensor->spec, &view, NULL) == TW_OK
@@ -136,7 +136,7 @@ static stand_in *add_view(rehearsal *run, const tw_buffer *buffer, tw_tensor *te
 }
 
 /* Whether another view holds a buffer decides what some ops do, so the copy has one too. */
-static stand_in *adopt_with_views(rehearsal *run, const tw_buffer *buffer)
+static stand_in *adopt_with_views(rehearsal *run, const tw_tensor_buffer *buffer)
 {
     stand_in *first = adopt(run, buffer);
     return first && buffer->holders > 1 && add_view(run, buffer, first->tensor)
@@ -146,7 +146,7 @@ static stand_in *adopt_with_views(rehearsal *run, const tw_buffer *buffer)
 
 static stand_in *new_stand_in(rehearsal *run, const tw_tensor *original)
 {
-    const tw_buffer *buffer = original->buffer;
+    const tw_tensor_buffer *buffer = original->buffer;
     tw_tensor *shared = NULL;
     for (stand_in *at = run->stand_ins; at < run->stand_ins + run->stand_in_count; at++) {
         if (at->buffer == buffer && !at->original)
@@ -199,7 +199,7 @@ static tw_status run_op(const char *name, const tw_arg *args, size_t count, tw_t
     return status;
 }
 
-static tw_status act_on(rehearsal *run, const tw_buffer *buffer)
+static tw_status act_on(rehearsal *run, const tw_tensor_buffer *buffer)
 {
     /* Views would lose a buffer that is placed anew. */
     tw_action action = run->change->action;

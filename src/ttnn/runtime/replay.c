@@ -8,8 +8,8 @@
 #include "ttnn/runtime/runtime.h"
 
 typedef struct binding {
-    tw_buffer *home;     /* on the device; NULL if the buffer has been freed */
-    tw_tensor *stand_in; /* on the stage; NULL while it is not needed */
+    tw_tensor_buffer *home; /* on the device; NULL if the buffer has been freed */
+    tw_tensor *stand_in;    /* on the stage; NULL while it is not needed */
 } binding;
 
 typedef struct replay {
@@ -24,7 +24,7 @@ static tw_digest key_of_address(const tw_allocation *allocation)
     return tw_digest_add((tw_digest){0}, place, sizeof place);
 }
 
-static bool is_same_buffer(const tw_traced_buffer *traced, const tw_buffer *buffer)
+static bool is_same_buffer(const tw_traced_buffer *traced, const tw_tensor_buffer *buffer)
 {
     return traced->allocation.origin.op_number == buffer->allocation.origin.op_number;
 }
@@ -41,7 +41,7 @@ static tw_status find_homes(replay *run)
         const tw_traced_buffer *traced = &run->trace->buffers[i];
         uintptr_t found = tw_table_find(&live, key_of_address(&traced->allocation));
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): the table holds only numbers. */
-        tw_buffer *home = found ? tw_buffer_of((tw_allocation *)found) : NULL;
+        tw_tensor_buffer *home = found ? tw_buffer_of((tw_allocation *)found) : NULL;
         if (home && home->bytes == traced->bytes &&
             (!traced->is_result || is_same_buffer(traced, home)))
             run->bindings[i].home = home;
@@ -65,7 +65,7 @@ static tw_status refuse_freed_input(tw_call *call, const tw_allocation *input)
 
 static tw_status stage_input(replay *run, const tw_traced_buffer *traced, binding *bound)
 {
-    tw_buffer *home = bound->home;
+    tw_tensor_buffer *home = bound->home;
     tw_error *err = run->call->err;
     bool is_scratch = traced->allocation.origin.op_number > run->trace->first_op;
     if (!home && !is_scratch && traced->bytes > 0)
@@ -75,7 +75,7 @@ static tw_status stage_input(replay *run, const tw_traced_buffer *traced, bindin
     if (!home)
         return TW_OK;
 
-    tw_buffer *buffer = bound->stand_in->buffer;
+    tw_tensor_buffer *buffer = bound->stand_in->buffer;
     buffer->prepared_from = home->prepared_from;
     if (is_same_buffer(traced, home)) {
         buffer->storage = home->storage;
@@ -91,7 +91,8 @@ static tw_status stage_input(replay *run, const tw_traced_buffer *traced, bindin
 
 static void send_home(const tw_traced_buffer *traced, binding *bound)
 {
-    tw_buffer *home = bound->home, *buffer = bound->stand_in ? bound->stand_in->buffer : NULL;
+    tw_tensor_buffer *home = bound->home,
+                     *buffer = bound->stand_in ? bound->stand_in->buffer : NULL;
     if (home && buffer && (buffer->storage || traced->is_result)) {
         tw_pages_give_back(home->storage, home->bytes);
         home->storage = buffer->storage;
@@ -182,7 +183,7 @@ static bool is_made_after_captures(const replay *run, const tw_allocation *alloc
     return number > run->trace->last_op;
 }
 
-static bool is_overwritten(const replay *run, const tw_buffer *buffer)
+static bool is_overwritten(const replay *run, const tw_tensor_buffer *buffer)
 {
     tw_span block = buffer->allocation.block;
     bool overlaps = false;
@@ -203,7 +204,7 @@ static bool is_overwritten(const replay *run, const tw_buffer *buffer)
 static tw_status warn_of_overwrites(replay *run)
 {
     for (tw_allocation *at = run->call->device->ledger.live; at; at = at->next) {
-        const tw_buffer *buffer = tw_buffer_of(at);
+        const tw_tensor_buffer *buffer = tw_buffer_of(at);
         if (!buffer->storage || !is_made_after_captures(run, at) || !is_overwritten(run, buffer))
             continue;
         TW_TRY(tw_call_warn(run->call,

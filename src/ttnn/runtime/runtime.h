@@ -6,9 +6,10 @@
 #include "ttnn/call.h"
 
 /* Every live allocation of a device's ledger lies within a buffer. */
-static inline tw_buffer *tw_buffer_of(tw_allocation *allocation)
+static inline tw_tensor_buffer *tw_buffer_of(tw_allocation *allocation)
 {
-    return (tw_buffer *)(void *)((char *)allocation - offsetof(tw_buffer, allocation));
+    return (tw_tensor_buffer *)(void *)((char *)allocation -
+                                        offsetof(tw_tensor_buffer, allocation));
 }
 
 /* Runs a call that has a device, or adds it to the trace that its queue is capturing. */

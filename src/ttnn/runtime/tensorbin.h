@@ -9,7 +9,7 @@
 typedef struct tw_tensorbin {
     tw_spec spec;
     tw_matrix alignment;    /* the last two dimensions are padded to multiples of it */
-    tw_shape prepared_from; /* as in tw_buffer; a field of our own, which upstream skips */
+    tw_shape prepared_from; /* as in tw_tensor_buffer; a field of our own, which upstream skips */
     uint64_t offset, size;  /* of the values, from the end of the header */
 } tw_tensorbin;
 
