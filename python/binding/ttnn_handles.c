@@ -178,7 +178,8 @@ static PyObject *tensor_check_readable(PyObject *self, PyObject *Py_UNUSED(args)
     return status == TW_OK ? record_read(tensor) : py_raise(status, &err, PyExc_RuntimeError);
 }
 
-static PyObject *tensor_read(PyObject *self, PyObject *description)
+/* A read that no recorder hears. */
+static PyObject *tensor_peek(PyObject *self, PyObject *description)
 {
     tw_array array;
     if (!py_to_array(description, &array))
@@ -189,6 +190,15 @@ static PyObject *tensor_read(PyObject *self, PyObject *description)
     PyEval_RestoreThread(thread);
     if (status != TW_OK)
         return py_raise(status, &err, PyExc_RuntimeError);
+    Py_RETURN_NONE;
+}
+
+static PyObject *tensor_read(PyObject *self, PyObject *description)
+{
+    PyObject *none = tensor_peek(self, description);
+    if (!none)
+        return NULL;
+    Py_DECREF(none);
     return record_read(tensor_of(self));
 }
 
@@ -215,6 +225,7 @@ static PyMethodDef tensor_methods[] = {
     {"_address", tensor_address, METH_NOARGS, NULL},
     {"_is_dry", tensor_is_dry, METH_NOARGS, NULL},
     {"_check_readable", tensor_check_readable, METH_NOARGS, NULL},
+    {"_peek", tensor_peek, METH_O, NULL},
     {"_read", tensor_read, METH_O, NULL},
     {"is_allocated", tensor_is_allocated, METH_NOARGS, NULL},
     {0},

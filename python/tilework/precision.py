@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tilework import _dry_run
+
 DEFAULT_THRESHOLD = 0.02
 
 
@@ -85,6 +87,8 @@ def compare_precision(threshold: float = DEFAULT_THRESHOLD) -> Iterator[Precisio
     from tilework._precision.tracker import Tracker
     from ttnn._precision import following
 
+    if _dry_run.is_on():
+        raise _dry_run.refusal("compare_precision")
     tracker = Tracker(threshold)
     with following(tracker):
         yield tracker.report

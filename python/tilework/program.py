@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from tilework import _C, _dry_run, _fork_guard, _tensors
+from tilework import _C, _dry_run, _fork_guard, _tensors, _trial_marks
 from tilework.precision import DEFAULT_THRESHOLD, PrecisionReport
 
 if TYPE_CHECKING:
@@ -70,6 +70,7 @@ class Program:
     _name = b""
 
     def __init__(self, native: _C.Program) -> None:
+        _trial_marks.note_work()
         self._lock = _fork_guard.new_lock()
         self._adopt(native)
 

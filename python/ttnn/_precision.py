@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 
 import torch
 
+from tilework import _dry_run, _tensors
 from tilework._precision.tracker import Loss, Result, Traced, Tracker, squared_distance, widened
 from ttnn import _comparison, _schemas, _watching
+from ttnn._golden._transformer_references import REFERENCES, SPLITS
 from ttnn._schemas import OPERATIONS, Operation
-from ttnn._tensor import Tensor, from_torch, to_torch
+from ttnn._tensor import _TORCH_DTYPES, Tensor, from_torch
 from ttnn.types import DataType, Layout, MathFidelity
 
 _FLOATS = [DataType.BFLOAT4_B, DataType.BFLOAT8_B, DataType.BFLOAT16, DataType.FLOAT32]
@@ -51,7 +53,13 @@ def following(tracker: Tracker) -> Iterator[None]:
 
 
 def _values(tensor: Tensor) -> torch.Tensor:
-    values = widened(to_torch(tensor))
+    """Recorders do not hear this read, which is not the program's."""
+    if tensor._is_dry():
+        raise _dry_run.refusal("compare_precision")
+    name = tensor._dtype()
+    values = _tensors.empty((_TORCH_DTYPES.get(name, name), tensor._shape()))
+    tensor._peek(_tensors.array_of(values))
+    values = widened(values)
     return values.int() & 0xFFFF if tensor.dtype is DataType.UINT16 else values
 
 
@@ -111,25 +119,40 @@ class _Follower:
             given = named["bias_tensor" if index > 1 else "weight_tensor"]
             places = (t is given for t in _comparison.leaves(arguments, Tensor))
             return operands[list(places).index(True)]
-        if not operation.golden_function and operands and _are_same(operands[0].actual, held):
+        has_reference = operation.golden_function or name in REFERENCES
+        if not has_reference and operands and _are_same(operands[0].actual, held):
             return operands[0]
 
-        def compute(values: list[torch.Tensor]) -> torch.Tensor:
+        def compute(values: list[torch.Tensor], **order: int) -> torch.Tensor:
             if name in _IMPORTS:
                 exact = OPERATIONS["from_torch"]._run((arguments[0][0], DataType.FLOAT32), {})
                 return (_values(exact) if held.is_floating_point() else held).reshape(held.shape)
             copies = (value.clone() for value in values)
             args, kwargs = _comparison.mapped(arguments, Tensor, lambda _: next(copies))
-            assert operation.golden_function is not None
-            golden = operation.golden_function(*args, **kwargs)
-            return widened(list(_comparison.leaves(golden, torch.Tensor))[index]).reshape(
-                held.shape
-            )
+            if name in REFERENCES:
+                golden = REFERENCES[name](**_by_name(operation, (args, kwargs)), **order)
+            else:
+                assert operation.golden_function is not None
+                golden = operation.golden_function(*args, **kwargs)
+            found: torch.Tensor = list(_comparison.leaves(golden, torch.Tensor))[index]
+            return widened(found).reshape(held.shape)
 
+        follow: Callable[[list[torch.Tensor]], torch.Tensor] = compute
+        if name in SPLITS:
+            heads = named.get("num_kv_heads") or named["num_heads"]
+            actual = [operand.actual for operand in operands]
+            follow = min(
+                (
+                    functools.partial(compute, groups=n)
+                    for n in range(1, heads + 1)
+                    if not heads % n
+                ),
+                key=lambda order: squared_distance(order(actual), held),
+            )
         explain = functools.partial(_losses, operation, named, result.dtype)
         dtype = result.dtype.name.lower()
         return self._tracker.follow(
-            Result(operation.__name__, _caller(), dtype, held, compute, explain), operands
+            Result(operation.__name__, _caller(), dtype, held, follow, explain), operands
         )
 
 

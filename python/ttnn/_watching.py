@@ -31,13 +31,21 @@ def start() -> None:
 
 @contextlib.contextmanager
 def intercepted(interceptor: Interceptor | None) -> Iterator[None]:
-    """Sends this thread's calls of C ops through `interceptor`, in fast runtime mode too."""
+    """Sends this thread's calls of C ops through `interceptor`, in fast runtime mode too.
+
+    One that was there before sees them too, unless `interceptor` is None.
+    """
     start()
-    token = _interceptor.set(interceptor)
+    outer = _interceptor.get()
+    token = _interceptor.set(_chained(interceptor, outer) if interceptor and outer else interceptor)
     try:
         yield
     finally:
         _interceptor.reset(token)
+
+
+def _chained(inner: Interceptor, outer: Interceptor) -> Interceptor:
+    return lambda op, arguments, run: inner(op, arguments, lambda: outer(op, arguments, run))
 
 
 def _call(operation: Operation, /, *args: Any, **kwargs: Any) -> Any:

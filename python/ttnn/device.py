@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from tilework import _C
+from tilework import _C, _trial_marks
 from ttnn._dispatch import DispatchCoreAxis as DispatchCoreAxis
 from ttnn._dispatch import DispatchCoreConfig as DispatchCoreConfig
 from ttnn._dispatch import DispatchCoreType as DispatchCoreType
@@ -62,6 +62,7 @@ class MeshDevice(_PartitionedDevice):
 
     def __init__(self, *options: int | str) -> None:
         super().__init__()
+        _trial_marks.note_work()
         self._options = options
         self._shape = MeshShape(1, 1)
         self._submeshes: list[MeshDevice] = []

@@ -150,6 +150,17 @@ def test_a_bare_config_of_hugging_face(fit):
         ("os._exit(0)", 5, "process ended"),
         ("1 / 0", 5, "run.py:6 raised ZeroDivisionError"),
         ("threading.Thread(target=lambda: 1 / 0).start()", 5, "A thread raised"),
+        ("if not os.fork():\n    empty(2**20)\nos.wait()", 5, "another process"),
+        ("os.system(sys.executable + ' -c \"import ttnn; ttnn.open_device()\"')", 5, "another"),
+        ("os.system('true')\nif os.fork():\n    os.wait()", 0, ""),
+        ("import atexit\natexit.register(empty, 2**20)", 3, "Out of Memory"),
+        (
+            "seen = threading.Event()\n"
+            "def work():\n    seen.set(), threading.Event().wait()\n"
+            "threading.Thread(target=work, daemon=True).start(), seen.wait()",
+            5,
+            "daemon thread was still at run.py:8",
+        ),
         ("if x.to_list()[0][0]:\n    empty(2**20)", 5, "--values"),
         ("try:\n    x.to_list()\nexcept Exception:\n    pass", 5, "went on after"),
         ("try:\n    ttnn.matmul(x, x)\nexcept Exception:\n    pass", 5, "ttnn.matmul"),

@@ -38,6 +38,12 @@ y = ttnn.subtract(moved, 1000)
 positions = ttnn.from_torch(torch.arange(4096.0).view(64, 64), dtype=ttnn.bfloat16, **tiles)  # fault
 y = ttnn.multiply(ttnn.matmul(x, w), ttnn.cos(positions))
 """,  # noqa: E501
+    "narrow keys in attention": """
+values = torch.randn(1, 1, 64, 192).index_fill(3, torch.tensor([64]), 100)
+fused = ttnn.from_torch(values, dtype=ttnn.bfloat8_b, **tiles)  # fault
+heads = ttnn.experimental.nlp_create_qkv_heads(fused, num_heads=1, transpose_k_heads=False)
+y = ttnn.experimental.nlp_concat_heads(ttnn.transformer.scaled_dot_product_attention(*heads))
+""",
     "a sum stalls": """
 step = ttnn.from_torch(torch.rand(32, 32) * 0.003, dtype=ttnn.bfloat16, **tiles)
 y = ttnn.ones_like(step)
@@ -104,6 +110,18 @@ def test_what_has_no_reference_is_listed_and_the_block_ends_cleanly(device):
     ttnn.from_torch(torch.ones(2))
     assert len(report.ops) == count
     with pytest.raises(ValueError, match="threshold"), tilework.compare_precision(0):
+        pass
+
+
+def test_blocks_nest_and_leave_no_mark_on_a_recording(device):
+    x = ttnn.from_torch(torch.randn(32, 32), ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, device=device)
+    with tilework.record() as run, tilework.compare_precision() as outer:
+        with tilework.compare_precision() as inner:
+            shifted = ttnn.add(x, 1000)
+        ttnn.subtract(shifted, 1000)
+    assert outer.first.causes[0].op == "ttnn.add" and len(inner.ops) == 1
+    assert [op.name for op in run.ops] == ["ttnn.add", "ttnn.subtract"]
+    with pytest.raises(tilework.NoValues), tilework.dry_run(), tilework.compare_precision():
         pass
 
 

@@ -5,11 +5,22 @@ from ttnn_support import HIFI4, assert_near, random, sharded, stored, tiled
 
 import tilework
 import ttnn
+from ttnn._golden._transformer_references import REFERENCES
 
 T, X = ttnn.transformer, ttnn.experimental
 EXACT = {"compute_kernel_config": HIFI4}
 BY_HEIGHT = ttnn.L1_HEIGHT_SHARDED_MEMORY_CONFIG
 narrow = pytest.mark.parametrize("dtype", [ttnn.bfloat16, ttnn.bfloat8_b], ids=lambda d: d.name)
+
+
+@pytest.fixture(autouse=True)
+def references_agree():
+    """Each call here also checks what precision reports compare that op with."""
+    with tilework.compare_precision() as report:
+        yield
+    for op in report.ops:
+        assert op.own_error < 0.04, op
+    assert not [name for name in report.not_compared if name.removeprefix("ttnn.") in REFERENCES]
 
 
 def ints(device, values):

@@ -34,7 +34,7 @@ def diagnose(
         )
     except Exception as failure:  # the mismatch is the news
         return f"The layers could not be compared one by one: {failure}"
-    if report.first:
+    if report.first or report.not_compared:
         return str(report)
     return (
         f"{report} So rounding in the compiled model is not the cause. The framework model may "

@@ -1,12 +1,11 @@
 """The text of a script that makes a card plan's calls. It needs only torch and upstream's ttnn."""
 
-import linecache
 import math
 import os
 import string
 from collections.abc import Iterable, Iterator, Sequence
 
-from tilework import _C
+from tilework import _C, _sources
 from tilework._card.names import Names, Namespace, identifier
 from tilework._card.plan import CardPlan, Config, Device, Name, Result, Slot, Step, Upload, Value
 
@@ -15,7 +14,6 @@ WEIGHTS_FILE = "weights.pt"
 SAMPLE_FILE = "sample.pt"
 
 _WIDTH = 100
-_LARGEST_QUOTED_FILE = 1 << 22
 _RESERVED = ("torch", "ttnn", "math", "device", "weights", "stored", "outputs", "check_inputs")
 
 # A convolution and the preparations of its weights all take these.
@@ -248,11 +246,7 @@ def _wrapped(head: str, items: Sequence[str], tail: str, indent: str = "    ") -
 
 
 def _comment(file: str, line: int) -> str:
-    """A loaded program may name any file, so only what looks like a model's source is quoted."""
-    is_source = file.endswith(".py") and os.path.isfile(file)
-    code = ""
-    if is_source and os.path.getsize(file) <= _LARGEST_QUOTED_FILE:
-        code = linecache.getline(file, line).strip()
+    code = "".join(_sources.lines_of(file)[line - 1 : line]).strip()
     text = _printable(f"{os.path.basename(file)}:{line}{code and ': '}{code}")
     return text if len(text) <= _WIDTH - 6 else f"{text[: _WIDTH - 9]}..."
 

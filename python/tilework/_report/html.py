@@ -11,8 +11,8 @@ from collections.abc import Hashable, Iterable
 from importlib import resources
 from typing import Any, Generic, TypeVar
 
+from tilework import _sources
 from tilework._files import replacing
-from tilework._report import sources
 from tilework._report.avoidable import Finding
 from tilework._report.entries import (
     Allocated,
@@ -182,11 +182,11 @@ class _Data:
         sites = [
             (name, numbers[site.file], site.line, site.arguments) for name, site in self._sites
         ]
-        texts = [sources.lines_of(file) for file in numbers]
+        texts = [_sources.lines_of(file) for file in numbers]
         shown: list[dict[int, str]] = [{} for _ in numbers]
         for file, line in {site[1:3] for site in sites}:
             end = min(line + _LINES_AROUND, len(texts[file]))
             for at in range(max(line - _LINES_AROUND, 1), end + 1):
                 shown[file][at] = texts[file][at - 1].rstrip()[:_LONGEST_LINE]
-        names = map(sources.short_name, numbers)
+        names = map(_sources.short_name, numbers)
         return {"sites": sites, "files": list(zip(names, shown, strict=True))}

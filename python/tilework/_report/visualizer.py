@@ -9,8 +9,8 @@ import os
 import sqlite3
 from pathlib import Path
 
+from tilework import _sources
 from tilework._files import replacing
-from tilework._report import sources
 from tilework._report.entries import Allocated, Buffer, Chip, Freed, Op, Tensor
 from ttnn import _captured_graph, _report_text, database
 from ttnn._ttnn import reports
@@ -121,7 +121,7 @@ class _Writer:
         file = op.site.file
         if file and file not in self._files:
             self._files[file] = len(self._files) + 1
-            self._add("source_files", (self._files[file], file, "".join(sources.lines_of(file))))
+            self._add("source_files", (self._files[file], file, "".join(_sources.lines_of(file))))
         self._add("stack_traces", (number, _trace(op), self._files.get(file)))
 
     def _number_of(self, tensor: Tensor, chip: Chip) -> int:

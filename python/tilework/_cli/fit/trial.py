@@ -1,6 +1,7 @@
 """The process of one trial: runs a script or pytest, and judges what the recorder saw."""
 
 import ast
+import atexit
 import contextlib
 import dataclasses
 import json
@@ -10,19 +11,23 @@ import sys
 import threading
 import traceback
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import tilework
-from tilework import _C, _dry_run
+from tilework import _C, _dry_run, _trial_marks
 from tilework._cli.fit.verdict import Verdict
 
 _NEEDS_VALUES = "--values computes them."
+_until_exit = contextlib.ExitStack()
 
 
 def main(job: dict[str, Any]) -> None:
     process = os.getpid()
+    mark = Path(job["answer"]).with_name("work elsewhere")
+    os.environ[_trial_marks.VARIABLE] = f"{process}:{mark}"
+    os.register_at_fork(after_in_child=_mark_forked_work)
     failures: list[tuple[type[Exception], str]] = []
     _C.log_failures(failures)
     with (
@@ -45,6 +50,7 @@ def main(job: dict[str, Any]) -> None:
     problems = [
         cut_short and f"{cut_short} {_NEEDS_VALUES * bool(refusals)}".rstrip(),
         *thread_errors,
+        "It left work to another process, which is not seen." * mark.exists(),
         *(f"It went on after this error: {error}. {_NEEDS_VALUES}" for error in refusals),
         *(
             f"It went on after this error: {text}"
@@ -57,6 +63,19 @@ def main(job: dict[str, Any]) -> None:
     if job["report"]:
         run.save_html(job["report"])
     Path(job["answer"]).write_text(json.dumps(dataclasses.asdict(verdict)))
+
+
+def _mark_forked_work() -> None:
+    """A fork can use its parent's device without opening one."""
+
+    def mark(operation: object, arguments: object, run: Callable[[], object]) -> object:
+        _trial_marks.note_work()
+        return run()
+
+    if "ttnn" in sys.modules:
+        from ttnn import _watching
+
+        _until_exit.enter_context(_watching.intercepted(mark))
 
 
 def _judge(card: str, run: tilework.Run, refused: str, problem: str) -> Verdict:
@@ -91,7 +110,7 @@ def _judge(card: str, run: tilework.Run, refused: str, problem: str) -> Verdict:
 
 @contextlib.contextmanager
 def _thread_errors() -> Iterator[list[str]]:
-    """Also waits for the script's threads, as the end of the interpreter would."""
+    """Also ends the script as the interpreter would: waits for threads and runs exit handlers."""
     errors: list[str] = []
 
     def note(failure: threading.ExceptHookArgs) -> None:
@@ -101,6 +120,14 @@ def _thread_errors() -> Iterator[list[str]]:
     threading.excepthook = note
     yield errors
     threading._shutdown()  # type: ignore[attr-defined]  # idle pools end only through this
+    atexit._run_exitfuncs()
+    own = sys.argv[0]
+    for thread, frame in sys._current_frames().items():
+        lines = [
+            line for each, line in traceback.walk_stack(frame) if each.f_code.co_filename == own
+        ]
+        if lines and thread != threading.get_ident():
+            errors.append(f"A daemon thread was still at {own}:{lines[0]} when it ended.")
 
 
 def _run_script(words: list[str], failures: list[tuple[type[Exception], str]]) -> str:

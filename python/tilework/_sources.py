@@ -1,13 +1,17 @@
-"""The user's source files, as reports show them."""
+"""The user's source files, as reports and written-out plans quote them."""
 
 import linecache
 import os
 import sys
 
+_LARGEST_FILE = 1 << 22
+
 
 def lines_of(file: str) -> list[str]:
     """Only Python source is read: a program file from elsewhere may name any path."""
-    is_source = file.endswith(".py") and os.path.isfile(file)
+    is_source = (
+        file.endswith(".py") and os.path.isfile(file) and os.path.getsize(file) <= _LARGEST_FILE
+    )
     if is_source:
         linecache.checkcache(file)
     return linecache.getlines(file) if is_source or file in linecache.cache else []
