@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "check.h"
+#include "device/device.h"
 #include "graph/attention.h"
 #include "graph/passes.h"
 #include "ops/images.h"
@@ -310,6 +311,7 @@ static int check_and_destroy(model *m, const char *op)
     expect_close(&expected, &actual, m->narrows ? 0x1p-7 : 1e-5);
 
     tw_program_memory planned = tw_program_get_memory(program);
+    tw_device_clear_programs(device); /* their tables stay otherwise */
     tw_device_info used = tw_device_get_info(device);
     CHECK(used.dram_peak == planned.dram_peak && used.l1_peak == planned.l1_peak);
     CHECK(used.dram_peak > 0 && used.dram_used == 0);

@@ -207,3 +207,10 @@ def test_losses_and_their_gradients():
     sum(loss.sum() for loss in actual).backward()
     compiled.backward()
     assert_near(torch.autograd.grad(sum(loss.sum() for loss in expected), x)[0], x.grad)
+
+
+def test_a_class_that_is_ruled_out_costs_nothing():
+    logits, classes = torch.tensor([[1.0, -torch.inf, 2.0]]), torch.tensor([0])
+    inputs = [logits, F.one_hot(classes, 3).float()]
+    (loss,) = forge.compile(op.loss.CrossEntropyLoss(""), inputs)(*inputs)
+    assert_near(F.cross_entropy(logits, classes).view(1, 1), loss)

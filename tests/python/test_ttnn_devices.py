@@ -321,7 +321,7 @@ def test_a_long_loop_does_not_grow_the_process():
                     pass
             with open("/proc/self/statm") as file:
                 return int(file.read().split()[1]), sys.getallocatedblocks()
-        before, after = run(1000), run(20_000)
+        before, after = run(6000), run(20_000)  # the ledger's history has a bound to reach
         print(after[0] - before[0], after[1] - before[1])
     """
     pages, python_blocks = map(int, run_python(source).split())

@@ -57,7 +57,8 @@ def test_movement_is_exact(device, name, dtype, layout):
     values = torch.randint(-60, 60, (2, 1, 35, 9)).float()
     move, reference = MOVES[name]
     result = move(ttnn.from_torch(values, dtype, layout=layout, device=device))
-    assert (result.dtype, result.layout) == (dtype, layout)
+    is_untilized = (name, dtype) == ("concat", ttnn.bfloat8_b)  # it joins across tile padding
+    assert (result.dtype, result.layout) == (ttnn.bfloat16 if is_untilized else dtype, layout)
     assert torch.equal(stored(result), reference(values))
 
 

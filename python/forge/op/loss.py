@@ -35,16 +35,21 @@ class _Loss(ForgeModule):
         return Tensor(reduce(terms, list(range(terms.dim())), True) if reduce else terms)
 
 
+def _surprise(log_chances: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """A class that is ruled out costs nothing, unless it is the label."""
+    is_idle = (labels == 0) & log_chances.isneginf()
+    return -(labels * log_chances.masked_fill(is_idle, 0)).sum(-1, keepdim=True)
+
+
 class CrossEntropyLoss(_Loss):
     _ranks = (2,)
 
     def _terms(self, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        return -(labels * logits.log_softmax(-1)).sum(-1, keepdim=True)
+        return _surprise(logits.log_softmax(-1), labels)
 
 
 class NLLLoss(_Loss):
-    def _terms(self, log_chances: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        return -(labels * log_chances).sum(-1, keepdim=True)
+    _terms = staticmethod(_surprise)
 
 
 class L1Loss(_Loss):
