@@ -119,6 +119,12 @@ class _Follower:
             given = named["bias_tensor" if index > 1 else "weight_tensor"]
             places = (t is given for t in _comparison.leaves(arguments, Tensor))
             return operands[list(places).index(True)]
+        # What these take or give depends on the shards, which a golden function does not see.
+        if name.endswith("_all_gather") and named["input_tensor"].is_sharded():
+            raise NotImplementedError
+        if name == "group_norm":
+            memory = named["input_tensor"].memory_config()
+            arguments = arguments[0], arguments[1] | {"memory_config": memory}
         has_reference = operation.golden_function or name in REFERENCES
         if not has_reference and operands and _are_same(operands[0].actual, held):
             return operands[0]

@@ -11,7 +11,8 @@ import torch
 
 import tilework
 import ttnn
-from tilework._report import sources, visualizer
+from tilework import _sources
+from tilework._report import visualizer
 
 MARKUP = "</script><img src=x onerror=document.title='run'><!--"
 
@@ -70,8 +71,8 @@ def test_an_ordinary_loop_has_no_avoidable_work(device):
 def test_only_python_source_is_quoted(tmp_path):
     for name in "notes.txt", "model.py":
         (tmp_path / name).write_text("line\n")
-    assert sources.lines_of(str(tmp_path / "notes.txt")) == []
-    assert sources.lines_of(str(tmp_path / "model.py")) == ["line\n"]
+    assert _sources.lines_of(str(tmp_path / "notes.txt")) == []
+    assert _sources.lines_of(str(tmp_path / "model.py")) == ["line\n"]
 
 
 def test_a_page_does_not_replace_a_folder(run, tmp_path):

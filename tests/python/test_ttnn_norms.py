@@ -190,7 +190,9 @@ def test_two_halves_around_a_gather_make_the_whole(device, name, is_sharded):
     parts = [tiled(part, device, memory_config=memory) for part in values.chunk(2, -1)]
     stats = torch.cat([ttnn.to_torch(before(part, **options)) for part in parts], -1)
     one_core = sharded("WIDTH_SHARDED", 1, 1, stats.shape[-2:]) if is_sharded else None
-    result = after(parts[1], tiled(stats, device, memory_config=one_core), **options)
+    with tilework.compare_precision() as report:
+        result = after(parts[1], tiled(stats, device, memory_config=one_core), **options)
+    assert report.first is None and bool(report.not_compared) == is_sharded
     assert_near(result, getattr(functional, name)(values.float(), (256,))[..., 128:], 2**-6)
     if not is_sharded:
         assert_near(before(parts[1]), before.golden_function(values[..., 128:]))
@@ -259,7 +261,9 @@ def test_sharded_group_norm(device, by_height):
     cores = 1 if by_height else grid.x
     weight, bias, operands = group_operands(device, 320, 32, cores)
     negative = tiled(ttnn.create_group_norm_input_negative_mask(320, 32, cores), device)
-    ttnn.group_norm(tensor, num_groups=32, core_grid=grid, negative_mask=negative, **operands)
+    with tilework.compare_precision() as report:
+        ttnn.group_norm(tensor, num_groups=32, core_grid=grid, negative_mask=negative, **operands)
+    assert len(report.ops) == 1 and report.first is None
     expected = functional.group_norm(values.movedim(-1, 1), 32, weight, bias).movedim(1, -1)
     assert_near(tensor, expected)
     prepared = {name: stored(operands[name]) for name in ("weight", "bias")}
