@@ -77,6 +77,9 @@ static tw_status plan_node(planner *plan, const tw_node *node, tw_error *err)
     for (int i = 0; i < node->op->output_count; i++)
         place_in_temporary(plan, node->output + i);
     plan->schedule->source = node->source;
+    plan->schedule->weights_change =
+        node->op->weight_channel_axis &&
+        !plan->graph->values[node->inputs[TW_PRODUCT_WEIGHT]].is_constant;
     tw_schedule_op(plan->schedule, node->op, &args, outputs);
     return TW_OK;
 }

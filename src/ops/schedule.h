@@ -59,6 +59,7 @@ struct tw_schedule {
     const tw_kernels *kernels;
     int threads;
     bool keeps_constants; /* work on weights is done once, so it may be heavy */
+    bool weights_change;  /* those of the product being planned, from run to run */
     bool runs_once;       /* an eager call, whose arena the next one can use */
     tw_task *tasks;
     size_t task_count, task_capacity;

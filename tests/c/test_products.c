@@ -283,8 +283,8 @@ static void winograd_convolution(void)
         expect_conv(c);
     }
     expect_conv((conv_case){1, 70, 66, 1, 52, 56, {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}});
-    /* Weights so large that they are transformed as they are used. */
-    expect_conv((conv_case){1, 8, 7, 1, 170, 150, {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}});
+    /* Weights of several panels. */
+    expect_conv((conv_case){1, 14, 13, 1, 170, 150, {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}});
 }
 
 /* The result that a tap of a pixel adds to along one axis; -1 if the padding takes that off. */

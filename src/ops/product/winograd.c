@@ -7,7 +7,6 @@
 #include "base/numbers.h"
 
 enum {
-    CHUNK_CHANNELS = 128,
     POINTS = TW_PRODUCT_INPUT_COUNT, /* the last task's further input */
 };
 
@@ -20,21 +19,7 @@ typedef struct finish_state {
     tw_finish finish;
 } finish_state;
 
-/* The taps of some channels of the panel that starts at output `first`. */
-static tw_winograd_run taps_of(const tw_task_call *call, const tw_view *packed, int64_t first,
-                               int64_t channel, int64_t channels)
-{
-    const weights_state *state = call->state;
-    int64_t width = tw_min(call->kernels->panel_columns, state->padded_outputs - first);
-    return (tw_winograd_run){
-        .size = state->size,
-        .count = channels * width,
-        .from = tw_view_floats(packed) + first * 9 * state->channels + channel * width,
-        .from_step = state->channels * width,
-    };
-}
-
-/* An item is one column of points of one panel, here and in multiply_late. */
+/* An item is one column of points of one panel. */
 static void transform_weights(const tw_task_call *call, int64_t begin, int64_t end)
 {
     const weights_state *state = call->state;
@@ -42,62 +27,17 @@ static void transform_weights(const tw_task_call *call, int64_t begin, int64_t e
     int64_t side = state->size + 2;
     for (int64_t item = begin; item < end; item++) {
         int64_t first = item / side * call->kernels->panel_columns;
-        tw_winograd_run run = taps_of(call, &call->inputs[0], first, 0, state->channels);
-        run.to_step = points->strides[0];
+        int64_t width = tw_min(call->kernels->panel_columns, state->padded_outputs - first);
+        tw_winograd_run run = {
+            .size = state->size,
+            .count = state->channels * width,
+            .from = tw_view_floats(&call->inputs[0]) + first * 9 * state->channels,
+            .from_step = state->channels * width,
+            .to_step = points->strides[0],
+        };
         run.to =
             tw_view_floats(points) + item % side * side * run.to_step + first * state->channels;
         call->kernels->winograd_weights(&run, item % side);
-    }
-}
-
-static int64_t late_step(const tw_kernels *kernels)
-{
-    return CHUNK_CHANNELS * kernels->panel_columns + TW_WINOGRAD_GAP;
-}
-
-/* Scratch holds a chunk of transformed weights for each point of a column, then the rows' starts.
- */
-static void multiply_late(const tw_task_call *call, int64_t begin, int64_t end)
-{
-    const weights_state *state = call->state;
-    const tw_view *patches = &call->inputs[0], *packed = &call->inputs[1],
-                  *products = &call->outputs[0];
-    int64_t side = state->size + 2, step = late_step(call->kernels),
-            outputs = products->shape.dims[2];
-    int64_t *row_starts = (void *)((float *)call->scratch + side * step);
-    for (int64_t tile = 0; tile < patches->shape.dims[0]; tile++)
-        row_starts[tile] = tile * patches->strides[0];
-    tw_gemm_panel panel = {
-        .row_starts = row_starts,
-        .rows = patches->shape.dims[0],
-        .depth = {.outer = 1, .inner = 1},
-        .sums = {.addend_step = products->strides[0],
-                 .result_step = products->strides[0],
-                 .low = -INFINITY,
-                 .high = INFINITY},
-    };
-    for (int64_t item = begin; item < end; item++) {
-        int64_t first = item / side * call->kernels->panel_columns, column = item % side;
-        panel.columns = tw_min(call->kernels->panel_columns, outputs - first);
-        for (int64_t channel = 0; channel < state->channels; channel += CHUNK_CHANNELS) {
-            panel.depth.length = tw_min(CHUNK_CHANNELS, state->channels - channel);
-            tw_winograd_run run = taps_of(call, packed, first, channel, panel.depth.length);
-            run.to = call->scratch;
-            run.to_step = step;
-            call->kernels->winograd_weights(&run, column);
-            for (int64_t y = 0; y < side; y++) {
-                int64_t point = column * side + y;
-                panel.input = tw_view_floats(patches) + point * state->channels + channel;
-                panel.weights = run.to + y * step;
-                /* The first columns fetch the taps of the next panel between them. */
-                int64_t next = run.from - tw_view_floats(packed) + (9 + point) * run.from_step;
-                bool fetches = point < 9 && next < packed->shape.dims[1];
-                panel.prefetch = fetches ? tw_view_floats(packed) + next : panel.weights;
-                panel.sums.result = tw_view_floats(products) + point * outputs + first;
-                panel.sums.addend = channel ? panel.sums.result : NULL;
-                call->kernels->gemm(&panel);
-            }
-        }
     }
 }
 
@@ -174,16 +114,7 @@ static void finish_tiles(const tw_task_call *call, int64_t begin, int64_t end)
 static const tw_task_def weights_task = {"winograd weights", transform_weights};
 static const tw_task_def product_task = {"winograd product", tw_gemm_run,
                                          .flushes_denormals = true};
-static const tw_task_def late_task = {"winograd product", multiply_late, .flushes_denormals = true};
 static const tw_task_def output_task = {"winograd output", finish_tiles, .flushes_denormals = true};
-
-static tw_task by_columns(const tw_schedule *schedule, const tw_task_def *def,
-                          const weights_state *state, int input_count)
-{
-    int64_t panels = tw_div_up(state->padded_outputs, schedule->kernels->panel_columns);
-    return (tw_task){def,           panels * (state->size + 2), state,
-                     sizeof *state, .input_count = input_count, .output_count = 1};
-}
 
 static tw_view schedule_weights(tw_schedule *schedule, const weights_state *state,
                                 const tw_view *packed)
@@ -191,23 +122,12 @@ static tw_view schedule_weights(tw_schedule *schedule, const weights_state *stat
     tw_shape shape =
         TW_SHAPE(tw_winograd_point_count(state->size), state->padded_outputs * state->channels);
     tw_view operands[] = {*packed, tw_schedule_floats(schedule, shape)};
-    tw_task task = by_columns(schedule, &weights_task, state, 1);
-    task.operands = operands;
+    int64_t panels = tw_div_up(state->padded_outputs, schedule->kernels->panel_columns);
+    tw_task task = {&weights_task,    panels * (state->size + 2), state,
+                    sizeof *state,    .operands = operands,       .input_count = 1,
+                    .output_count = 1};
     tw_schedule_add(schedule, &task);
     return operands[1];
-}
-
-/* The operands are the patches, the packed taps and the products. */
-static void schedule_late_products(tw_schedule *schedule, const weights_state *state,
-                                   tw_view operands[3])
-{
-    tw_task task = by_columns(schedule, &late_task, state, 2);
-    task.operands = operands;
-    task.scratch_bytes =
-        (size_t)((state->size + 2) * late_step(schedule->kernels)) * sizeof(float) +
-        (size_t)operands[0].shape.dims[0] * sizeof(int64_t);
-    task.flops = 2.0 * (double)tw_shape_count(&operands[2].shape) * (double)state->channels;
-    tw_schedule_add(schedule, &task);
 }
 
 static void schedule_products(tw_schedule *schedule, const tw_view *patches, const tw_view *weights,
@@ -236,9 +156,7 @@ void tw_schedule_winograd(tw_schedule *schedule, const tw_op_args *args, const t
     tw_view packed = tw_pack_filters(schedule, &args->inputs[TW_PRODUCT_WEIGHT], 1);
     operands[TW_PRODUCT_WEIGHT] = packed;
     weights_state weights = {size, channels, tw_round_up(outputs, schedule->kernels->lanes)};
-    bool is_late = tw_winograd_transforms_late(size, channels, outputs);
-    if (!is_late)
-        packed = schedule_weights(schedule, &weights, &packed);
+    packed = schedule_weights(schedule, &weights, &packed);
     tw_product_stage_ends(schedule, args, output, output->shape, operands);
     operands[POINTS + 1] = operands[TW_PRODUCT_RESULT];
 
@@ -247,11 +165,7 @@ void tw_schedule_winograd(tw_schedule *schedule, const tw_op_args *args, const t
     while (tw_winograd_next(&state.round)) {
         tw_view patches = tw_winograd_patches(schedule, &state.round, &operands[TW_PRODUCT_INPUT]);
         operands[POINTS] = tw_winograd_points(schedule, &state.round, outputs);
-        if (is_late)
-            schedule_late_products(schedule, &weights,
-                                   (tw_view[]){patches, packed, operands[POINTS]});
-        else
-            schedule_products(schedule, &patches, &packed, &operands[POINTS]);
+        schedule_products(schedule, &patches, &packed, &operands[POINTS]);
         tw_task task = {
             .def = &output_task,
             .items = state.round.tiles,

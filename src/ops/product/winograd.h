@@ -24,9 +24,6 @@ typedef struct tw_winograd_corner {
 int64_t tw_winograd_size(const tw_schedule *schedule, const tw_window *window, int64_t channels,
                          const tw_shape *output);
 
-/* Large weights are transformed piece by piece as they are used, which spares memory traffic. */
-bool tw_winograd_transforms_late(int64_t size, int64_t channels, int64_t outputs);
-
 /* Comes before the first round. */
 tw_winograd_round tw_winograd_start(int64_t size, const tw_window *window, int64_t channels,
                                     const tw_shape *output);

@@ -12,40 +12,42 @@ enum {
     LARGE_WEIGHT_BYTES = 3 << 20, /* once transformed */
 };
 
-bool tw_winograd_transforms_late(int64_t size, int64_t channels, int64_t outputs)
+/* Costs are rough cycles of one core. The thread count stays out of them, since the method changes
+ * the rounding. */
+static const double cycles_per_fetched_weight = 1, cycles_per_transformed_vector = 8,
+                    least_gain = 1.15;
+
+static double cycles_per_weight(const tw_schedule *schedule, double points, double tiles,
+                                double weights)
 {
-    return tw_winograd_point_count(size) * channels * outputs * (int64_t)sizeof(float) >
-           LARGE_WEIGHT_BYTES;
+    double per_cycle = 2.0 * (double)schedule->kernels->lanes;
+    double cycles = points * fmax(tiles / per_cycle, cycles_per_fetched_weight);
+    if (points * weights * sizeof(float) <= LARGE_WEIGHT_BYTES)
+        return cycles;
+    /* The room that they take has to be worth it. */
+    return least_gain * cycles + schedule->weights_change * points * cycles_per_fetched_weight;
 }
 
-/* Rough cycles of one core. The thread count stays out of it, since the method changes the
- * rounding. */
 int64_t tw_winograd_size(const tw_schedule *schedule, const tw_window *window, int64_t channels,
                          const tw_shape *output)
 {
-    static const double cycles_per_fetched_weight = 1, cycles_per_transformed_vector = 8,
-                        cycles_per_late_vector = 3, least_gain = 1.15;
     for (int axis = 0; axis < 2; axis++)
         if (window->size[axis] != 3 || window->stride[axis] != 1 || window->dilation[axis] != 1)
             return 0;
     if (!schedule->keeps_constants)
         return 0;
     int64_t lanes = schedule->kernels->lanes, best = 0;
-    double weights = (double)channels * (double)tw_round_up(output->dims[3], lanes),
-           per_cycle = 2.0 * (double)lanes;
+    double weights = (double)channels * (double)tw_round_up(output->dims[3], lanes);
     double vectors = (double)(tw_div_up(channels, lanes) + tw_div_up(output->dims[3], lanes));
     double pixels = (double)(output->dims[0] * output->dims[1] * output->dims[2]);
     double cheapest =
-        9 * weights * fmax(pixels / per_cycle, cycles_per_fetched_weight) / least_gain;
+        9 * weights * fmax(pixels / (2.0 * (double)lanes), cycles_per_fetched_weight) / least_gain;
     for (int64_t size = 2; size <= 4; size += 2) {
         double tiles = (double)(output->dims[0] * tw_div_up(output->dims[1], size) *
                                 tw_div_up(output->dims[2], size));
         double points = (double)tw_winograd_point_count(size);
-        bool is_late = tw_winograd_transforms_late(size, channels, output->dims[3]);
-        double computing =
-            points * (tiles / per_cycle + is_late * cycles_per_late_vector / (double)lanes);
         double cost =
-            weights * fmax(computing, (is_late ? 9 : points) * cycles_per_fetched_weight) +
+            weights * cycles_per_weight(schedule, points, tiles, weights) +
             points * tiles * vectors * cycles_per_transformed_vector * fmax(1, (double)lanes / 8);
         best = cost < cheapest ? size : best;
         cheapest = fmin(cost, cheapest);
