@@ -23,7 +23,7 @@ TW_INLINE tw_vf gelu(tw_vf x)
 /* (1 + tanh u) / 2 is sigmoid(2u). */
 TW_INLINE tw_vf gelu_tanh(tw_vf x)
 {
-    return x * tw_vf_sigmoid(x * POLYNOMIAL(x * x, 1.59576912f * 0.044715f, 1.59576912f));
+    return x / tw_vf_one_over_sigmoid(x * POLYNOMIAL(x * x, 1.59576912f * 0.044715f, 1.59576912f));
 }
 
 /* tanh(ln(1 + e)) is n / (n + 2), with n = e * (e + 2). */
@@ -190,7 +190,7 @@ ON_FLOATS(floor_floats, tw_vf_floor(a))
 ON_FLOATS(ceil_floats, -tw_vf_floor(-a))
 ON_FLOATS(relu_floats, tw_vf_at_least(a, tw_vf_splat(0)))
 ON_FLOATS(sigmoid_floats, tw_vf_sigmoid(a))
-ON_FLOATS(silu_floats, a / (1.0f + tw_vf_exp(-a)))
+ON_FLOATS(silu_floats, a / tw_vf_one_over_sigmoid(a))
 ON_FLOATS(mish_floats, mish(a))
 ON_FLOATS(gelu_floats, gelu(a))
 ON_FLOATS(gelu_tanh_floats, gelu_tanh(a))

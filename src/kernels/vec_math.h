@@ -52,7 +52,8 @@ TW_INLINE tw_vf tw_vf_exp(tw_vf x)
     return tw_vf_scaled_exp(shifted, tw_vf_fma(n, tw_vf_splat(2.12194440e-4f), rest));
 }
 
-/* e^x * 2^lift for x <= 0, and zero where that would be denormal. Cheaper than tw_vf_exp. */
+/* e^x * 2^lift where that is finite, and zero where that would be denormal. Cheaper than tw_vf_exp.
+ */
 TW_INLINE tw_vf tw_vf_decay(tw_vf x, float lift)
 {
     float bias = 127 + lift;
@@ -79,9 +80,15 @@ TW_INLINE tw_vf tw_vf_expm1(tw_vf x)
     return tw_vf_select(tw_vf_abs(x) < 0.34f, tw_vf_small_expm1(x), tw_vf_exp(x) - 1.0f);
 }
 
+/* 1 + e^-x. The last half octave below the largest float gives infinity. */
+TW_INLINE tw_vf tw_vf_one_over_sigmoid(tw_vf x)
+{
+    return 1.0f + tw_vf_decay(tw_vf_at_most(-x, tw_vf_splat(88.7f)), 0);
+}
+
 TW_INLINE tw_vf tw_vf_sigmoid(tw_vf x)
 {
-    return 1.0f / (1.0f + tw_vf_exp(-x));
+    return 1.0f / tw_vf_one_over_sigmoid(x);
 }
 
 TW_INLINE tw_vf tw_vf_tanh(tw_vf x)
@@ -96,7 +103,7 @@ TW_INLINE tw_vf tw_vf_erf_tail(tw_vf x)
     tw_vf t = 1.0f / tw_vf_fma(x, tw_vf_splat(0.3275911f), tw_vf_splat(1.0f));
     tw_vf sum =
         POLYNOMIAL(t, 1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f);
-    return sum * t * tw_vf_exp(-x * x);
+    return sum * t * tw_vf_decay(-x * x, 0);
 }
 
 TW_INLINE tw_vf tw_vf_erf(tw_vf x)
