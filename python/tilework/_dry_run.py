@@ -40,7 +40,8 @@ def dry_run() -> Iterator[None]:
 
 @contextlib.contextmanager
 def watch_refusals() -> Iterator[list[NoValues]]:
-    _watchers.append(seen := [])
+    seen: list[NoValues] = []
+    _watchers.append(seen)
     try:
         yield seen
     finally:

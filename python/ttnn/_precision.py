@@ -114,14 +114,17 @@ class _Follower:
     ) -> Traced:
         name, named = operation._name, _by_name(operation, arguments)
         if name.startswith("prepare_conv"):
-            return operands[0]
+            return _as_prepared(operands[0], named)
         if index and named.get("return_weights_and_bias"):
             given = named["bias_tensor" if index > 1 else "weight_tensor"]
             places = (t is given for t in _comparison.leaves(arguments, Tensor))
-            return operands[list(places).index(True)]
+            operand = operands[list(places).index(True)]
+            return operand if index > 1 else _as_prepared(operand, named)
         # What these take or give depends on the shards, which a golden function does not see.
         if name.endswith("_all_gather") and named["input_tensor"].is_sharded():
             raise NotImplementedError
+        if name == "conv_transpose2d" and named["weight_tensor"].device():
+            arguments = arguments[0], arguments[1] | {"mirror_kernel": True}
         if name == "group_norm":
             memory = named["input_tensor"].memory_config()
             arguments = arguments[0], arguments[1] | {"memory_config": memory}
@@ -155,11 +158,25 @@ class _Follower:
                 ),
                 key=lambda order: squared_distance(order(actual), held),
             )
+        # Integers are exact, so the reference has broken a tie or cast in another way.
+        is_whole = not held.is_floating_point()
+        if is_whole and not _are_same(follow([operand.actual for operand in operands]), held):
+            raise NotImplementedError
         explain = functools.partial(_losses, operation, named, result.dtype)
         dtype = result.dtype.name.lower()
         return self._tracker.follow(
             Result(operation.__name__, _caller(), dtype, held, follow, explain), operands
         )
+
+
+def _as_prepared(weight: Traced, named: dict[str, Any]) -> Traced:
+    """Preparing spends `mirror_kernel`, so the twin is turned to suit its default."""
+    is_prepared = "weight_tensor" not in named or named["weight_tensor"].device()
+    if is_prepared or named.get("mirror_kernel", True):
+        return weight
+    return Traced(
+        weight.actual.flip(2, 3), weight.reference.flip(2, 3), weight.error, weight.shares
+    )
 
 
 def _is_written_over(operand: Tensor, result: Tensor) -> bool:

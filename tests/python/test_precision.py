@@ -101,6 +101,25 @@ def test_the_twin_follows_writes_in_place_and_prepared_weights(device):
     assert report.first.op == "ttnn.subtract" and not report.not_compared
 
 
+def test_prepared_weights_keep_their_orientation_and_ties_are_no_loss(device):
+    sizes = {"in_channels": 32, "out_channels": 32, "input_height": 8, "input_width": 8}
+    window = dict(batch_size=1, kernel_size=(2, 2), stride=(2, 2), device=device, **sizes)
+    with tilework.compare_precision(0.05) as report:
+        image = ttnn.from_torch(torch.randn(1, 8, 8, 32), ttnn.bfloat16, device=device)
+        weight = ttnn.from_torch(torch.randn(32, 32, 2, 2), ttnn.bfloat16)
+        for _ in range(3):
+            _, (weight, _) = ttnn.conv_transpose2d(
+                input_tensor=image,
+                weight_tensor=weight,
+                mirror_kernel=False,
+                return_weights_and_bias=True,
+                **window,
+            )
+        assert len(report.ops) == 5
+        ttnn.topk(ttnn.ones([1, 1, 32, 64], layout=ttnn.TILE_LAYOUT, device=device), 32)
+    assert report.first is None
+
+
 def test_what_has_no_reference_is_listed_and_the_block_ends_cleanly(device):
     with pytest.raises(RuntimeError, match="host"), tilework.compare_precision() as report:
         ttnn.exp(ttnn.rand((32, 32), device=device))

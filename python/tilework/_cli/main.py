@@ -53,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _show(report, as_json="--json" in words)
     except BrokenPipeError:  # as under `| head`; Python would complain again at its exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return report.status
+    return int(report.status)
 
 
 def _split(words: list[str]) -> tuple[list[str], list[str]]:

@@ -99,7 +99,7 @@ def _evaluate(node: Node, found: dict[Node, Any], values: list[torch.Tensor]) ->
     if works_in_place(producer):
         given = {operand: value.clone() for operand, value in given.items()}
     arguments = map_arg((producer.args, producer.kwargs), lambda n: given.get(n, found[n]))
-    args, kwargs = map_aggregate(arguments, _widened_argument)  # type: ignore[misc]
+    args, kwargs = map_aggregate(arguments, _widened_argument)
     state = torch.get_rng_state()
     result = producer.target(*args, **kwargs)
     if not torch.equal(state, torch.get_rng_state()):

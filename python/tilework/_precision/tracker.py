@@ -135,7 +135,8 @@ class Tracker:
 
     def _causes(self, traced: Traced) -> tuple[Cause, ...]:
         """As many as it takes to bring the error well under the threshold."""
-        threshold, causes, left = self.report.threshold, [], 1.0
+        causes: list[Cause] = []
+        threshold, left = self.report.threshold, 1.0
         error = min(traced.error, _AS_GOOD_AS_INFINITE)
         for origin, share in traced.shares.items() if error > threshold else ():
             if error * math.sqrt(max(left, 0)) < threshold / 2 or len(causes) == _LISTED_CAUSES:

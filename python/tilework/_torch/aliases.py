@@ -12,7 +12,7 @@ from tilework import _tensors
 class Window(NamedTuple):
     """Where an input lies in the flat tensor that stands for its group."""
 
-    index: int
+    input: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     offset: int
@@ -53,7 +53,7 @@ def _windows(tensors: Sequence[torch.Tensor], indexes: list[int]) -> tuple[Windo
         )
     offsets = (tensors[index].storage_offset() - first.storage_offset() for index in indexes)
     return tuple(
-        Window(index, tuple(tensors[index].shape), tensors[index].stride(), offset)
+        Window(index, tuple(tensors[index].shape), tensors[index].stride(), int(offset))
         for index, offset in zip(indexes, offsets, strict=True)
     )
 
@@ -65,10 +65,10 @@ def _extent(tensor: torch.Tensor | Window) -> int:
 
 def join(tensors: Sequence[torch.Tensor], groups: Groups, share: bool) -> list[torch.Tensor]:
     """The inputs outside `groups`, then a flat tensor for each group: its memory, or a new one."""
-    grouped = {window.index for group in groups for window in group}
+    grouped = {window.input for group in groups for window in group}
     joined = [tensor for index, tensor in enumerate(tensors) if index not in grouped]
     for group in groups:
-        first, length = tensors[group[0].index], max(w.offset + _extent(w) for w in group)
+        first, length = tensors[group[0].input], max(w.offset + _extent(w) for w in group)
         if share:
             joined.append(first.as_strided((length,), (1,)))
         else:
@@ -80,7 +80,7 @@ def split(joined: Sequence[torch.Tensor], groups: Groups) -> list[torch.Tensor]:
     """Undoes `join` inside a trace."""
     count = len(joined) - len(groups)
     views = {
-        window.index: flat.as_strided(window.shape, window.strides, window.offset)
+        window.input: flat.as_strided(window.shape, window.strides, window.offset)
         for flat, group in zip(joined[count:], groups, strict=True)
         for window in group
     }

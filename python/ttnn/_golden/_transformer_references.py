@@ -97,7 +97,7 @@ def _rotate(
     input_tensor: Tensor, cos_cache: Tensor, sin_cache: Tensor, trans_mat: Tensor, **named: Any
 ) -> Tensor:
     rows = 1 if named.get("is_decode_mode") else input_tensor.shape[2]
-    turned = (input_tensor.unflatten(3, (-1, _TILE)) @ trans_mat[0, 0, :_TILE]).flatten(3)
+    turned: Tensor = (input_tensor.unflatten(3, (-1, _TILE)) @ trans_mat[0, 0, :_TILE]).flatten(3)
     return input_tensor * cos_cache[:, :, :rows] + turned * sin_cache[:, :, :rows]
 
 

@@ -19,7 +19,8 @@ def execute(options: argparse.Namespace, progress: Progress) -> Report:
         _check_destination(options.output)
     subject = targets.open_subject(options, progress)
     memory = subject.program.memory()
-    data = subject.facts() | {"memory": memory._asdict()}
+    data = subject.facts()
+    data["memory"] = memory._asdict()
 
     def use(peak: int, size: int) -> str:
         return size_text(peak) + f" of {size_text(size)}" * (memory.card != "none")

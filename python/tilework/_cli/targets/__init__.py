@@ -116,7 +116,8 @@ def open_subject(
     with progress.step(f"Loading {options.target}"):
         loader = importlib.import_module(f"{__name__}.{kind}")
     if kind == "saved":
-        return Subject(options.target, *loader.load(options), model=None)
+        loaded, inputs = loader.load(options)
+        return Subject(options.target, loaded, inputs, None)
 
     from tilework._cli.targets import model as models
 
