@@ -1,6 +1,8 @@
 /* The classes Graph and Weights. */
 #include "binding.h"
 
+#include "graph/pass_switch.h"
+
 typedef struct graph_object {
     PyObject_HEAD
     tw_graph *graph;
@@ -225,9 +227,19 @@ static PyObject *weights_notice_changes(PyObject *self, PyObject *Py_UNUSED(none
     Py_RETURN_NONE;
 }
 
+static PyObject *pass_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
+{
+    PyObject *names = PyList_New(0);
+    for (size_t i = 0; names && tw_pass_name(i); i++)
+        names = py_append(names, PyUnicode_FromString(tw_pass_name(i)));
+    return names;
+}
+
 bool py_add_graph(PyObject *module)
 {
-    static PyMethodDef functions[] = {{"aten_op_names", aten_op_names, METH_NOARGS}, {0}};
+    static PyMethodDef functions[] = {{"aten_op_names", aten_op_names, METH_NOARGS},
+                                      {"pass_names", pass_names, METH_NOARGS},
+                                      {0}};
     static PyMethodDef graph_methods[] = {
         {"add_input", graph_add_input, METH_VARARGS},
         {"add_weight", graph_add_weight, METH_VARARGS},

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "graph/pass_switch.h"
 
 typedef struct rewriter {
     tw_builder builder;
@@ -143,6 +144,8 @@ static tw_status run_passes(const tw_graph *graph, tw_rule *const *rules, size_t
     tw_graph *current = NULL;
     /* One more, without a rule, drops what the last left dead. */
     for (size_t i = 0; i <= count; i++) {
+        if (i < count && tw_rule_is_skipped(rules[i]))
+            continue;
         tw_graph *next;
         tw_status status =
             rewrite(current ? current : graph, i < count ? rules[i] : NULL, &next, err);
@@ -164,6 +167,8 @@ tw_status tw_graph_copy(const tw_graph *graph, tw_graph **out_graph, tw_error *e
 
 tw_status tw_graph_simplify(const tw_graph *graph, tw_graph **out_graph, tw_error *err)
 {
+    *out_graph = NULL;
+    TW_TRY(tw_check_skipped_passes(err));
     static tw_rule *const rules[] = {tw_fuse_attention,        tw_sink_permute,
                                      tw_permute_to_reshape,    tw_fuse_norm,
                                      tw_reshape_before_matmul, tw_fold_into_weights};

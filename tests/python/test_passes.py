@@ -162,3 +162,16 @@ def test_random_networks_on_any_kernels_and_threads(seed, settings):
     tilework.configure(threads=3)
     for one, three in zip(alone, check(model, image, tolerance=3e-5)(image), strict=True):
         assert torch.equal(one, three)
+
+
+def test_a_pass_can_be_skipped(monkeypatch):
+    x = torch.randn(4, 5)
+
+    def kernel_count(skipped):
+        monkeypatch.setenv("TILEWORK_SKIP_PASSES", skipped)
+        return len(kernels(check(lambda x: (x + 1).tanh() * 2, x), x))
+
+    counts = [kernel_count(names) for names in ("", "fuse_norm", "fuse_norm,fuse_chain", "all")]
+    assert counts == [1, 1, 3, 3]
+    with pytest.raises(ValueError, match="has 'fuse'; the valid values are: all, fuse_attention"):
+        kernel_count("fuse_chain,fuse")
