@@ -69,7 +69,7 @@ test-wheel: $(VENV)/test.installed
 	@$(IN_VENV) tools/check_wheel.sh
 
 bench: build $(BENCH_VENV)/bench.installed
-	@$(BENCH_VENV)/bin/python -m bench $(ARGS)
+	@PATH="$(CURDIR)/$(BUILD):$$PATH" $(BENCH_VENV)/bin/python -m bench $(ARGS)
 
 sweep: build $(BENCH_VENV)/bench.installed
 	@$(BENCH_VENV)/bin/python -m bench.sweep $(ARGS)

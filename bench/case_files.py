@@ -33,7 +33,8 @@ class CaseFiles:
         torch.save(case, self.folder / "model.pt")
         np.savez(self.folder / "inputs.npz", *(tensor.numpy() for tensor in inputs))
         np.save(self.folder / "expected.npy", expected.numpy())
-        if not with_onnx:
+        exported = self.folder / "exported"
+        if not with_onnx or exported.exists():
             return
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         with warnings.catch_warnings(action="ignore"):
@@ -41,6 +42,16 @@ class CaseFiles:
                 dynamo = exporter == "dynamo"
                 path = self.onnx(exporter)
                 torch.onnx.export(model, tuple(inputs), path, dynamo=dynamo, verbose=False)
+        exported.touch()
+
+    @property
+    def program(self) -> Path:
+        """Tilework's worker saves it."""
+        return self.folder / "model.twp"
+
+    @property
+    def inductor_cache(self) -> Path:
+        return self.folder / "inductor"
 
     def torch_case(self) -> "Case":
         import torch

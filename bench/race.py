@@ -6,7 +6,6 @@ import signal
 import statistics
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from typing import Any
 from bench.case_files import CaseFiles
 from bench.models import Case
 from bench.runtimes import RUNTIMES
+from bench.worker import median_call
 
 # The largest error allowed against eager PyTorch, as a share of its largest output.
 TOLERANCE = 1e-4
@@ -60,7 +60,7 @@ class Worker:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", module, runtime, files.folder, str(threads), *arguments],
                 cwd=Path(__file__).parents[1],
-                env=_environment(runtime, files.folder, threads),
+                env=_environment(runtime, files, threads),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -99,6 +99,7 @@ class Worker:
 
 def race(
     case: Case,
+    files: CaseFiles,
     runtimes: Sequence[str],
     threads: int,
     rounds: int,
@@ -106,7 +107,6 @@ def race(
     progress: Callable[[str], None],
 ) -> dict[str, Result]:
     with ExitStack() as stack:
-        files = CaseFiles(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bench"))))
         progress("saving the model")
         files.write(case, with_onnx=any(RUNTIMES[name].reads_onnx for name in runtimes))
 
@@ -131,15 +131,26 @@ def take_turns(
             workers[name].run_round(seconds, results[name])
 
 
-def _environment(runtime: str, scratch: Path, threads: int) -> dict[str, str]:
+def alternate(
+    runs: dict[str, Callable[[], object]], rounds: int, seconds: float
+) -> dict[str, Result]:
+    """The same turns, for calls that share this process."""
+    results = {name: Result(name, {}) for name in runs}
+    for _ in range(rounds):
+        for name, run in runs.items():
+            results[name].rounds.append(median_call(run, seconds))
+    return results
+
+
+def _environment(runtime: str, files: CaseFiles, threads: int) -> dict[str, str]:
     environment = {
         **os.environ,
         "OMP_NUM_THREADS": str(threads),
         "OPENBLAS_NUM_THREADS": "1",  # NumPy only carries data
         "ORT_DISABLE_TELEMETRY": "1",
-        # An empty cache for torch.compile, which keeps precompiled headers under TMPDIR.
-        "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor"),
-        "TMPDIR": str(scratch),
+        # A cache of its own for torch.compile, which keeps precompiled headers under TMPDIR.
+        "TORCHINDUCTOR_CACHE_DIR": str(files.inductor_cache),
+        "TMPDIR": str(files.folder),
     }
     if runtime != "tilework":
         # PyTorch allocates in every op. With these, glibc keeps freed pages as tcmalloc would.

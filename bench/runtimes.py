@@ -42,26 +42,26 @@ def tilework_variants(files: CaseFiles, threads: int) -> Iterator[Variant]:
         "prepare": parts.prepare,
         "flops": sum(kernel.flops for kernel in compiled.program.profile(*inputs)),
     }
+    compiled.program.save(files.program)
     yield Variant("default", lambda: compiled(*inputs)[0], facts)
 
 
-def onnxruntime_variants(files: CaseFiles, threads: int) -> Iterator[Variant]:
+def onnxruntime_variant(files: CaseFiles, threads: int, exporter: str) -> Variant:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(
+        files.onnx(exporter), options, providers=["CPUExecutionProvider"]
+    )
+    feed = dict(zip([entry.name for entry in session.get_inputs()], files.inputs(), strict=True))
+    return Variant(f"{exporter} export", lambda: session.run(None, feed)[0])
 
-    def variant(exporter: str) -> Variant:
-        session = onnxruntime.InferenceSession(
-            files.onnx(exporter), options, providers=["CPUExecutionProvider"]
-        )
-        names = [entry.name for entry in session.get_inputs()]
-        feed = dict(zip(names, files.inputs(), strict=True))
-        return Variant(f"{exporter} export", lambda: session.run(None, feed)[0])
 
-    return map(variant, ONNX_EXPORTERS)
+def onnxruntime_variants(files: CaseFiles, threads: int) -> Iterator[Variant]:
+    return map(partial(onnxruntime_variant, files, threads), ONNX_EXPORTERS)
 
 
 def openvino_variants(files: CaseFiles, threads: int) -> Iterator[Variant]:
@@ -95,10 +95,11 @@ def torch_compile_variants(files: CaseFiles, threads: int) -> Iterator[Variant]:
 
     # The compile time that is reported is that of the defaults, which compile the soonest.
     model, inputs = _torch_case(files, threads)
+    is_cold = not any(files.inductor_cache.glob("*/*"))
     start = time.perf_counter()
     run = partial(torch.compile(model), *inputs)
     run()
-    yield Variant("default", run, {"compile": time.perf_counter() - start})
+    yield Variant("default", run, {"compile": time.perf_counter() - start} if is_cold else {})
 
     model, inputs = _torch_case(files, threads, channels_last=True)
     run = partial(torch.compile(model, options={"cpp_wrapper": True}), *inputs)

@@ -26,6 +26,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: in
     return "\n".join(map(line, [header, rule, *rows]))
 
 
+def milliseconds(result: Result) -> str:
+    return f"{result.median * 1e3:.2f} ±{result.spread:.0%}"
+
+
 def speed_ratio(results: dict[str, Result]) -> float | None:
     """Tilework's speed over that of the fastest peer, if both ran."""
     peers = [result.median for name, result in results.items() if name != "tilework"]
@@ -37,7 +41,7 @@ def speed_section(results: Results, ceilings: Ceilings) -> str:
     for model, by_runtime in results.items():
         row = {"Model": model}
         for name, result in by_runtime.items():
-            row[RUNTIMES[name].title] = f"{result.median * 1e3:.2f} ±{result.spread:.0%}"
+            row[RUNTIMES[name].title] = milliseconds(result)
         if ours := by_runtime.get("tilework"):
             row["Arithmetic at the ceiling"] = f"{ours.facts['flops'] / ceilings.flops * 1e3:.2f}"
         if ratio := speed_ratio(by_runtime):
@@ -54,6 +58,7 @@ def speed_section(results: Results, ceilings: Ceilings) -> str:
 
 def compile_section(results: Results) -> str | None:
     rows = []
+    is_cold = all("compile" in r and "compile" in r["compile"].facts for r in results.values())
     for model, by_runtime in results.items():
         ours = by_runtime.get("tilework")
         if ours is None:
@@ -61,7 +66,8 @@ def compile_section(results: Results) -> str | None:
         row = {"Model": model}
         row |= {part.title(): f"{ours.facts[part]:.2f}" for part in ("export", "build", "prepare")}
         row["All of forge.compile"] = f"{ours.facts['compile']:.2f}"
-        if peer := by_runtime.get("compile"):
+        if is_cold:
+            peer = by_runtime["compile"]
             row["torch.compile"] = f"{peer.facts['compile']:.2f}"
             row["Share"] = f"{ours.facts['compile'] / peer.facts['compile']:.0%}"
         rows.append(row)

@@ -4,20 +4,14 @@ Arguments: runtime, threads, model, batch size, steps.
 """
 
 import json
-import re
 import sys
-from pathlib import Path
 
 import torch
 
+from bench.memory import status
 from bench.training_worker import build, step_of, use_threads
 
 WARM_UP_STEPS = 10
-
-
-def status(field: str) -> int:
-    (kibibytes,) = re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())
-    return int(kibibytes) * 1024
 
 
 def main() -> None:

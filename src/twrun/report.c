@@ -73,6 +73,16 @@ void twrun_print_info(const twrun_job *job)
 
 static uint64_t peak_memory(void)
 {
+    /* Linux starts ru_maxrss at the size of the parent process. */
+    FILE *status = fopen("/proc/self/status", "r");
+    uint64_t kibibytes = 0;
+    for (char line[256]; status && !kibibytes && fgets(line, sizeof line, status);)
+        if (strncmp(line, "VmHWM:", 6) == 0)
+            kibibytes = strtoull(line + 6, NULL, 10);
+    if (status)
+        fclose(status);
+    if (kibibytes)
+        return kibibytes * 1024;
     struct rusage usage = {0};
     getrusage(RUSAGE_SELF, &usage);
 #ifdef __APPLE__

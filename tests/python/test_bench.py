@@ -1,6 +1,8 @@
 """The benchmark's own workings, on a tiny model. No time is judged here."""
 
 import math
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ import tilework
 import ttnn
 from bench import eager, models
 from bench.breakdown import Step, breakdown_section, profile
+from bench.case_files import CaseFiles
 from bench.machine import Ceilings
 from bench.race import RaceError, Result, race
 from bench.sweep import trial
@@ -26,7 +29,8 @@ def tiny_case():
 
 
 def quick_race(case, runtimes):
-    return race(case, runtimes, threads=1, rounds=2, seconds=0, progress=print)
+    with tempfile.TemporaryDirectory() as folder:
+        return race(case, CaseFiles(Path(folder)), runtimes, 1, rounds=2, seconds=0, progress=print)
 
 
 def test_each_runtime_gets_every_round():
