@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "graph/pass_switch.h"
 #include "graph/updates.h"
+#include "ops/bands.h"
 #include "ops/siblings.h"
 #include "ops/staging.h"
 
@@ -203,6 +204,8 @@ tw_status tw_host_plan_init(tw_host_plan *plan, const tw_graph *graph, tw_weight
     tw_status status = work.views ? plan_tasks(&work, err) : tw_fail_no_memory(err);
     if (status == TW_OK)
         status = split_constants(plan, work.views, err);
+    if (status == TW_OK && !tw_pass_is_skipped("chain_bands"))
+        tw_schedule_chain_bands(&plan->schedule);
     if (!tw_pass_is_skipped("merge_siblings"))
         tw_schedule_merge_siblings(&plan->schedule, graph->input_count);
     free(work.views);

@@ -22,6 +22,7 @@ static const struct {
     {"fuse_gelu", tw_fuse_gelu},
     {"finish_matmul", tw_finish_matmul},
     {"fuse_norm_residual", tw_fuse_norm_residual},
+    {"chain_bands", NULL},
     {"merge_siblings", NULL},
 };
 

@@ -40,6 +40,7 @@ void PER_ISA(tw_dot_rows)(const tw_float_rows *rows, const float *x, float *resu
 void PER_ISA(tw_add_rows)(const tw_float_rows *rows, const float *weights, float *sums);
 void PER_ISA(tw_fold_rows)(const tw_fold *fold);
 void PER_ISA(tw_depthwise)(const tw_depthwise_row *row);
+void PER_ISA(tw_depthwise_3x3)(const tw_depthwise_row *row);
 void PER_ISA(tw_winograd_input)(const tw_winograd_patch *patch);
 bool PER_ISA(tw_winograd_output)(const tw_winograd_tile *tile);
 void PER_ISA(tw_winograd_weights)(const tw_winograd_run *run, int64_t column);

@@ -37,7 +37,8 @@ static bool can_overwrite(const planner *plan, const tw_task *task, size_t now, 
         return false;
     for (int i = 0; i < task->input_count; i++)
         if (task->operands[i].buffer == buffer &&
-            !(task->overwritable >> i & 1 && tw_view_same_geometry(&task->operands[i], output)))
+            !(i < 32 && task->overwritable >> i & 1 &&
+              tw_view_same_geometry(&task->operands[i], output)))
             return false;
     return true;
 }

@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "ops/bands.h"
 #include "ops/elementwise_tiles.h"
 #include "ops/evaluator.h"
 #include "ops/staging.h"
@@ -33,7 +34,27 @@ static void evaluate_blocks(const tw_task_call *call, int64_t begin, int64_t end
     }
 }
 
-static const tw_task_def elementwise_task = {"elementwise", evaluate_blocks};
+static void evaluate_rows(const tw_task_call *call, int64_t begin, int64_t end)
+{
+    elementwise_state state = {((const elementwise_state *)call->state)->expr};
+    int count = state.expr.input_count;
+    int64_t height = call->outputs[0].shape.dims[1];
+    tw_view views[TW_WALK_MAX_VIEWS];
+    for (int i = 0; i <= count; i++) {
+        views[i] =
+            tw_view_slice(i < count ? &call->inputs[i] : call->outputs, 0, begin / height, 1, 1);
+        views[i] = tw_view_slice(&views[i], 1, begin % height, end - begin, 1);
+    }
+    state.walk = tw_walk_plan(views, count + 1, TW_BLOCK_VALUES);
+    tw_task_call part = *call;
+    part.inputs = views;
+    part.outputs = views + count;
+    part.state = &state;
+    evaluate_blocks(&part, 0, state.walk.block_count);
+}
+
+static const tw_task_def elementwise_task = {"elementwise", evaluate_blocks,
+                                             .run_rows = evaluate_rows};
 
 static tw_status elementwise_infer(const tw_op_args *args, tw_type *outputs, tw_error *err)
 {
@@ -78,6 +99,9 @@ static void elementwise_plan(tw_schedule *schedule, const tw_op_args *args, cons
         .output_count = 1,
         .overwritable = UINT32_MAX,
     };
+    if (schedule->keeps_constants)
+        task.rows = tw_rows_under(&(tw_window){.size = {1, 1}, .stride = {1, 1}}, operands,
+                                  args->input_count + 1);
     tw_schedule_add(schedule, &task);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "ops/bands.h"
 #include "ops/staging.h"
 #include "ops/window.h"
 
@@ -58,7 +59,13 @@ static void pool_rows(const tw_task_call *call, int64_t begin, int64_t end)
     }
 }
 
-static const tw_task_def pool_task = {"pool", pool_rows};
+static void pool_whole_rows(const tw_task_call *call, int64_t begin, int64_t end)
+{
+    int64_t chunks = tw_div_up(call->outputs[0].shape.dims[3], CHANNELS_PER_ITEM);
+    pool_rows(call, begin * chunks, end * chunks);
+}
+
+static const tw_task_def pool_task = {"pool", pool_rows, .run_rows = pool_whole_rows};
 
 static void schedule_pool(tw_schedule *schedule, const tw_pooling *state, const tw_view *input,
                           const tw_view *output)
@@ -75,6 +82,8 @@ static void schedule_pool(tw_schedule *schedule, const tw_pooling *state, const 
         .input_count = 1,
         .output_count = 1,
     };
+    if (!state->is_adaptive)
+        task.rows = tw_rows_under(&state->params.window, operands, 2);
     tw_schedule_add(schedule, &task);
     tw_stage_finish(schedule, &operands[1], output);
 }

@@ -13,6 +13,7 @@ tw_status tw_schedule_init(tw_schedule *schedule, tw_error *err)
     tw_settings settings;
     TW_TRY(tw_settings_get(&settings, err));
     schedule->threads = settings.threads;
+    schedule->cache_bytes = tw_cpu_l2_bytes();
     schedule->kernels = tw_kernels_for(tw_isa_from_name(settings.isa));
     return TW_OK;
 }
@@ -80,8 +81,12 @@ void tw_schedule_add(tw_schedule *schedule, const tw_task *task)
     added->source = schedule->source;
     for (int i = 0; i < tw_task_operand_count(task); i++)
         added->bytes += distinct_bytes(&operands[i]);
-    int64_t needed =
-        TW_THREAD_HEADER_BYTES + tw_round_up((int64_t)task->scratch_bytes, 2L * TW_CACHE_LINE);
+    tw_schedule_reserve_scratch(schedule, task->scratch_bytes);
+}
+
+void tw_schedule_reserve_scratch(tw_schedule *schedule, size_t bytes)
+{
+    int64_t needed = TW_THREAD_HEADER_BYTES + tw_round_up((int64_t)bytes, 2L * TW_CACHE_LINE);
     schedule->thread_bytes = (size_t)tw_max((int64_t)schedule->thread_bytes, needed);
 }
 

@@ -22,7 +22,19 @@ typedef struct tw_task_def {
     void (*run)(const tw_task_call *call, int64_t begin, int64_t end);
     bool flushes_denormals; /* in long sums they cost a hundred cycles each and add nothing */
     bool merges;            /* with its siblings; see siblings.h */
+    /* Optional. Computes some rows of one image, counted through the batch; see bands.h. */
+    void (*run_rows)(const tw_task_call *call, int64_t begin, int64_t end);
 } tw_task_def;
+
+#define TW_MOST_ROW_OPERANDS 6
+
+/* Row y of a task's result reads `span` rows of input 0, from row y * stride - pad on, and row y of
+ * the other inputs that have a step. */
+typedef struct tw_row_access {
+    int64_t images, height, width, input_height; /* all zero if it does not work by rows */
+    int64_t stride, span, pad;
+    int64_t steps[TW_MOST_ROW_OPERANDS]; /* floats between the rows of each operand, or 0 */
+} tw_row_access;
 
 typedef struct tw_task {
     const tw_task_def *def;
@@ -35,6 +47,7 @@ typedef struct tw_task {
     uint32_t overwritable; /* a bit for each input that output 0 may lie exactly on top of */
     bool is_copy;          /* of its one input to its one output */
     double flops;
+    tw_row_access rows;
 
     /* Filled in by the schedule. */
     double bytes;
@@ -58,6 +71,7 @@ typedef struct tw_buffer {
 struct tw_schedule {
     const tw_kernels *kernels;
     int threads;
+    int64_t cache_bytes;  /* the level 2 cache of one core */
     bool keeps_constants; /* work on weights is done once, so it may be heavy */
     bool weights_change;  /* those of the product being planned, from run to run */
     bool runs_once;       /* an eager call, whose arena the next one can use */
@@ -90,6 +104,9 @@ tw_view tw_schedule_floats(tw_schedule *schedule, tw_shape shape);
 
 /* Copies the task with its state and operands. One with no items is dropped. */
 void tw_schedule_add(tw_schedule *schedule, const tw_task *task);
+
+/* Has each thread's scratch memory hold at least so much. */
+void tw_schedule_reserve_scratch(tw_schedule *schedule, size_t bytes);
 
 /* Adds the tasks of a primitive whose call tw_op_infer accepts. */
 void tw_schedule_op(tw_schedule *schedule, const tw_op_def *op, const tw_op_args *args,

@@ -26,7 +26,18 @@ class Bottleneck(nn.Module):
         return out.relu_()
 
 
-def test_norms_residuals_activations_and_permutes_leave_no_kernel():
+def test_layers_of_a_large_image_run_by_bands_in_little_memory(monkeypatch):
+    model, image = nn.Sequential(Bottleneck(), Bottleneck()), torch.randn(1, 8, 400, 60)
+    banded = check(model, image)
+    monkeypatch.setenv("TILEWORK_SKIP_PASSES", "chain_bands")
+    plain = check(model, image)
+    assert torch.equal(banded(image)[0], plain(image)[0])
+    assert "conv depthwise" not in kernels(banded, image)
+    assert banded.program.memory().host_scratch < plain.program.memory().host_scratch / 2
+
+
+def test_norms_residuals_activations_and_permutes_leave_no_kernel(monkeypatch):
+    monkeypatch.setenv("TILEWORK_SKIP_PASSES", "chain_bands")
     image = torch.randn(1, 8, 9, 9)
     compiled = check(nn.Sequential(Bottleneck(), Bottleneck()), image)
     block = ["conv pointwise", "conv depthwise", "conv pointwise"]
@@ -40,7 +51,7 @@ def test_winograd_keeps_nan_and_infinity_to_their_own_windows(side):
     image = torch.randn(2, 96, side, side)
     image[0, 5, 3, 3], image[1, 70, 0, 6] = math.nan, math.inf
     compiled = check(model, torch.randn_like(image))
-    assert "winograd product" in kernels(compiled, image)
+    assert {"winograd product", "winograd blocks"} & set(kernels(compiled, image))
     assert_follows(model, compiled, image)
 
 

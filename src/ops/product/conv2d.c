@@ -3,13 +3,15 @@
 #include <inttypes.h>
 
 #include "base/error.h"
+#include "ops/bands.h"
 #include "ops/product/winograd.h"
 #include "ops/window.h"
 
-static const tw_task_def pointwise_task = {"conv pointwise", tw_gemm_run,
-                                           .flushes_denormals = true};
-static const tw_task_def dense_task = {"conv dense", tw_gemm_run, .flushes_denormals = true};
-static const tw_task_def grouped_task = {"conv grouped", tw_gemm_run, .flushes_denormals = true};
+#define AS_GEMM tw_gemm_run, .flushes_denormals = true, .run_rows = tw_gemm_run_image_rows
+
+static const tw_task_def pointwise_task = {"conv pointwise", AS_GEMM};
+static const tw_task_def dense_task = {"conv dense", AS_GEMM};
+static const tw_task_def grouped_task = {"conv grouped", AS_GEMM};
 
 tw_status tw_conv2d_check_weight(const tw_op_args *args, tw_error *err)
 {
@@ -41,23 +43,6 @@ static tw_status conv2d_infer(const tw_op_args *args, tw_type *outputs, tw_error
     return tw_product_infer(args, &shape, &outputs[0], err);
 }
 
-/* The copy costs a small part of the product, and leaves the kernel with no edges to look for. */
-tw_view tw_stage_padded(tw_schedule *schedule, const tw_view *input, const tw_window *window)
-{
-    tw_pad_params pad = {
-        .before = {0, window->pad_before[0], window->pad_before[1]},
-        .after = {0, window->pad_after[0], window->pad_after[1]},
-    };
-    tw_shape shape = input->shape;
-    for (int axis = 1; axis < 3; axis++)
-        shape.dims[axis] += pad.before[axis] + pad.after[axis];
-    if (tw_shape_equal(&shape, &input->shape))
-        return tw_stage_input(schedule, input, shape);
-    tw_view padded = tw_schedule_floats(schedule, shape);
-    tw_schedule_op(schedule, &tw_op_pad, &(tw_op_args){&pad, input, 1}, &padded);
-    return padded;
-}
-
 static tw_depth depth_of(const tw_view *input, const tw_window *window, int64_t group_channels)
 {
     tw_depth depth = {
@@ -74,6 +59,19 @@ static tw_depth depth_of(const tw_view *input, const tw_window *window, int64_t 
     return depth;
 }
 
+/* The input is padded already; the residual and the result are [pixels, groups, columns]. */
+static tw_row_access rows_of(const tw_window *window, const tw_view *operands,
+                             const tw_shape *shape)
+{
+    tw_view images[TW_PRODUCT_OPERANDS] = {operands[TW_PRODUCT_INPUT]};
+    for (int i = TW_PRODUCT_RESIDUAL; i <= TW_PRODUCT_RESULT; i++)
+        if (tw_view_is_present(&operands[i]) && !tw_view_reshape(&operands[i], shape, &images[i]))
+            return (tw_row_access){0};
+    tw_row_access rows = tw_rows_under(window, images, TW_PRODUCT_OPERANDS);
+    rows.pad = 0;
+    return rows;
+}
+
 static void schedule_as_gemm(tw_schedule *schedule, const tw_op_args *args, const tw_view *output)
 {
     const tw_conv2d_params *conv = args->params;
@@ -88,6 +86,7 @@ static void schedule_as_gemm(tw_schedule *schedule, const tw_op_args *args, cons
     tw_product_stage_ends(schedule, args, output,
                           TW_SHAPE(dims[0] * dims[1] * dims[2], groups, columns), operands);
     tw_view staged = operands[TW_PRODUCT_RESULT];
+    tw_row_access image_rows = rows_of(window, operands, &output->shape);
     for (int i = TW_PRODUCT_RESIDUAL; i <= TW_PRODUCT_RESULT; i++)
         operands[i] = tw_view_permute(&operands[i], (int64_t[]){1, 0, 2});
 
@@ -100,6 +99,7 @@ static void schedule_as_gemm(tw_schedule *schedule, const tw_op_args *args, cons
         .depth = depth_of(&input, window, group_channels),
         .bias_step = columns,
         .finish = tw_finish_of(&conv->epilogue.activation),
+        .image_rows = image_rows,
     };
     bool is_pointwise = window->size[0] * window->size[1] == 1;
     tw_schedule_gemm(schedule,

@@ -1,5 +1,6 @@
 /* Depthwise convolution and other narrow groups, one row of the result at a time. */
 #include "base/numbers.h"
+#include "ops/bands.h"
 #include "ops/product/product.h"
 #include "ops/window.h"
 
@@ -55,9 +56,9 @@ static void convolve_rows(const tw_task_call *call, int64_t begin, int64_t end)
 }
 
 static const tw_task_def depthwise_task = {"conv depthwise", convolve_rows,
-                                           .flushes_denormals = true};
+                                           .flushes_denormals = true, .run_rows = convolve_rows};
 static const tw_task_def narrow_task = {"conv narrow groups", convolve_rows,
-                                        .flushes_denormals = true};
+                                        .flushes_denormals = true, .run_rows = convolve_rows};
 
 bool tw_has_narrow_groups(const tw_schedule *schedule, const tw_op_args *args)
 {
@@ -104,6 +105,7 @@ void tw_schedule_depthwise(tw_schedule *schedule, const tw_op_args *args, const 
         .overwritable = 1u << TW_PRODUCT_RESIDUAL,
         .flops = 2.0 * (double)tw_shape_count(&output->shape) *
                  (double)(size[0] * size[1] * group_channels),
+        .rows = tw_rows_under(&conv->window, operands, TW_PRODUCT_OPERANDS),
     };
     tw_schedule_add(schedule, &task);
     tw_stage_finish(schedule, &operands[TW_PRODUCT_RESULT], output);

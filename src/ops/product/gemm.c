@@ -112,16 +112,39 @@ static tw_block multiply_block(const tw_task_call *call, int64_t first_row, int6
     return (tw_block){result->offset + result_at + first, rows, result->strides[1], end - first, 1};
 }
 
+/* The rows must be located. */
+static void finish_panels(const tw_task_call *call, const tw_evaluator *evaluator,
+                          int64_t first_row, int64_t rows, int64_t group, int64_t first_panel,
+                          int64_t panels)
+{
+    tw_block done = multiply_block(call, first_row, rows, group, first_panel, panels);
+    if (!evaluator->expr)
+        return;
+    const tw_view *residual = &call->inputs[TW_PRODUCT_RESIDUAL];
+    const int64_t *steps = residual->strides;
+    int64_t column = first_panel * call->kernels->panel_columns;
+    tw_finish_block(
+        evaluator, &call->outputs[0], done, residual,
+        (tw_block){residual->offset + group * steps[0] + first_row * steps[1] + column * steps[2],
+                   rows, steps[1], done.columns, steps[2]});
+}
+
+static void start_evaluator(const tw_task_call *call, tw_evaluator *evaluator)
+{
+    const tw_expr *activation = &((const gemm_state *)call->state)->gemm.finish.rest;
+    evaluator->expr = NULL;
+    if (activation->step_count)
+        tw_evaluator_init(evaluator, activation, call->kernels,
+                          ((gemm_scratch *)call->scratch)->for_evaluator, TW_BLOCK_VALUES);
+}
+
 void tw_gemm_run(const tw_task_call *call, int64_t begin, int64_t end)
 {
     const gemm_state *state = call->state;
     const tw_view *result = &call->outputs[0];
-    const tw_expr *activation = &state->gemm.finish.rest;
     gemm_scratch *scratch = call->scratch;
     tw_evaluator evaluator;
-    if (activation->step_count)
-        tw_evaluator_init(&evaluator, activation, call->kernels, scratch->for_evaluator,
-                          TW_BLOCK_VALUES);
+    start_evaluator(call, &evaluator);
 
     int64_t groups = result->shape.dims[0], located_row = -1;
     for (int64_t item = begin, panels; item < end; item += panels) {
@@ -132,16 +155,7 @@ void tw_gemm_run(const tw_task_call *call, int64_t begin, int64_t end)
         if (first_row != located_row)
             locate_rows(&state->gemm.row_starts, first_row, rows, scratch->row_starts);
         located_row = first_row;
-        tw_block done = multiply_block(call, first_row, rows, group, first_panel, panels);
-        if (!activation->step_count)
-            continue;
-        const tw_view *residual = &call->inputs[TW_PRODUCT_RESIDUAL];
-        const int64_t *steps = residual->strides;
-        int64_t column = first_panel * call->kernels->panel_columns;
-        tw_finish_block(&evaluator, result, done, residual,
-                        (tw_block){residual->offset + group * steps[0] + first_row * steps[1] +
-                                       column * steps[2],
-                                   rows, steps[1], done.columns, steps[2]});
+        finish_panels(call, &evaluator, first_row, rows, group, first_panel, panels);
     }
 }
 
@@ -150,6 +164,22 @@ static int64_t even_part(int64_t total, int64_t largest, int64_t unit)
 {
     int64_t units = tw_max(tw_div_up(total, unit), 1);
     return tw_div_up(units, tw_div_up(units, tw_max(largest / unit, 1))) * unit;
+}
+
+void tw_gemm_run_image_rows(const tw_task_call *call, int64_t begin, int64_t end)
+{
+    const gemm_state *state = call->state;
+    gemm_scratch *scratch = call->scratch;
+    tw_evaluator evaluator;
+    start_evaluator(call, &evaluator);
+    int64_t first = begin * state->gemm.image_rows.width, last = end * state->gemm.image_rows.width;
+    int64_t block_rows = even_part(last - first, state->block_rows, TW_GEMM_TILE_ROWS);
+    for (; first < last; first += block_rows) {
+        int64_t rows = tw_min(block_rows, last - first);
+        locate_rows(&state->gemm.row_starts, first, rows, scratch->row_starts);
+        for (int64_t group = 0; group < call->outputs[0].shape.dims[0]; group++)
+            finish_panels(call, &evaluator, first, rows, group, 0, state->panels);
+    }
 }
 
 static void choose_blocks(gemm_state *state, const tw_schedule *schedule, const tw_view *operands)
@@ -163,13 +193,16 @@ static void choose_blocks(gemm_state *state, const tw_schedule *schedule, const 
     /* By the whole input, because neighbouring rows of a convolution share most of their values. */
     const int64_t *dims = operands[TW_PRODUCT_RESULT].shape.dims;
     int64_t row_floats = tw_max(tw_shape_count(&operands[TW_PRODUCT_INPUT].shape) / dims[1], 1);
-    int64_t cache = tw_cpu_l2_bytes() / (int64_t)sizeof(float), rows = cache / 2 / row_floats;
+    int64_t cache = schedule->cache_bytes / (int64_t)sizeof(float), rows = cache / 2 / row_floats;
     /* Weights that stay in the cache need no long block to pay for them, and short blocks go
      * through the input and the result in the order of memory. */
     if (tw_shape_count(&operands[TW_PRODUCT_WEIGHT].shape) <= cache / 4)
         rows = CHUNK_FLOATS / (row_floats + dims[0] * dims[2]);
-    state->block_rows =
-        even_part(dims[1], tw_clamp(rows, MIN_BLOCK_ROWS, MAX_BLOCK_ROWS), TW_GEMM_TILE_ROWS);
+    int64_t blocks = tw_div_up(dims[1], tw_clamp(rows, MIN_BLOCK_ROWS, MAX_BLOCK_ROWS));
+    /* A thread that keeps its rows of an image from layer to layer finds them in its own cache. */
+    if (state->gemm.image_rows.height && dims[1] >= MIN_BLOCK_ROWS * (int64_t)schedule->threads)
+        blocks = tw_round_up(blocks, schedule->threads);
+    state->block_rows = tw_round_up(tw_div_up(dims[1], blocks), TW_GEMM_TILE_ROWS);
 }
 
 void tw_schedule_gemm(tw_schedule *schedule, const tw_task_def *def, const tw_gemm *gemm,
@@ -191,6 +224,7 @@ void tw_schedule_gemm(tw_schedule *schedule, const tw_task_def *def, const tw_ge
         .output_count = 1,
         .overwritable = tw_finish_overwritable(&gemm->finish),
         .flops = 2.0 * (double)tw_shape_count(shape) * (double)depth_size(&gemm->depth),
+        .rows = gemm->image_rows,
     };
     tw_schedule_add(schedule, &task);
 }

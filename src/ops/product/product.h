@@ -79,6 +79,7 @@ typedef struct tw_gemm {
     tw_depth depth;
     int64_t bias_step; /* between groups */
     tw_finish finish;
+    tw_row_access image_rows; /* of a convolution */
 } tw_gemm;
 
 /* The weight operand is packed by tw_pack_for_gemm; residual and result are [groups, rows,
@@ -89,6 +90,8 @@ tw_view tw_pack_for_gemm(tw_schedule *schedule, const tw_view *weights);
 
 /* The `run` of every task definition given to tw_schedule_gemm. */
 void tw_gemm_run(const tw_task_call *call, int64_t begin, int64_t end);
+/* The `run_rows` of a convolution's. */
+void tw_gemm_run_image_rows(const tw_task_call *call, int64_t begin, int64_t end);
 
 /* The first `rank` axes of `view`, with no memory and no offset. */
 tw_view tw_geometry_of(const tw_view *view, int64_t rank);

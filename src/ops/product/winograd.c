@@ -7,7 +7,10 @@
 #include "base/numbers.h"
 
 enum {
-    POINTS = TW_PRODUCT_INPUT_COUNT, /* the last task's further input */
+    /* The last task's further input: the products, or the transformed weights if it makes them. */
+    POINTS = TW_PRODUCT_INPUT_COUNT,
+    MOST_BLOCK_TILES = 8 * TW_GEMM_TILE_ROWS,
+    FEWEST_BLOCK_TILES = 2 * TW_GEMM_TILE_ROWS,
 };
 
 typedef struct weights_state {
@@ -17,6 +20,7 @@ typedef struct weights_state {
 typedef struct finish_state {
     tw_winograd_round round;
     tw_finish finish;
+    int64_t blocks, block_tiles; /* if one task does it all */
 } finish_state;
 
 /* An item is one column of points of one panel. */
@@ -84,10 +88,10 @@ static int64_t offset_of(const tw_view *view, tw_winograd_corner at, int64_t y)
     return tw_winograd_offset(view, at) + y * view->strides[1];
 }
 
-static void finish_tiles(const tw_task_call *call, int64_t begin, int64_t end)
+static void finish_tiles(const tw_task_call *call, int64_t begin, int64_t end, tw_floats products)
 {
     const finish_state *state = call->state;
-    const tw_view *points = &call->inputs[POINTS], *result = &call->outputs[0];
+    const tw_view *result = &call->outputs[0];
     const tw_expr *activation = &state->finish.rest;
     tw_evaluator evaluator;
     if (activation->step_count)
@@ -95,7 +99,7 @@ static void finish_tiles(const tw_task_call *call, int64_t begin, int64_t end)
     tw_winograd_tile tile = {.size = state->round.size, .channels = result->shape.dims[3]};
     for (int64_t item = begin; item < end; item++) {
         tw_winograd_corner at = tw_winograd_corner_of(&state->round, item);
-        tile.points = tw_view_floats(points) + item * points->strides[0];
+        tile.points = products.values + (item - begin) * products.row_step;
         tile.height = tw_min(tile.size, result->shape.dims[1] - at.y);
         tile.width = tw_min(tile.size, result->shape.dims[2] - at.x);
         for (int64_t y = 0; y < tile.height; y++)
@@ -111,10 +115,76 @@ static void finish_tiles(const tw_task_call *call, int64_t begin, int64_t end)
     }
 }
 
+static void finish_round(const tw_task_call *call, int64_t begin, int64_t end)
+{
+    int64_t step = call->inputs[POINTS].strides[0];
+    finish_tiles(call, begin, end,
+                 (tw_floats){tw_view_floats(&call->inputs[POINTS]) + begin * step, step});
+}
+
+static int64_t tile_floats(int64_t size, int64_t channels)
+{
+    return tw_round_up(tw_winograd_point_count(size) * channels, TW_WINOGRAD_GAP) + TW_WINOGRAD_GAP;
+}
+
+static void multiply_points(const tw_task_call *call, int64_t tiles, tw_floats patches,
+                            tw_floats products)
+{
+    const tw_view *weights = &call->inputs[POINTS];
+    int64_t channels = call->inputs[TW_PRODUCT_INPUT].shape.dims[3],
+            outputs = call->outputs[0].shape.dims[3];
+    int64_t widest = call->kernels->panel_columns, row_starts[MOST_BLOCK_TILES];
+    for (int64_t tile = 0; tile < tiles; tile++)
+        row_starts[tile] = tile * patches.row_step;
+    const float *first = tw_view_floats(weights), *end = first + tw_shape_count(&weights->shape);
+    tw_gemm_panel panel = {
+        .row_starts = row_starts,
+        .rows = tiles,
+        .depth = {.outer = 1, .inner = 1, .length = channels},
+        .weights = first,
+        .sums = {.result_step = products.row_step, .low = -INFINITY, .high = INFINITY},
+    };
+    for (int64_t point = 0; point < weights->shape.dims[0]; point++) {
+        panel.input = patches.values + point * channels;
+        for (int64_t column = 0; column < outputs; column += widest) {
+            panel.columns = tw_min(widest, outputs - column);
+            panel.sums.result = products.values + point * outputs + column;
+            const float *next =
+                panel.weights + tw_round_up(panel.columns, call->kernels->lanes) * channels;
+            panel.prefetch = next < end ? next : first;
+            call->kernels->gemm(&panel);
+            panel.weights = next;
+        }
+    }
+}
+
+/* An item is a block of tiles, whose transforms and products never leave the thread's cache. */
+static void convolve_blocks(const tw_task_call *call, int64_t begin, int64_t end)
+{
+    const finish_state *state = call->state;
+    const tw_winograd_round *round = &state->round;
+    const tw_view *input = &call->inputs[TW_PRODUCT_INPUT];
+    tw_floats patches = {
+        (float *)((char *)call->scratch + tw_evaluator_scratch_bytes(&state->finish.rest)),
+        tile_floats(round->size, input->shape.dims[3])};
+    tw_floats products = {patches.values + state->block_tiles * patches.row_step,
+                          tile_floats(round->size, call->outputs[0].shape.dims[3])};
+    float *zeros = products.values + state->block_tiles * products.row_step;
+    for (int64_t block = begin; block < end; block++) {
+        int64_t first = round->all_tiles * block / state->blocks,
+                last = round->all_tiles * (block + 1) / state->blocks;
+        tw_winograd_transform(call->kernels, round, input, first, last, patches, zeros);
+        multiply_points(call, last - first, patches, products);
+        finish_tiles(call, first, last, products);
+    }
+}
+
+static const tw_task_def blocks_task = {"winograd blocks", convolve_blocks,
+                                        .flushes_denormals = true};
 static const tw_task_def weights_task = {"winograd weights", transform_weights};
 static const tw_task_def product_task = {"winograd product", tw_gemm_run,
                                          .flushes_denormals = true};
-static const tw_task_def output_task = {"winograd output", finish_tiles, .flushes_denormals = true};
+static const tw_task_def output_task = {"winograd output", finish_round, .flushes_denormals = true};
 
 static tw_view schedule_weights(tw_schedule *schedule, const weights_state *state,
                                 const tw_view *packed)
@@ -146,6 +216,38 @@ static void schedule_products(tw_schedule *schedule, const tw_view *patches, con
     tw_schedule_gemm(schedule, &product_task, &gemm, operands);
 }
 
+/* False if the weights are too large to be read again for every few tiles. */
+static bool schedule_blocks(tw_schedule *schedule, finish_state state, tw_view *operands,
+                            const tw_view *weights)
+{
+    int64_t channels = operands[TW_PRODUCT_INPUT].shape.dims[3],
+            outputs = operands[POINTS + 1].shape.dims[3];
+    int64_t floats =
+        tile_floats(state.round.size, channels) + tile_floats(state.round.size, outputs);
+    int64_t cache = schedule->cache_bytes / (int64_t)sizeof(float), tiles = state.round.all_tiles;
+    int64_t most =
+        tw_min(cache * 3 / 4 / floats, MOST_BLOCK_TILES) / TW_GEMM_TILE_ROWS * TW_GEMM_TILE_ROWS;
+    if (most < FEWEST_BLOCK_TILES || tiles < FEWEST_BLOCK_TILES * (int64_t)schedule->threads)
+        return false;
+    state.blocks = tw_round_up(tw_div_up(tiles, most), schedule->threads);
+    state.block_tiles = tw_div_up(tiles, state.blocks);
+    operands[POINTS] = *weights;
+    tw_task task = {
+        .def = &blocks_task,
+        .items = state.blocks,
+        .state = &state,
+        .state_size = sizeof state,
+        .scratch_bytes = tw_evaluator_scratch_bytes(&state.finish.rest) +
+                         (size_t)(state.block_tiles * floats + channels) * sizeof(float),
+        .operands = operands,
+        .input_count = POINTS + 1,
+        .output_count = 1,
+        .flops = 2.0 * (double)tiles * (double)(weights->shape.dims[0] * channels * outputs),
+    };
+    tw_schedule_add(schedule, &task);
+    return true;
+}
+
 void tw_schedule_winograd(tw_schedule *schedule, const tw_op_args *args, const tw_view *output,
                           int64_t size)
 {
@@ -162,7 +264,8 @@ void tw_schedule_winograd(tw_schedule *schedule, const tw_op_args *args, const t
 
     finish_state state = {tw_winograd_start(size, &conv->window, channels, &output->shape),
                           tw_finish_of(&conv->epilogue.activation)};
-    while (tw_winograd_next(&state.round)) {
+    bool is_done = schedule_blocks(schedule, state, operands, &packed);
+    while (!is_done && tw_winograd_next(&state.round)) {
         tw_view patches = tw_winograd_patches(schedule, &state.round, &operands[TW_PRODUCT_INPUT]);
         operands[POINTS] = tw_winograd_points(schedule, &state.round, outputs);
         schedule_products(schedule, &patches, &packed, &operands[POINTS]);

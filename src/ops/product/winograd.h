@@ -5,6 +5,7 @@
 #define TW_OPS_PRODUCT_WINOGRAD_H
 
 #include "ops/product/convolution.h"
+#include "ops/product/panels.h"
 
 /* Floats between runs that are used together, which keep them out of each other's cache sets. */
 #define TW_WINOGRAD_GAP 16
@@ -59,6 +60,11 @@ static inline const float *tw_winograd_pixel(const tw_winograd_round *round, con
         at.y >= 0 && at.y < input->shape.dims[1] && at.x >= 0 && at.x < input->shape.dims[2];
     return is_inside ? tw_view_floats(input) + tw_winograd_offset(input, at) : padding;
 }
+
+/* Transforms the input under some tiles, each to a row of `points`. `zeros` is room for a pixel. */
+void tw_winograd_transform(const tw_kernels *kernels, const tw_winograd_round *round,
+                           const tw_view *input, int64_t begin, int64_t end, tw_floats points,
+                           float *zeros);
 
 /* A temporary of [tiles, points, channels]. */
 tw_view tw_winograd_points(tw_schedule *schedule, const tw_winograd_round *round, int64_t channels);

@@ -89,20 +89,28 @@ tw_view tw_winograd_points(tw_schedule *schedule, const tw_winograd_round *round
     return tw_split_axes(&all, TW_SHAPE(round->tiles, points, channels));
 }
 
-static void transform_patches(const tw_task_call *call, int64_t begin, int64_t end)
+void tw_winograd_transform(const tw_kernels *kernels, const tw_winograd_round *round,
+                           const tw_view *input, int64_t begin, int64_t end, tw_floats points,
+                           float *zeros)
 {
-    const tw_winograd_round *round = call->state;
-    const tw_view *input = &call->inputs[0], *points = &call->outputs[0];
     tw_winograd_patch patch = {.size = round->size, .channels = input->shape.dims[3]};
-    const float *zeros = memset(call->scratch, 0, (size_t)patch.channels * sizeof(float));
+    memset(zeros, 0, (size_t)patch.channels * sizeof(float));
     for (int64_t item = begin; item < end; item++) {
         tw_winograd_corner at = tw_winograd_corner_of(round, item);
         for (int64_t y = 0; y < round->size + 2; y++)
             for (int64_t x = 0; x < round->size + 2; x++)
                 patch.pixels[y][x] = tw_winograd_pixel(round, input, at, y, x, zeros);
-        patch.points = tw_view_floats(points) + item * points->strides[0];
-        call->kernels->winograd_input(&patch);
+        patch.points = points.values + (item - begin) * points.row_step;
+        kernels->winograd_input(&patch);
     }
+}
+
+static void transform_patches(const tw_task_call *call, int64_t begin, int64_t end)
+{
+    int64_t step = call->outputs[0].strides[0];
+    tw_floats points = {tw_view_floats(call->outputs) + begin * step, step};
+    tw_winograd_transform(call->kernels, call->state, call->inputs, begin, end, points,
+                          call->scratch);
 }
 
 static const tw_task_def input_task = {"winograd input", transform_patches,
