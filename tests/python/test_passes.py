@@ -27,7 +27,11 @@ class Bottleneck(nn.Module):
 
 
 def test_layers_of_a_large_image_run_by_bands_in_little_memory(monkeypatch):
-    model, image = nn.Sequential(Bottleneck(), Bottleneck()), torch.randn(1, 8, 400, 60)
+    block = Bottleneck()
+    model, image = (
+        nn.Sequential(block.expand, block.depthwise, nn.Conv2d(24, 4, 1)),
+        torch.randn(1, 8, 400, 60),
+    )
     banded = check(model, image)
     monkeypatch.setenv("TILEWORK_SKIP_PASSES", "chain_bands")
     plain = check(model, image)
