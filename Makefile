@@ -1,6 +1,7 @@
 # Each target installs what it needs into a virtual environment in this folder, then builds.
 PYTHON ?= python3
 ARGS ?=
+FUZZ_SECONDS ?= 600
 
 VENV := .venv
 BENCH_VENV := .venv-bench
@@ -10,7 +11,7 @@ IN_VENV := PATH="$(BIN):$$PATH"
 C_FILES = $(shell find include src python tests bench examples -name '*.[ch]')
 
 .PHONY: help build demo chat test test-sanitize test-neon test-wheel bench sweep bench-ttnn lint format clean
-.PHONY: train bench-training
+.PHONY: train bench-training test-threads fuzz
 .NOTPARALLEL: # two pips must not write to one environment
 
 help:
@@ -24,6 +25,8 @@ help:
 	@echo 'make build          only build; $(VENV)/bin then has python, tilework and twrun'
 	@echo 'make sweep          compare many architectures with PyTorch (ARGS=timm:NAME for one)'
 	@echo 'make test-sanitize  run the C tests under ASan and UBSan'
+	@echo 'make test-threads   run the C tests that start threads under TSan'
+	@echo 'make fuzz           fuzz each file parser for FUZZ_SECONDS=$(FUZZ_SECONDS); needs Clang'
 	@echo 'make test-neon      run the C tests for 64-bit Arm under qemu-user'
 	@echo 'make test-wheel     build a wheel into dist/ and try it in a new environment'
 	@echo 'make lint           run the linters and the type checker; make format fixes layout'
@@ -60,6 +63,25 @@ test: build $(VENV)/test.installed
 test-sanitize: $(VENV)/build.installed
 	$(call compile,build/sanitize,-DTILEWORK_SANITIZE=ON -DCMAKE_C_FLAGS=-O1 -DCMAKE_BUILD_TYPE=Debug)
 	@$(CTEST) build/sanitize
+
+THREAD_TESTS := test_threads test_program test_ttnn test_recorder test_products test_attention \
+    test_reductions test_normalize test_indexing test_image_gradients test_streamed test_order
+test-threads: $(VENV)/build.installed
+	$(call compile,build/threads,-DTILEWORK_SANITIZE_THREADS=ON -DCMAKE_C_FLAGS=-O1 -DCMAKE_BUILD_TYPE=None,--target $(THREAD_TESTS))
+	@set -e; for test in $(THREAD_TESTS); do echo $$test; build/threads/tests/c/$$test; done
+
+# What the fuzzers find new stays in build/fuzz/corpus, and an input that fails in build/fuzz.
+FUZZERS := npy_file tensor_file program_file
+FUZZ_BUILD := -DCMAKE_C_COMPILER=clang -DTILEWORK_SANITIZE=ON -DTILEWORK_FUZZ=ON -DCMAKE_C_FLAGS=-O1 \
+    -DCMAKE_BUILD_TYPE=None
+fuzz: build $(VENV)/run.installed
+	$(call compile,build/fuzz,$(FUZZ_BUILD),--target $(FUZZERS:%=fuzz_%))
+	@test -d build/fuzz/corpus || $(VENV)/bin/python tests/fuzz/write_corpus.py build/fuzz/corpus
+	@set -e; for name in $(FUZZERS); do \
+	    ASAN_OPTIONS=allocator_may_return_null=1 TILEWORK_THREADS=1 build/fuzz/tests/fuzz/fuzz_$$name \
+	        -max_total_time=$(FUZZ_SECONDS) -timeout=60 -max_len=8192 -artifact_prefix=build/fuzz/ \
+	        $(ARGS) build/fuzz/corpus/$$name tests/fuzz/seeds/$$name; \
+	done
 
 test-neon: $(VENV)/build.installed
 	$(call compile,build/aarch64,--toolchain cmake/aarch64.cmake)

@@ -7,6 +7,9 @@ function(add_kernels isa)
   target_link_libraries(kernels_${isa} PRIVATE tilework_internal)
   target_compile_definitions(kernels_${isa} PRIVATE TW_ISA=${isa})
   target_compile_options(kernels_${isa} PRIVATE ${ARGN})
+  if(TILEWORK_FUZZ) # Clang takes minutes to optimize unrolled loops that are full of checks
+    target_compile_options(kernels_${isa} PRIVATE -O0)
+  endif()
   set(kernel_objects ${kernel_objects} $<TARGET_OBJECTS:kernels_${isa}> PARENT_SCOPE)
 endfunction()
 

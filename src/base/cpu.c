@@ -112,28 +112,50 @@ static int64_t cores_in_quota(int64_t quota, int64_t period)
     return quota > 0 && period > 0 ? quota / period : TW_MAX_THREADS;
 }
 
-/* The tightest quota of our cgroup and its ancestors. */
-static int64_t quota_cores(void)
+static int64_t quota_of_version1(const char *folder)
 {
-    const char *version1 = "/sys/fs/cgroup/cpu", *root = "/sys/fs/cgroup";
-    int64_t cores = cores_in_quota(read_number(version1, "cpu.cfs_quota_us", 0),
-                                   read_number(version1, "cpu.cfs_period_us", 0));
-    char text[2048], folder[768];
-    read_text("/proc/self", "cgroup", text, sizeof text);
-    const char *entry = strstr(text, "0::/"), *path = entry ? entry + 3 : "";
+    return cores_in_quota(read_number(folder, "cpu.cfs_quota_us", 0),
+                          read_number(folder, "cpu.cfs_period_us", 0));
+}
+
+static int64_t quota_of_version2(const char *folder)
+{
+    char text[64], *period;
+    read_text(folder, "cpu.max", text, sizeof text);
+    int64_t quota = strtoll(text, &period, 10);
+    return cores_in_quota(quota, strtoll(period, NULL, 10));
+}
+
+/* `entry` is a line of /proc/self/cgroup from some point before its path, or NULL. */
+static int64_t tightest_quota(const char *root, const char *entry,
+                              int64_t (*quota_of)(const char *folder))
+{
+    char folder[768];
+    const char *path = entry ? entry + strcspn(entry, "/") : "";
     (void)snprintf(folder, sizeof folder, "%s%.*s", root, (int)strcspn(path, "\n"), path);
-    for (; strlen(folder) >= strlen(root); *strrchr(folder, '/') = '\0') {
-        char *period;
-        read_text(folder, "cpu.max", text, sizeof text);
-        int64_t quota = strtoll(text, &period, 10);
-        cores = tw_min(cores, cores_in_quota(quota, strtoll(period, NULL, 10)));
-    }
+    int64_t cores = TW_MAX_THREADS;
+    for (; strlen(folder) >= strlen(root); *strrchr(folder, '/') = '\0')
+        cores = tw_min(cores, quota_of(folder));
     return cores;
+}
+
+int64_t tw_cpu_quota_cores(const char *root, const char *cgroups)
+{
+    static const char *const spellings[] = {":cpu:/", ":cpu,", ",cpu:/", ",cpu,"};
+    const char *entry = NULL;
+    for (size_t i = 0; i < TW_COUNT_OF(spellings) && !entry; i++)
+        entry = strstr(cgroups, spellings[i]);
+    char version1[256];
+    (void)snprintf(version1, sizeof version1, "%s/cpu", root);
+    return tw_min(tightest_quota(version1, entry, quota_of_version1),
+                  tightest_quota(root, strstr(cgroups, "0::/"), quota_of_version2));
 }
 
 static int64_t usable_cores(void)
 {
-    return tw_min(physical_cores(), quota_cores());
+    char cgroups[4096];
+    read_text("/proc/self", "cgroup", cgroups, sizeof cgroups);
+    return tw_min(physical_cores(), tw_cpu_quota_cores("/sys/fs/cgroup", cgroups));
 }
 
 static int64_t l2_bytes(void)

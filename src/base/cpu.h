@@ -27,6 +27,12 @@ bool tw_cpu_has_bfloat16_dots(void);
 /* The least of the physical cores in the affinity mask and the cgroup's quota. */
 int tw_cpu_usable_cores(void);
 
+#if defined(__linux__)
+/* Whole cores in the tightest quota of a process's cgroups and their ancestors, of either version.
+ * `root` is where they are mounted, and `cgroups` the text of /proc/self/cgroup. */
+int64_t tw_cpu_quota_cores(const char *root, const char *cgroups);
+#endif
+
 /* Bytes of level 2 cache for one core. */
 int64_t tw_cpu_l2_bytes(void);
 

@@ -35,22 +35,69 @@ tw_status tw_file_open(const char *path, FILE **out_file, uint64_t *out_size, tw
     return tw_fail_no_memory(err);
 }
 
-/* NULL on failure, with errno set. */
-static FILE *create_beside(const char *path, char name[PATH_MAX])
+static int folder_length(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? (int)strnlen(path, (size_t)(slash - path) + 1) : 0;
+}
+
+typedef struct draft {
+    int descriptor;
+    char name[PATH_MAX]; /* empty while it has none */
+    char handle[32];     /* in /proc, which is the only way to a file without a name */
+} draft;
+
+/* Gives the draft a new name beside `path`, and creates it if need be. errno tells a failure. */
+static bool name_beside(const char *path, draft *new)
 {
     static atomic_uint counter;
-    const char *slash = strrchr(path, '/');
-    int folder_length = slash ? (int)strnlen(path, (size_t)(slash - path) + 1) : 0;
-    FILE *file;
+    bool is_named = false;
     do {
-        if (snprintf(name, PATH_MAX, "%.*s.tilework-%ld-%u", folder_length, path, (long)getpid(),
-                     atomic_fetch_add(&counter, 1)) >= PATH_MAX) {
+        if (snprintf(new->name, PATH_MAX, "%.*s.tilework-%ld-%u", folder_length(path), path,
+                     (long)getpid(), atomic_fetch_add(&counter, 1)) >= PATH_MAX) {
             errno = ENAMETOOLONG;
-            return NULL;
+        } else if (new->descriptor >= 0) {
+            is_named = linkat(AT_FDCWD, new->handle, AT_FDCWD, new->name, AT_SYMLINK_FOLLOW) == 0;
+        } else {
+            new->descriptor = open(new->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+            is_named = new->descriptor >= 0;
         }
-        file = fopen(name, "wbxe");
-    } while (!file && errno == EEXIST);
-    return file;
+    } while (!is_named && errno == EEXIST);
+    if (!is_named)
+        *new->name = '\0';
+    return is_named;
+}
+
+/* Without a name where the system allows it, so that a kill leaves nothing behind. */
+static bool create_beside(const char *path, draft *new)
+{
+#ifdef O_TMPFILE
+    char folder[PATH_MAX];
+    if (snprintf(folder, sizeof folder, "%.*s.", folder_length(path), path) < PATH_MAX)
+        new->descriptor = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    if (new->descriptor >= 0) {
+        (void)snprintf(new->handle, sizeof new->handle, "/proc/self/fd/%d", new->descriptor);
+        if (access(new->handle, F_OK) == 0)
+            return true;
+        close(new->descriptor);
+        new->descriptor = -1;
+    }
+#endif
+    return name_beside(path, new);
+}
+
+static bool write_draft(const char *path, draft *new, tw_file_writer *writer, const void *context)
+{
+    FILE *file = fdopen(new->descriptor, "wb");
+    if (!file) {
+        close(new->descriptor);
+        errno = ENOMEM;
+        return false;
+    }
+    writer(context, file);
+    bool written = !ferror(file) && fflush(file) == 0 && fsync(new->descriptor) == 0 &&
+                   (*new->name || name_beside(path, new));
+    return fclose(file) == 0 && written;
 }
 
 tw_status tw_file_replace(const char *path, tw_file_writer *writer, const void *context,
@@ -64,20 +111,18 @@ tw_status tw_file_replace(const char *path, tw_file_writer *writer, const void *
         errno = S_ISDIR(old.st_mode) ? EISDIR : EEXIST;
         return TW_ERR_INVALID;
     }
-    char temporary[PATH_MAX];
-    FILE *file = create_beside(path, temporary);
-    if (!file)
+    draft new = {.descriptor = -1};
+    if (!create_beside(path, &new))
         return fail_with_errno(err, path, errno);
     if (exists)
-        fchmod(fileno(file), old.st_mode & 0777);
-    writer(context, file);
-    bool written = !ferror(file) && fflush(file) == 0 && fsync(fileno(file)) == 0;
-    written = fclose(file) == 0 && written;
-    if (written && rename(temporary, path) == 0)
+        fchmod(new.descriptor, old.st_mode & 0777);
+    if (write_draft(path, &new, writer, context) && rename(new.name, path) == 0)
         return TW_OK;
     int number = errno;
-    tw_error_set(err, "Failed to write \"%.1000s\": %s", path, strerror(number));
-    unlink(temporary);
+    tw_error_set(err, "Failed to write \"%.1000s\": %s", path,
+                 number == ENOMEM ? "the host is out of memory" : strerror(number));
+    if (*new.name)
+        unlink(new.name);
     errno = number;
-    return TW_ERR_INVALID;
+    return number == ENOMEM ? TW_ERR_NO_MEMORY : TW_ERR_INVALID;
 }

@@ -14,7 +14,7 @@ TW_MUST_USE tw_status tw_file_open(const char *path, FILE **out_file, uint64_t *
 /* Need not check its writes: the stream remembers a failure. */
 typedef void tw_file_writer(const void *context, FILE *file);
 
-/* Writes under a temporary name beside `path`, and renames; a file that was there passes on its
+/* Writes a new file beside `path`, and renames it; a file that was there passes on its
  * permissions. On failure errno tells why. */
 TW_MUST_USE tw_status tw_file_replace(const char *path, tw_file_writer *writer, const void *context,
                                       tw_error *err);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/spare_pages.h"
 #include "device/recorder.h"
 #include "device/tensor.h"
@@ -99,13 +100,13 @@ void tw_device_release(tw_device *device)
 void tw_device_lock(tw_device *device)
 {
     if (device)
-        pthread_mutex_lock(&device->lock);
+        tw_lock(&device->lock);
 }
 
 void tw_device_unlock(tw_device *device)
 {
     if (device)
-        pthread_mutex_unlock(&device->lock);
+        tw_unlock(&device->lock);
 }
 
 tw_device_info tw_device_get_info(tw_device *device)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/cpu.h"
+#include "base/lock.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 
@@ -10,29 +11,6 @@
 static pthread_mutex_t lists_lock = PTHREAD_MUTEX_INITIALIZER;
 static tw_device *devices;
 static _Atomic(tw_recorder *) recorders;
-
-static void take_lock(void)
-{
-    pthread_mutex_lock(&lists_lock);
-}
-
-static void unlock_lists(void)
-{
-    pthread_mutex_unlock(&lists_lock);
-}
-
-/* A child has no thread to release a lock that was held. */
-static void guard_forks(void)
-{
-    pthread_atfork(take_lock, unlock_lists, unlock_lists);
-}
-
-static void lock_lists(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, guard_forks);
-    take_lock();
-}
 
 static bool has_room(tw_recorder *recorder)
 {
@@ -55,7 +33,7 @@ tw_recorder *tw_recorder_start(void)
     tw_recorder *recorder = calloc(1, sizeof *recorder);
     if (!recorder)
         return NULL;
-    lock_lists();
+    tw_lock(&lists_lock);
     for (tw_device *device = devices; device; device = device->next_recorded) {
         tw_device_lock(device);
         if (!device->is_closed)
@@ -64,13 +42,13 @@ tw_recorder *tw_recorder_start(void)
     }
     recorder->next = recorders;
     recorders = recorder;
-    unlock_lists();
+    tw_unlock(&lists_lock);
     return recorder;
 }
 
 void tw_recorder_stop(tw_recorder *recorder)
 {
-    lock_lists();
+    tw_lock(&lists_lock);
     if (recorders == recorder)
         recorders = recorder->next;
     for (tw_recorder *other = recorders; other; other = other->next)
@@ -81,7 +59,7 @@ void tw_recorder_stop(tw_recorder *recorder)
         tw_tape_detach(tape);
         recorder->is_broken |= tape->is_broken;
     }
-    unlock_lists();
+    tw_unlock(&lists_lock);
 }
 
 void tw_recorder_destroy(tw_recorder *recorder)
@@ -98,7 +76,7 @@ void tw_recorder_destroy(tw_recorder *recorder)
 void tw_recorder_peaks(tw_recorder *recorder, int64_t *out_dram, int64_t *out_l1)
 {
     *out_dram = *out_l1 = 0;
-    lock_lists();
+    tw_lock(&lists_lock);
     for (size_t i = 0; i < recorder->recording_count; i++) {
         const tw_tape *tape = recorder->recordings[i].tape;
         tw_device_lock(tape->device);
@@ -106,7 +84,7 @@ void tw_recorder_peaks(tw_recorder *recorder, int64_t *out_dram, int64_t *out_l1
         *out_l1 = tw_max(*out_l1, tape->l1_peak);
         tw_device_unlock(tape->device);
     }
-    unlock_lists();
+    tw_unlock(&lists_lock);
 }
 
 bool tw_recorders_listen(void)
@@ -116,7 +94,7 @@ bool tw_recorders_listen(void)
 
 void tw_recorders_add_call(tw_tape *tape)
 {
-    lock_lists();
+    tw_lock(&lists_lock);
     for (tw_recorder *recorder = recorders; recorder; recorder = recorder->next) {
         if (tape && has_room(recorder))
             recorder->recordings[recorder->recording_count++] =
@@ -124,12 +102,12 @@ void tw_recorders_add_call(tw_tape *tape)
         else
             recorder->is_broken = true;
     }
-    unlock_lists();
+    tw_unlock(&lists_lock);
 }
 
 void tw_recorders_add_device(tw_device *device)
 {
-    lock_lists();
+    tw_lock(&lists_lock);
     tw_device **last = &devices;
     while (*last)
         last = &(*last)->next_recorded;
@@ -137,19 +115,19 @@ void tw_recorders_add_device(tw_device *device)
     device->is_recorded = true;
     for (tw_recorder *recorder = recorders; recorder; recorder = recorder->next)
         listen_to(recorder, device);
-    unlock_lists();
+    tw_unlock(&lists_lock);
 }
 
 void tw_recorders_remove_device(tw_device *device)
 {
     if (!device->is_recorded)
         return;
-    lock_lists();
+    tw_lock(&lists_lock);
     tw_device **link = &devices;
     while (*link != device)
         link = &(*link)->next_recorded;
     *link = device->next_recorded;
     while (device->tapes)
         tw_tape_detach(device->tapes);
-    unlock_lists();
+    tw_unlock(&lists_lock);
 }

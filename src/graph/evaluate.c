@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/memory.h"
 #include "graph/weights.h"
 
@@ -101,9 +102,9 @@ tw_status tw_graph_evaluate(const tw_graph *graph, tw_weights *weights, tw_value
     operand *operands = calloc(graph->value_count, sizeof *operands);
     if (!operands)
         return tw_fail_no_memory(err);
-    pthread_mutex_lock(&weights->lock);
+    tw_lock(&weights->lock);
     tw_status status = evaluate(graph, weights, value, operands, result, err);
-    pthread_mutex_unlock(&weights->lock);
+    tw_unlock(&weights->lock);
     for (size_t i = 0; i < graph->value_count; i++)
         release(&operands[i]);
     free(operands);

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/lock.h"
 #include "base/memory.h"
 #include "graph/pass_switch.h"
 #include "graph/updates.h"
@@ -167,9 +168,9 @@ static tw_status split_constants(tw_host_plan *plan, const tw_view *views, tw_er
     for (size_t value = 1; value < plan->graph->value_count; value++)
         if (plan->graph->values[value].kind == TW_VALUE_WEIGHT)
             plan->constants[views[value].buffer].weight = &plan->graph->values[value];
-    pthread_mutex_lock(&plan->weights->lock);
+    tw_lock(&plan->weights->lock);
     tw_status status = tw_constants_split(&plan->schedule, plan->constants, plan->weights, err);
-    pthread_mutex_unlock(&plan->weights->lock);
+    tw_unlock(&plan->weights->lock);
     return status;
 }
 
@@ -216,9 +217,9 @@ tw_status tw_host_plan_init(tw_host_plan *plan, const tw_graph *graph, tw_weight
 void tw_host_plan_free(tw_host_plan *plan)
 {
     if (plan->constants) {
-        pthread_mutex_lock(&plan->weights->lock);
+        tw_lock(&plan->weights->lock);
         tw_constants_release(&plan->schedule, plan->constants, plan->weights);
-        pthread_mutex_unlock(&plan->weights->lock);
+        tw_unlock(&plan->weights->lock);
     }
     for (size_t i = 0; i < plan->live_count; i++)
         if (plan->live[i].dense)

@@ -1,5 +1,6 @@
 /* Runs a host plan. The weights' lock guards the plan's arena too. */
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "graph/host_plan.h"
@@ -16,9 +17,9 @@ static tw_status prepare_locked(tw_host_plan *plan, tw_error *err)
 
 tw_status tw_host_plan_prepare(tw_host_plan *plan, tw_error *err)
 {
-    pthread_mutex_lock(&plan->weights->lock);
+    tw_lock(&plan->weights->lock);
     tw_status status = prepare_locked(plan, err);
-    pthread_mutex_unlock(&plan->weights->lock);
+    tw_unlock(&plan->weights->lock);
     return status;
 }
 
@@ -182,8 +183,8 @@ static tw_status run_locked(tw_host_plan *plan, const tw_run *run, tw_error *err
 
 tw_status tw_host_plan_run(tw_host_plan *plan, const tw_run *run, tw_error *err)
 {
-    pthread_mutex_lock(&plan->weights->lock);
+    tw_lock(&plan->weights->lock);
     tw_status status = run_locked(plan, run, err);
-    pthread_mutex_unlock(&plan->weights->lock);
+    tw_unlock(&plan->weights->lock);
     return status;
 }

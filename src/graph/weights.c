@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "ops/primitives.h"
@@ -129,15 +130,15 @@ tw_status tw_weights_bind(tw_weights *weights, const char *name, const tw_array 
         tw_error_prepend(err, "weight '%s': ", name);
         return TW_ERR_INVALID;
     }
-    pthread_mutex_lock(&weights->lock);
+    tw_lock(&weights->lock);
     tw_status status = bind_locked(weights, name, array, err);
-    pthread_mutex_unlock(&weights->lock);
+    tw_unlock(&weights->lock);
     return status;
 }
 
 void tw_weights_notice_changes(tw_weights *weights)
 {
-    pthread_mutex_lock(&weights->lock);
+    tw_lock(&weights->lock);
     for (size_t i = 0; i < weights->slot_count; i++) {
         /* Nearly every sample misses the cache; ask for those of a later weight meanwhile. */
         const tw_slot *later = &weights->slots[(i + 3) % weights->slot_count];
@@ -146,18 +147,18 @@ void tw_weights_notice_changes(tw_weights *weights)
         if (sample_of(&weights->slots[i]) != weights->slots[i].sample)
             renew(weights, &weights->slots[i]);
     }
-    pthread_mutex_unlock(&weights->lock);
+    tw_unlock(&weights->lock);
 }
 
 uint64_t tw_weights_packed_bytes(tw_weights *weights)
 {
     uint64_t bytes = 0;
-    pthread_mutex_lock(&weights->lock);
+    tw_lock(&weights->lock);
     for (size_t i = 0; i < weights->slot_count; i++)
         bytes += weights->slots[i].dense ? weights->slots[i].dense_bytes : 0;
     for (size_t i = 0; i < weights->derived_count; i++)
         bytes += weights->derived[i].data ? weights->derived[i].bytes : 0;
-    pthread_mutex_unlock(&weights->lock);
+    tw_unlock(&weights->lock);
     return bytes;
 }
 

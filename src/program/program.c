@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/lock.h"
 #include "base/numbers.h"
 #include "graph/evaluate.h"
 #include "graph/passes.h"
@@ -80,9 +81,9 @@ bool tw_program_is_random(const tw_program *program)
 void tw_program_seed(tw_program *program, uint64_t seed)
 {
     /* Runs count up from here, so neighbouring seeds start far apart. */
-    pthread_mutex_lock(&program->host.weights->lock);
+    tw_lock(&program->host.weights->lock);
     program->host.schedule.seed = tw_mix(0, seed);
-    pthread_mutex_unlock(&program->host.weights->lock);
+    tw_unlock(&program->host.weights->lock);
 }
 
 static tw_status check_array(const tw_array *array, const tw_type *expected, tw_error *err)

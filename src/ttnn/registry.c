@@ -1,11 +1,12 @@
 #include "ttnn/registry.h"
 
 #include <assert.h>
-#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/numbers.h"
 #include "tilework/ttnn.h"
 
@@ -29,7 +30,6 @@ static struct {
     const tw_enum_class *enums[MOST_CLASSES];
     tw_param_type types[2 * MOST_CLASSES];
     size_t row_count, op_count, config_count, enum_count, type_count;
-    bool is_loaded;
 } registry;
 
 const tw_param_type *tw_registry_find_type(const char *name)
@@ -106,7 +106,7 @@ static void sort_and_join_tables(void)
     registry.op_count = kept;
 }
 
-static void load(void)
+static bool load(void)
 {
     /* A schema may use a type of any family. */
     for (size_t i = 0; i < TW_COUNT_OF(families); i++)
@@ -115,21 +115,37 @@ static void load(void)
         tw_registered_config *entry = &registry.configs[i];
         entry->schema = tw_schema_parse(entry->config->name, entry->config->schema);
         if (!entry->schema)
-            return;
+            return false;
     }
     for (size_t i = 0; i < TW_COUNT_OF(families); i++)
         for (const tw_ttnn_op *const *table = families[i]->tables; table && *table; table++)
             if (!load_table(*table))
-                return;
+                return false;
     sort_and_join_tables();
-    registry.is_loaded = true;
+    return true;
+}
+
+static void unload(void)
+{
+    for (size_t i = 0; i < registry.config_count; i++)
+        free((void *)registry.configs[i].schema);
+    for (size_t i = 0; i < registry.row_count; i++)
+        free((void *)registry.rows[i].schema);
+    memset(&registry, 0, sizeof registry);
 }
 
 tw_status tw_registry_load(tw_error *err)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
-    return registry.is_loaded ? TW_OK : tw_fail_no_memory(err);
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static atomic_bool is_loaded;
+    if (is_loaded)
+        return TW_OK;
+    tw_lock(&lock);
+    is_loaded = is_loaded || load();
+    if (!is_loaded)
+        unload();
+    tw_unlock(&lock);
+    return is_loaded ? TW_OK : tw_fail_no_memory(err);
 }
 
 const tw_registered_op *tw_registry_find(const char *name)

@@ -21,3 +21,16 @@ add_test(NAME test_any_arguments COMMAND test_any_arguments)
 add_executable(test_aten_arguments aten_arguments/main.c aten_arguments/calls.c)
 target_link_libraries(test_aten_arguments PRIVATE test_support)
 add_test(NAME test_aten_arguments COMMAND test_aten_arguments)
+
+if(NOT APPLE) # its linker cannot wrap functions
+  add_executable(test_no_memory no_memory/main.c no_memory/allocations.c any_arguments/words.c)
+  target_compile_definitions(test_no_memory
+                             PRIVATE TW_CALLS_FILE="${CMAKE_CURRENT_SOURCE_DIR}/any_arguments/calls.txt")
+  foreach(name malloc calloc aligned_alloc strdup realloc posix_memalign free mmap fopen fdopen
+               fclose pthread_create)
+    target_link_options(test_no_memory PRIVATE LINKER:--wrap=${name})
+  endforeach()
+  target_link_libraries(test_no_memory PRIVATE tilework_static)
+  add_test(NAME test_no_memory
+           COMMAND test_no_memory 17 ${PROJECT_SOURCE_DIR}/tests/python/data/version1.twp)
+endif()

@@ -5,6 +5,7 @@
 
 #include "base/checksum.h"
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "program/file/format.h"
@@ -168,7 +169,7 @@ tw_status tw_loaded_file_check(tw_loaded_file *file, tw_weights *weights, tw_err
 {
     if (!file)
         return TW_OK;
-    pthread_mutex_lock(&weights->lock);
+    tw_lock(&weights->lock);
     tw_mapping *mapping = file->mapping;
     tw_mapping_change change = tw_mapping_look(mapping);
     if (change != TW_MAPPING_UNCHANGED)
@@ -176,7 +177,7 @@ tw_status tw_loaded_file_check(tw_loaded_file *file, tw_weights *weights, tw_err
             change == TW_MAPPING_RESIZED ||
             tw_mapping_checksum(mapping, mapping->size - sizeof file->checksum) != file->checksum;
     bool has_changed = file->has_changed;
-    pthread_mutex_unlock(&weights->lock);
+    tw_unlock(&weights->lock);
     if (has_changed)
         return tw_fail(err, TW_ERR_INVALID,
                        "\"%.1000s\" was overwritten after it was loaded; load it again",

@@ -5,6 +5,7 @@
 
 #include "base/checksum.h"
 #include "base/file.h"
+#include "base/lock.h"
 #include "base/numbers.h"
 #include "program/file/format.h"
 #include "program/program.h"
@@ -110,14 +111,14 @@ static tw_status save(tw_program *program, const char *path, int *out_errno, tw_
                     .offsets = calloc(listing->tensor_count + 1, sizeof(uint64_t)),
                     .chunk = malloc(CHUNK_BYTES)};
     tw_table seen = {0};
-    pthread_mutex_lock(&weights->lock);
+    tw_lock(&weights->lock);
     tw_status status = all.data && all.offsets && all.chunk ? lay_out(&all, weights, &seen, err)
                                                             : tw_fail_no_memory(err);
     if (status == TW_OK) {
         status = tw_file_replace(path, write_contents, &all, err);
         *out_errno = status == TW_OK ? 0 : errno;
     }
-    pthread_mutex_unlock(&weights->lock);
+    tw_unlock(&weights->lock);
     tw_table_free(&seen);
     free((void *)all.data);
     free(all.offsets);

@@ -103,8 +103,9 @@ static tw_status begin_capture(tw_call *call)
     if (call->device->capture)
         return tw_refuse(call, "trace %" PRId64 " is still being captured; end that first",
                          call->device->capture->id);
-    TW_TRY(tw_trace_begin(call->device, queue_of(call), call->err));
-    return tw_call_return_in(call, NULL, TW_INT(call->device->capture->id));
+    /* First, or a failure would leave a capture whose id nobody knows. */
+    TW_TRY(tw_call_return_in(call, NULL, TW_INT(call->device->next_trace_id)));
+    return tw_trace_begin(call->device, queue_of(call), call->err);
 }
 
 static tw_status find_trace(tw_call *call, tw_trace **out_trace)

@@ -1,0 +1,15 @@
+# With TILEWORK_FUZZ each target is a libFuzzer program. Otherwise it only replays its seeds.
+set(npy_file_sources ${PROJECT_SOURCE_DIR}/src/twrun/npy.c
+                     ${PROJECT_SOURCE_DIR}/src/twrun/npy_header.c)
+foreach(name program_file tensor_file npy_file)
+  add_executable(fuzz_${name} ${name}.c input_file.c ${${name}_sources})
+  target_link_libraries(fuzz_${name} PRIVATE tilework_static)
+  if(TILEWORK_FUZZ)
+    target_compile_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(fuzz_${name} PRIVATE replay.c)
+    file(GLOB seeds CONFIGURE_DEPENDS seeds/${name}/*)
+    add_test(NAME fuzz_${name} COMMAND fuzz_${name} ${seeds})
+  endif()
+endforeach()
