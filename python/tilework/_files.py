@@ -18,13 +18,31 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[pathlib.Path]:
         raise FileExistsError(errno.EEXIST, "It is there and is not a file", str(target))
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".tilework-") as folder:
-        new = pathlib.Path(folder, "new")
+        new, old = pathlib.Path(folder, "new"), pathlib.Path(folder, "old")
         yield new
-        if not new.is_dir():
-            _settle(new, target)
-        elif target.is_dir():
-            target.rename(pathlib.Path(folder, "old"))
-        new.replace(target)
+        try:
+            if not new.is_dir():
+                _settle(new, target)
+            elif target.is_dir():
+                target.rename(old)
+            new.replace(target)
+        except BaseException:
+            if old.exists() and not target.exists():
+                old.rename(target)
+            raise
+
+
+def save_with_torch(contents: object, path: pathlib.Path) -> None:
+    """`torch.save` hides a full disk behind an error about positions in its archive."""
+    import torch
+
+    with path.open("wb") as file:
+        try:
+            torch.save(contents, file)
+        except RuntimeError as error:
+            if isinstance(error.__context__, OSError):
+                raise error.__context__ from None
+            raise
 
 
 def _settle(new: pathlib.Path, target: pathlib.Path) -> None:

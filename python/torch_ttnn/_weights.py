@@ -80,8 +80,11 @@ class _Store:
 
     def bind_if_changed(self, name: str, tensor: torch.Tensor) -> None:
         if name not in self.slots or self.slots[name].marks != marks_of(tensor):
-            self._bind(name, tensor)
+            # In this order, Ctrl-C leaves nothing that passes for bound.
             self.changes += 1
+            if name in self.slots:
+                self.slots[name] = self.slots[name]._replace(marks=None)
+            self._bind(name, tensor)
 
     def bind_once(self, name: str, tensor: torch.Tensor) -> torch.Tensor:
         slot = self.slots.get(name)

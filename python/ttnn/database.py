@@ -111,13 +111,17 @@ def connect(path: Path, without: str) -> sqlite3.Connection:
     import sqlite3
 
     connection = sqlite3.connect(path, check_same_thread=False)
-    connection.execute("BEGIN")
-    connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-    for table, columns in _TABLES.items():
-        if table != without:
-            typed = _KEYS.sub(r"\g<0> INT", columns)
-            connection.execute(f"CREATE TABLE IF NOT EXISTS {table} ({typed})")
-    connection.commit()
+    try:
+        connection.execute("BEGIN")
+        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        for table, columns in _TABLES.items():
+            if table != without:
+                typed = _KEYS.sub(r"\g<0> INT", columns)
+                connection.execute(f"CREATE TABLE IF NOT EXISTS {table} ({typed})")
+        connection.commit()
+    except BaseException:
+        connection.close()
+        raise
     return connection
 
 

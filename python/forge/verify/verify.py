@@ -1,6 +1,5 @@
 """Runs a module and its compiled form on the same inputs, and compares every output."""
 
-import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -21,6 +20,7 @@ from forge.verify.state import buffers_restored
 from tilework._torch.trees import tensors_in, with_tensors
 
 __all__ = ["DeprecatedVerifyConfig", "DepricatedVerifyConfig", "VerifyConfig", "verify"]
+from tilework._files import replacing, save_with_torch
 
 _DUMP_VERSION = 1
 
@@ -173,8 +173,5 @@ def _mismatches(
 
 
 def _dump(tensors: dict[str, list[torch.Tensor]], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        draft = Path(scratch, "tensors.pt")
-        torch.save({"version": _DUMP_VERSION, **tensors}, draft)
-        draft.replace(folder / draft.name)
+    with replacing(folder / "tensors.pt") as draft:
+        save_with_torch({"version": _DUMP_VERSION, **tensors}, draft)

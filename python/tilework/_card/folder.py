@@ -13,6 +13,7 @@ from tilework import _dry_run
 from tilework._card import replay
 from tilework._card.plan import CardPlan, Value
 from tilework._card.script import FORMAT, SAMPLE_FILE, WEIGHTS_FILE, Script
+from tilework._files import save_with_torch
 
 SCRIPT_FILE = "model.py"
 
@@ -54,8 +55,7 @@ def _checked(plan: CardPlan, value: Value) -> torch.Tensor:
 
 
 def _save(path: pathlib.Path, **contents: object) -> None:
-    with path.open("wb") as file:
-        torch.save({"format": FORMAT, **contents}, file)
+    save_with_torch({"format": FORMAT, **contents}, path)
 
 
 @contextlib.contextmanager

@@ -41,12 +41,19 @@ def save(folder: str | os.PathLike[str], ops: list[Op]) -> None:
     with replacing(config_path) as new_config, replacing(database_path) as new_database:
         config = {"report_name": target.resolve().name, _CONFIG_MARK: database.FORMAT_VERSION}
         new_config.write_text(json.dumps(config, indent=4))
-        connection = database.connect(new_database, without="buffer_pages")
-        with contextlib.closing(connection), connection:
-            connection.execute(f"PRAGMA application_id = {int.from_bytes(_APPLICATION_ID)}")
-            writer = _Writer(connection)
-            for number, op in enumerate(ops, 1):
-                writer.add_op(number, op)
+        try:
+            _write_database(new_database, ops)
+        except sqlite3.OperationalError as error:
+            raise OSError(f"cannot write {database_path}: {error}") from None
+
+
+def _write_database(path: Path, ops: list[Op]) -> None:
+    connection = database.connect(path, without="buffer_pages")
+    with contextlib.closing(connection), connection:
+        connection.execute(f"PRAGMA application_id = {int.from_bytes(_APPLICATION_ID)}")
+        writer = _Writer(connection)
+        for number, op in enumerate(ops, 1):
+            writer.add_op(number, op)
 
 
 def _is_ours(path: Path) -> bool:

@@ -54,6 +54,7 @@ class ModuleProgram(Program):
         self._groups = groups
         self._for_aliases: ModuleProgram | None = None
         super().__init__(self._compile())
+        self._is_half_replaced = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> list[torch.Tensor]:
         return super().__call__(*self._arguments.flatten(args, kwargs))
@@ -91,9 +92,15 @@ class ModuleProgram(Program):
         )
         return native
 
+    def _compile_again(self) -> None:
+        """Ctrl-C may come between the new watch and the new program."""
+        self._is_half_replaced = True
+        self._adopt(self._compile())
+        self._is_half_replaced = False
+
     def _catch_up(self) -> None:
-        if not self._watch.update():
-            self._adopt(self._compile())
+        if self._is_half_replaced or not self._watch.update():
+            self._compile_again()
             self._watch.update()
 
     def _source(self) -> ModuleSource:
@@ -107,8 +114,8 @@ class ModuleProgram(Program):
         return tensors
 
     def _replan(self) -> None:
-        if not self._watch.has_same_graph():
-            self._adopt(self._compile())
+        if self._is_half_replaced or not self._watch.has_same_graph():
+            self._compile_again()
 
     def _run_locked(
         self, method: Callable[..., _Result], tensors: list[torch.Tensor]

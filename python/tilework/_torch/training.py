@@ -288,9 +288,10 @@ class TrainingProgram(Program):
                 f"Memory: its passes need {peak} B of DRAM and the optimizer's state {room.state} "
                 f"B, of {size} B; use a smaller batch, fewer trained weights, or SGD"
             )
+        self._planned = None  # until all of it is in place, since Ctrl-C may come in between
         self._adopt(native)
-        self._planned, self._room = step, room
         self._gradients = RecycledTensors(step.late_types)
+        self._planned, self._room = step, room
 
     def _begin(
         self, native: _C.Program, step: Step, given: list[torch.Tensor], seed: int | None
@@ -313,9 +314,9 @@ class TrainingProgram(Program):
             return self._run_locked(method, self._card_inputs(inputs))
 
     def _catch_up_plan(self) -> None:
-        assert self._planned
         self._catch_up()
-        if not any(t.step_for(t.expected) is self._planned for t in self._traces.values()):
+        steps = (trace.step_for(trace.expected) for trace in self._traces.values())
+        if self._planned is None or not any(step is self._planned for step in steps):
             raise RuntimeError("the module has changed since its last step; call it again first")
         self._held.bind(self._weights, self._planned.states)
 

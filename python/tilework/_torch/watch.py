@@ -83,6 +83,8 @@ class ModuleWatch:
         for name, place in self._places.items():
             tensor, binding = _at(place), self._bound.get(name)
             if binding is None or binding.tensor is not tensor or binding.marks != marks_of(tensor):
+                if binding is not None:
+                    binding.marks = None  # so that Ctrl-C cannot leave it standing for the new one
                 binding = _Binding(name, tensor)
                 self.weights.bind(name, _tensors.array_of(binding.alias))
                 self._bound[name] = binding

@@ -16,7 +16,7 @@ import torch
 
 import ttnn
 from tilework import _dry_run
-from tilework._files import replacing
+from tilework._files import replacing, save_with_torch
 from ttnn.model_preprocessing._parameters import ParameterDict, ParameterList
 
 _FORMAT = 1
@@ -47,7 +47,7 @@ def _write(item: object, folder: Path, numbers: Iterator[int]) -> dict[str, Any]
         ttnn.dump_tensor(folder / f"{number}.tensorbin", item)
         return {"ttnn": number}
     if isinstance(item, torch.Tensor):
-        torch.save(item, folder / f"{number}.pt")
+        save_with_torch(item, folder / f"{number}.pt")
         return {"torch": number}
     raise RuntimeError(f"Unsupported type: the model cache holds only tensors, not {type(item)}")
 
