@@ -1,5 +1,6 @@
 """A small Llama-type model with bfloat8_b weights, beside llama.cpp with Q8_0."""
 
+import inspect
 import tempfile
 import time
 from collections.abc import Callable
@@ -43,7 +44,9 @@ class CacheWriter:
     def __init__(self, cache: Any, positions: torch.Tensor) -> None:
         self._cache, self._positions = cache, positions
 
-    def update(self, keys: torch.Tensor, values: torch.Tensor, *_: object) -> tuple[Any, Any]:
+    def update(
+        self, keys: torch.Tensor, values: torch.Tensor, *_: object, **__: object
+    ) -> tuple[Any, Any]:
         return (
             self._cache.keys.index_copy_(2, self._positions, keys),
             self._cache.values.index_copy_(2, self._positions, values),
@@ -58,6 +61,8 @@ class Decoder(nn.Module):
         self.body, self.head = model.model, model.lm_head
         self.caches = nn.ModuleList(LayerCache(model.config, length) for _ in self.body.layers)
         self.length, self.scored = length, scored
+        takes = inspect.signature(self.body.layers[0].forward).parameters
+        self.cache_keyword = "cache" if "cache" in takes else "past_key_values"  # by release
 
     def forward(self, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
         hidden = self.body.embed_tokens(tokens[None])
@@ -68,7 +73,7 @@ class Decoder(nn.Module):
                 hidden,
                 attention_mask=seen[None, None],
                 position_embeddings=angles,
-                past_key_values=CacheWriter(cache, positions),
+                **{self.cache_keyword: CacheWriter(cache, positions)},
             )
         logits: torch.Tensor = self.head(self.body.norm(hidden[0, -self.scored :]))
         return logits

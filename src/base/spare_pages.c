@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum {
-    MOST_SPARES = 32
+    MOST_SPARES = 64
 };
 
 typedef struct block {
@@ -14,7 +14,8 @@ typedef struct block {
 
 static struct {
     block blocks[MOST_SPARES]; /* the oldest first */
-    size_t count, bytes;
+    block arena;
+    size_t count, bytes; /* the bytes include the arena's */
 } spares;
 
 /* Nobody waits for it: a thread that finds it taken does without spares. So a fork cannot hang. */
@@ -46,6 +47,28 @@ static void drop_oldest(void)
     tw_pages_free(oldest.pages, oldest.bytes);
 }
 
+static block take_arena(void)
+{
+    block taken = spares.arena;
+    spares.arena = (block){0};
+    spares.bytes -= taken.bytes;
+    return taken;
+}
+
+static void drop_arena(void)
+{
+    block arena = take_arena();
+    tw_pages_free(arena.pages, arena.bytes);
+}
+
+static void make_room(size_t bytes)
+{
+    while (spares.count > 0 && spares.bytes + bytes > TW_MOST_SPARE_BYTES)
+        drop_oldest();
+    if (spares.bytes + bytes > TW_MOST_SPARE_BYTES)
+        drop_arena();
+}
+
 void *tw_pages_borrow(size_t bytes, bool zeroed)
 {
     void *pages = NULL;
@@ -67,9 +90,37 @@ void tw_pages_give_back(void *pages, size_t bytes)
         tw_pages_free(pages, bytes);
         return;
     }
-    while (spares.count == MOST_SPARES || spares.bytes + bytes > TW_MOST_SPARE_BYTES)
+    if (spares.count == MOST_SPARES)
         drop_oldest();
+    make_room(bytes);
     spares.blocks[spares.count++] = (block){pages, bytes};
+    spares.bytes += bytes;
+    unlock();
+}
+
+void *tw_pages_borrow_arena(size_t *bytes)
+{
+    block spare = {0};
+    if (try_lock()) {
+        if (spares.arena.bytes >= *bytes)
+            spare = take_arena();
+        else
+            drop_arena();
+        unlock();
+    }
+    *bytes = spare.pages ? spare.bytes : *bytes;
+    return spare.pages ? spare.pages : tw_pages_alloc(*bytes);
+}
+
+void tw_pages_give_back_arena(void *pages, size_t bytes)
+{
+    if (!pages || bytes > TW_MOST_SPARE_BYTES || !try_lock()) {
+        tw_pages_free(pages, bytes);
+        return;
+    }
+    drop_arena();
+    make_room(bytes);
+    spares.arena = (block){pages, bytes};
     spares.bytes += bytes;
     unlock();
 }
@@ -80,5 +131,6 @@ void tw_pages_drop_spares(void)
         return;
     while (spares.count > 0)
         drop_oldest();
+    drop_arena();
     unlock();
 }

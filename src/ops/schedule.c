@@ -25,7 +25,7 @@ void tw_schedule_free(tw_schedule *schedule)
     free(schedule->tasks);
     free(schedule->buffers);
     if (schedule->runs_once)
-        tw_pages_give_back(schedule->arena, schedule->arena_bytes);
+        tw_pages_give_back_arena(schedule->arena, schedule->arena_bytes);
     else
         tw_pages_free(schedule->arena, schedule->arena_bytes);
     free(schedule->thread_memory);
@@ -96,7 +96,7 @@ tw_status tw_schedule_allocate(tw_schedule *schedule, tw_error *err)
     if (!schedule->thread_memory)
         schedule->thread_memory = aligned_alloc(TW_CACHE_LINE, thread_total);
     if (!schedule->arena)
-        schedule->arena = schedule->runs_once ? tw_pages_borrow(schedule->arena_bytes, false)
+        schedule->arena = schedule->runs_once ? tw_pages_borrow_arena(&schedule->arena_bytes)
                                               : tw_pages_alloc(schedule->arena_bytes);
     if (!schedule->thread_memory || !schedule->arena)
         return tw_fail(err, TW_ERR_NO_MEMORY, "the host has no room for %zu bytes of intermediates",

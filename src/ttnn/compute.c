@@ -76,7 +76,10 @@ tw_status tw_call_compute(tw_call *call, const tw_op_def *op, const tw_op_args *
     const tw_shape *shape = &results[0].shape;
     if (args->input_count == 0 || tw_shape_equal(shape, &target.shape))
         return tw_call_run(call, op, args, &target);
-    if (!tw_dtype_is_block(target.dtype) && tw_view_reshape(&target, shape, &reshaped))
+    bool keeps_groups =
+        !tw_dtype_is_block(target.dtype) ||
+        (shape->rank > 1 && tw_shape_back(shape, -1) == tw_shape_back(&target.shape, -1));
+    if (keeps_groups && tw_view_reshape(&target, shape, &reshaped))
         return tw_call_run(call, op, args, &reshaped);
 
     tw_view staged;

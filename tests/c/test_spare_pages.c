@@ -37,5 +37,16 @@ static void test_the_oldest_block_goes_when_the_limit_is_passed(void)
     tw_pages_give_back(small, BYTES);
 }
 
-RUN_TESTS(test_a_block_is_reused_and_cleared_on_request,
+static void test_the_largest_arena_serves_smaller_ones(void)
+{
+    size_t large = 2 * (size_t)BYTES, small = BYTES;
+    char *first = tw_pages_borrow_arena(&large);
+    first[0] = 7;
+    tw_pages_give_back_arena(first, large);
+    char *again = tw_pages_borrow_arena(&small);
+    CHECK(again == first && again[0] == 7 && small == large);
+    tw_pages_give_back_arena(again, small);
+}
+
+RUN_TESTS(test_the_largest_arena_serves_smaller_ones, test_a_block_is_reused_and_cleared_on_request,
           test_the_oldest_block_goes_when_the_limit_is_passed, tw_pages_drop_spares)

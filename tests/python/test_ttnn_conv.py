@@ -68,6 +68,15 @@ def test_conv2d_and_again_with_its_prepared_weights(
     assert torch.equal(stored(again), stored(result))
 
 
+@pytest.mark.parametrize("dtype", [ttnn.bfloat16, ttnn.bfloat8_b])
+def test_a_convolution_large_enough_for_winograd(device, dtype):
+    tensor, x = images(device, 2, 64, 45, 47, dtype=dtype)
+    weight, bias, plain = parameters(64, 64, (3, 3), None)
+    call = sizes(device, x.shape, 64, (3, 3)) | {"padding": (1, 1), "compute_config": HIFI4}
+    result = ttnn.conv2d(input_tensor=tensor, **call, **plain)
+    assert_near(result, flat(F.conv2d(x, weight, bias, padding=1)))
+
+
 def test_none_is_false_in_the_flags_of_a_conv_config():
     config = ttnn.Conv2dConfig(reallocate_halo_output=None, force_split_reader=None)
     config.in_place = None

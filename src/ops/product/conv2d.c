@@ -7,6 +7,11 @@
 #include "ops/product/winograd.h"
 #include "ops/window.h"
 
+enum {
+    EAGER_WINOGRAD_PIXELS = 512,
+    EAGER_WINOGRAD_VALUES = 1 << 18,
+};
+
 #define AS_GEMM tw_gemm_run, .flushes_denormals = true, .run_rows = tw_gemm_run_image_rows
 
 static const tw_task_def pointwise_task = {"conv pointwise", AS_GEMM};
@@ -110,6 +115,17 @@ static void schedule_as_gemm(tw_schedule *schedule, const tw_op_args *args, cons
     tw_stage_finish(schedule, &staged, output);
 }
 
+/* An eager call transforms its weights each time, which only many pixels pay for. In float32 it
+ * keeps the direct method, whose sums of small integers are exact. */
+static bool may_use_winograd(const tw_schedule *schedule, const tw_conv2d_params *conv,
+                             const tw_view *output)
+{
+    const int64_t *dims = output->shape.dims;
+    return schedule->keeps_constants || (conv->epilogue.dtype != TW_FLOAT32 &&
+                                         dims[0] * dims[1] * dims[2] >= EAGER_WINOGRAD_PIXELS &&
+                                         tw_shape_count(&output->shape) >= EAGER_WINOGRAD_VALUES);
+}
+
 static void conv2d_plan(tw_schedule *schedule, const tw_op_args *whole, const tw_view *outputs)
 {
     tw_conv2d_params conv = *(const tw_conv2d_params *)whole->params;
@@ -124,7 +140,7 @@ static void conv2d_plan(tw_schedule *schedule, const tw_op_args *whole, const tw
     }
     const tw_op_args *args = &(tw_op_args){&conv, inputs, TW_PRODUCT_INPUT_COUNT};
     int64_t winograd_size =
-        conv.groups > 1
+        conv.groups > 1 || !may_use_winograd(schedule, &conv, &outputs[0])
             ? 0
             : tw_winograd_size(schedule, &conv.window, weight->shape.dims[1], &outputs[0].shape);
     if (winograd_size)

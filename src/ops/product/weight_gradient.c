@@ -251,7 +251,9 @@ static void weight_gradient_plan(tw_schedule *schedule, const tw_op_args *args,
     tw_view gradient = tw_stage_input(schedule, &args->inputs[1], args->inputs[1].shape);
     int64_t groups = params->groups, channels = input->shape.dims[3];
     int64_t winograd_size =
-        groups > 1 ? 0 : tw_winograd_size(schedule, &params->window, channels, &gradient.shape);
+        groups > 1 || !schedule->keeps_constants
+            ? 0
+            : tw_winograd_size(schedule, &params->window, channels, &gradient.shape);
     if (winograd_size)
         tw_schedule_winograd_gradient(schedule, &params->window, input, &gradient, &outputs[0],
                                       winograd_size);

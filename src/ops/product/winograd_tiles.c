@@ -34,8 +34,6 @@ int64_t tw_winograd_size(const tw_schedule *schedule, const tw_window *window, i
     for (int axis = 0; axis < 2; axis++)
         if (window->size[axis] != 3 || window->stride[axis] != 1 || window->dilation[axis] != 1)
             return 0;
-    if (!schedule->keeps_constants)
-        return 0;
     int64_t lanes = schedule->kernels->lanes, best = 0;
     double weights = (double)channels * (double)tw_round_up(output->dims[3], lanes);
     double vectors = (double)(tw_div_up(channels, lanes) + tw_div_up(output->dims[3], lanes));
