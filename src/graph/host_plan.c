@@ -1,7 +1,9 @@
 /* Decides where each value lies, and has each node plan its tasks. */
 #include "graph/host_plan.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/lock.h"
 #include "base/memory.h"
@@ -160,6 +162,46 @@ static tw_status plan_tasks(planner *plan, tw_error *err)
     return plan_updates(plan, fresh, err);
 }
 
+/* What packed weights may take beyond the weights themselves. With the largest intermediate and its
+ * neighbour, a program then stays within twice its weights and 50 MB. */
+static double room_for_weights(const tw_graph *graph)
+{
+    double weights = 0, largest = 0;
+    for (size_t i = 1; i < graph->value_count; i++) {
+        const tw_value_info *value = &graph->values[i];
+        double bytes =
+            (double)tw_shape_count(&value->type.shape) * tw_dtypes[value->type.dtype].bits / 8;
+        weights += value->kind == TW_VALUE_WEIGHT ? bytes : 0;
+        largest = fmax(largest, value->is_constant ? 0 : bytes);
+    }
+    return fmax(weights + (32 << 20) - 2 * largest, weights / 2 + (16 << 20));
+}
+
+static tw_status plan_tasks_anew(planner *plan, tw_weight_room room, tw_error *err)
+{
+    tw_schedule_free(plan->schedule);
+    TW_TRY(tw_schedule_init(plan->schedule, err));
+    plan->schedule->keeps_constants = true;
+    plan->schedule->room = room;
+    memset(plan->views, 0,
+           (plan->graph->value_count + plan->graph->updated_count) * sizeof(tw_view));
+    return plan_tasks(plan, err);
+}
+
+/* Raises the price of room until the faster forms of weights fit, and then spends what is left. */
+static tw_status plan_tasks_within_room(planner *plan, tw_error *err)
+{
+    double limit = room_for_weights(plan->graph);
+    tw_weight_room room = {0};
+    TW_TRY(plan_tasks_anew(plan, room, err));
+    while (plan->schedule->room.used > limit) {
+        room.price = fmax(2 * room.price, 1.0 / 16);
+        TW_TRY(plan_tasks_anew(plan, room, err));
+    }
+    room.spare = limit - plan->schedule->room.used;
+    return room.price > 0 ? plan_tasks_anew(plan, room, err) : TW_OK;
+}
+
 static tw_status split_constants(tw_host_plan *plan, const tw_view *views, tw_error *err)
 {
     plan->constants = calloc(plan->schedule.buffer_count, sizeof(tw_constant));
@@ -196,13 +238,11 @@ tw_status tw_host_plan_init(tw_host_plan *plan, const tw_graph *graph, tw_weight
                             tw_error *err)
 {
     *plan = (tw_host_plan){.weights = tw_weights_retain(weights)};
-    TW_TRY(tw_schedule_init(&plan->schedule, err));
-    plan->schedule.keeps_constants = true;
     TW_TRY(tw_graph_fuse(graph, &plan->graph, err));
     TW_TRY(list_live_arrays(plan, err));
     planner work = {plan->graph, &plan->schedule, plan,
                     calloc(plan->graph->value_count + graph->updated_count, sizeof(tw_view))};
-    tw_status status = work.views ? plan_tasks(&work, err) : tw_fail_no_memory(err);
+    tw_status status = work.views ? plan_tasks_within_room(&work, err) : tw_fail_no_memory(err);
     if (status == TW_OK)
         status = split_constants(plan, work.views, err);
     if (status == TW_OK && !tw_pass_is_skipped("chain_bands"))

@@ -68,6 +68,13 @@ typedef struct tw_buffer {
     void *data;
 } tw_buffer;
 
+/* Some methods keep weights in a form that is faster but larger. One is taken if it saves `price`
+ * cycles for each extra byte, or half of that while `spare` bytes are left. */
+typedef struct tw_weight_room {
+    double price, spare;
+    double used;
+} tw_weight_room;
+
 struct tw_schedule {
     const tw_kernels *kernels;
     int threads;
@@ -75,6 +82,7 @@ struct tw_schedule {
     bool keeps_constants; /* work on weights is done once, so it may be heavy */
     bool weights_change;  /* those of the product being planned, from run to run */
     bool runs_once;       /* an eager call, whose arena the next one can use */
+    tw_weight_room room;
     tw_task *tasks;
     size_t task_count, task_capacity;
     size_t first_task;  /* those before it compute constants, and are not part of a run */

@@ -7,7 +7,7 @@ def test_only_an_include_from_a_later_folder_or_an_unlisted_folder_is_a_fault(tm
     files = {
         "docs/architecture.md": "| `src/base/` | x |\n| `src/ops/` | y |\n",
         "include/tilework/api.h": '#include "base/error.h"\n',
-        "src/base/log.c": '#include "tilework/api.h"\n#include "ops/op.h"\n#include "../ops/op.h"\n',
+        "src/base/log.c": '#include "tilework/api.h"\n#include "ops/op.h"\n#include "../op.h"\n',
         "src/ops/deep/op.c": '#include "base/error.h"\n#include "ops/op.h"\n',
         "src/new/thing.c": "",
     }

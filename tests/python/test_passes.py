@@ -49,6 +49,14 @@ def test_norms_residuals_activations_and_permutes_leave_no_kernel(monkeypatch):
     assert kernels(compiled, image).count("copy") <= 3  # to and from channels-last, at the ends
 
 
+def test_winograds_weights_take_limited_room():
+    layers = nn.Sequential(*(nn.Conv2d(512, 512, 3, padding=1) for _ in range(3)))
+    image = torch.randn(1, 512, 16, 16)
+    compiled = check(layers, image)
+    weights = sum(weight.nbytes for weight in layers.parameters())
+    assert 2 * weights < compiled.program.packed_bytes() <= 2 * weights + (32 << 20)
+
+
 @pytest.mark.parametrize("side", [8, 30])
 def test_winograd_keeps_nan_and_infinity_to_their_own_windows(side):
     model = nn.Sequential(nn.Conv2d(96, 100, 3, padding=1), nn.LeakyReLU())

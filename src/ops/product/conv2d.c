@@ -139,10 +139,10 @@ static void conv2d_plan(tw_schedule *schedule, const tw_op_args *whole, const tw
         *weight = tw_view_slice(weight, 2 + axis, first, conv.window.size[axis], 1);
     }
     const tw_op_args *args = &(tw_op_args){&conv, inputs, TW_PRODUCT_INPUT_COUNT};
-    int64_t winograd_size =
-        conv.groups > 1 || !may_use_winograd(schedule, &conv, &outputs[0])
-            ? 0
-            : tw_winograd_size(schedule, &conv.window, weight->shape.dims[1], &outputs[0].shape);
+    int64_t winograd_size = conv.groups > 1 || !may_use_winograd(schedule, &conv, &outputs[0])
+                                ? 0
+                                : tw_winograd_size(schedule, &conv.window, weight->shape.dims[1],
+                                                   &outputs[0].shape, weight);
     if (winograd_size)
         tw_schedule_winograd(schedule, args, &outputs[0], winograd_size);
     else if (tw_has_narrow_groups(schedule, args))

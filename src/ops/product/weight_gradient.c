@@ -253,7 +253,7 @@ static void weight_gradient_plan(tw_schedule *schedule, const tw_op_args *args,
     int64_t winograd_size =
         groups > 1 || !schedule->keeps_constants
             ? 0
-            : tw_winograd_size(schedule, &params->window, channels, &gradient.shape);
+            : tw_winograd_size(schedule, &params->window, channels, &gradient.shape, NULL);
     if (winograd_size)
         tw_schedule_winograd_gradient(schedule, &params->window, input, &gradient, &outputs[0],
                                       winograd_size);

@@ -48,18 +48,16 @@ static void transform_weights(const tw_task_call *call, int64_t begin, int64_t e
 static float direct_sum(const tw_task_call *call, tw_winograd_corner at, int64_t output)
 {
     const tw_view *input = &call->inputs[TW_PRODUCT_INPUT];
-    int64_t channels = input->shape.dims[3], widest = call->kernels->panel_columns;
-    int64_t first = output / widest * widest;
-    int64_t width =
-        tw_min(widest, tw_round_up(call->outputs[0].shape.dims[3], call->kernels->lanes) - first);
-    const float *weights =
-        tw_view_floats(&call->inputs[TW_PRODUCT_WEIGHT]) + first * 9 * channels + output - first;
+    const tw_view *weight = &call->inputs[TW_PRODUCT_WEIGHT];
+    const int64_t channels = input->shape.dims[3], *steps = weight->strides;
     static const float zero = 0;
     float sum = 0;
     for (int tap = 0; tap < 9; tap++) {
         const float *pixel = tw_winograd_pixel(call->state, input, at, tap / 3, tap % 3, &zero);
+        const float *weights =
+            tw_view_floats(weight) + output * steps[0] + tap / 3 * steps[2] + tap % 3 * steps[3];
         for (int64_t c = 0; c < channels && !isnan(sum); c++)
-            sum += pixel[pixel == &zero ? 0 : c] * weights[(tap * channels + c) * width];
+            sum += pixel[pixel == &zero ? 0 : c] * weights[c * steps[1]];
     }
     return sum;
 }
@@ -255,8 +253,14 @@ void tw_schedule_winograd(tw_schedule *schedule, const tw_op_args *args, const t
     const tw_view *input = &args->inputs[TW_PRODUCT_INPUT];
     int64_t channels = input->shape.dims[3], outputs = output->shape.dims[3];
     tw_view operands[POINTS + 2] = {tw_stage_input(schedule, input, input->shape)};
-    tw_view packed = tw_pack_filters(schedule, &args->inputs[TW_PRODUCT_WEIGHT], 1);
-    operands[TW_PRODUCT_WEIGHT] = packed;
+    tw_view plain = args->inputs[TW_PRODUCT_WEIGHT];
+    if (plain.dtype != TW_FLOAT32 || tw_view_is_tiled(&plain)) {
+        tw_view outputs_last = tw_view_permute(&plain, (int64_t[]){2, 3, 1, 0});
+        plain = tw_stage_input(schedule, &outputs_last, outputs_last.shape);
+        plain = tw_view_permute(&plain, (int64_t[]){3, 2, 0, 1});
+    }
+    operands[TW_PRODUCT_WEIGHT] = plain; /* only a tile that is not finite reads it */
+    tw_view packed = tw_pack_filters(schedule, &plain, 1);
     weights_state weights = {size, channels, tw_round_up(outputs, schedule->kernels->lanes)};
     packed = schedule_weights(schedule, &weights, &packed);
     tw_product_stage_ends(schedule, args, output, output->shape, operands);

@@ -21,9 +21,11 @@ typedef struct tw_winograd_corner {
     int64_t image, y, x;
 } tw_winograd_corner;
 
-/* The side of the tiles that cost least for `channels` inputs; 0 if the direct method does. */
-int64_t tw_winograd_size(const tw_schedule *schedule, const tw_window *window, int64_t channels,
-                         const tw_shape *output);
+/* The side of the tiles that cost least for `channels` inputs; 0 if the direct method does. The
+ * room that `weight` takes once transformed is charged to the schedule; it is NULL for a gradient.
+ */
+int64_t tw_winograd_size(tw_schedule *schedule, const tw_window *window, int64_t channels,
+                         const tw_shape *output, const tw_view *weight);
 
 /* Comes before the first round. */
 tw_winograd_round tw_winograd_start(int64_t size, const tw_window *window, int64_t channels,

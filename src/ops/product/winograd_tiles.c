@@ -18,39 +18,74 @@ static const double cycles_per_fetched_weight = 1, cycles_per_transformed_vector
                     least_gain = 1.15;
 
 static double cycles_per_weight(const tw_schedule *schedule, double points, double tiles,
-                                double weights)
+                                double weights, double margin)
 {
     double per_cycle = 2.0 * (double)schedule->kernels->lanes;
     double cycles = points * fmax(tiles / per_cycle, cycles_per_fetched_weight);
     if (points * weights * sizeof(float) <= LARGE_WEIGHT_BYTES)
         return cycles;
-    /* The room that they take has to be worth it. */
-    return least_gain * cycles + schedule->weights_change * points * cycles_per_fetched_weight;
+    return margin * cycles + schedule->weights_change * points * cycles_per_fetched_weight;
 }
 
-int64_t tw_winograd_size(const tw_schedule *schedule, const tw_window *window, int64_t channels,
-                         const tw_shape *output)
+typedef struct layer {
+    const tw_shape *output;
+    int64_t channels;
+    double weights; /* of one tap */
+    bool keeps_plain_weights;
+} layer;
+
+static double extra_bytes(const tw_schedule *schedule, const layer *of, int64_t size)
 {
-    for (int axis = 0; axis < 2; axis++)
-        if (window->size[axis] != 3 || window->stride[axis] != 1 || window->dilation[axis] != 1)
-            return 0;
+    int64_t taps = tw_winograd_point_count(size) - (of->keeps_plain_weights ? 0 : 9);
+    return size && !schedule->weights_change ? (double)taps * of->weights * sizeof(float) : 0;
+}
+
+static int64_t cheapest_size(const tw_schedule *schedule, const layer *of, double price)
+{
+    const int64_t *dims = of->output->dims;
     int64_t lanes = schedule->kernels->lanes, best = 0;
-    double weights = (double)channels * (double)tw_round_up(output->dims[3], lanes);
-    double vectors = (double)(tw_div_up(channels, lanes) + tw_div_up(output->dims[3], lanes));
-    double pixels = (double)(output->dims[0] * output->dims[1] * output->dims[2]);
+    double vectors = (double)(tw_div_up(of->channels, lanes) + tw_div_up(dims[3], lanes));
+    double pixels = (double)(dims[0] * dims[1] * dims[2]);
+    /* Even room that has no price must be worth taking. */
+    double margin = price > 0 ? 1 : least_gain;
     double cheapest =
-        9 * weights * fmax(pixels / (2.0 * (double)lanes), cycles_per_fetched_weight) / least_gain;
+        9 * of->weights * fmax(pixels / (2.0 * (double)lanes), cycles_per_fetched_weight) / margin;
     for (int64_t size = 2; size <= 4; size += 2) {
-        double tiles = (double)(output->dims[0] * tw_div_up(output->dims[1], size) *
-                                tw_div_up(output->dims[2], size));
+        double tiles = (double)(dims[0] * tw_div_up(dims[1], size) * tw_div_up(dims[2], size));
         double points = (double)tw_winograd_point_count(size);
         double cost =
-            weights * cycles_per_weight(schedule, points, tiles, weights) +
-            points * tiles * vectors * cycles_per_transformed_vector * fmax(1, (double)lanes / 8);
+            of->weights * cycles_per_weight(schedule, points, tiles, of->weights, margin) +
+            points * tiles * vectors * cycles_per_transformed_vector * fmax(1, (double)lanes / 8) +
+            price * extra_bytes(schedule, of, size);
         best = cost < cheapest ? size : best;
         cheapest = fmin(cost, cheapest);
     }
     return best;
+}
+
+int64_t tw_winograd_size(tw_schedule *schedule, const tw_window *window, int64_t channels,
+                         const tw_shape *output, const tw_view *weight)
+{
+    for (int axis = 0; axis < 2; axis++)
+        if (window->size[axis] != 3 || window->stride[axis] != 1 || window->dilation[axis] != 1)
+            return 0;
+    layer of = {output, channels,
+                (double)channels * (double)tw_round_up(output->dims[3], schedule->kernels->lanes)};
+    if (!weight)
+        return cheapest_size(schedule, &of, 0);
+    of.keeps_plain_weights =
+        weight->dtype != TW_FLOAT32 ||
+        (weight->buffer && schedule->buffers[weight->buffer].kind == TW_BUFFER_TEMPORARY);
+    tw_weight_room *room = &schedule->room;
+    int64_t size = cheapest_size(schedule, &of, room->price),
+            faster = cheapest_size(schedule, &of, room->price / 2);
+    double more = extra_bytes(schedule, &of, faster) - extra_bytes(schedule, &of, size);
+    if (more <= room->spare) {
+        room->spare -= more;
+        size = faster;
+    }
+    room->used += extra_bytes(schedule, &of, size);
+    return size;
 }
 
 tw_winograd_round tw_winograd_start(int64_t size, const tw_window *window, int64_t channels,
