@@ -28,7 +28,7 @@ help:
 	@echo 'make test-threads   run the C tests that start threads under TSan'
 	@echo 'make fuzz           fuzz each file parser for FUZZ_SECONDS=$(FUZZ_SECONDS); needs Clang'
 	@echo 'make test-neon      run the C tests for 64-bit Arm under qemu-user'
-	@echo 'make test-wheel     build a wheel into dist/ and try it in a new environment'
+	@echo 'make test-wheel     build an archive and a wheel into dist/, and try it in a new environment'
 	@echo 'make lint           run the linters and the type checker; make format fixes layout'
 	@echo 'make clean          remove the builds and the environments'
 
@@ -88,7 +88,7 @@ test-neon: $(VENV)/build.installed
 	@$(CTEST) build/aarch64
 
 test-wheel: $(VENV)/test.installed
-	@$(IN_VENV) tools/check_wheel.sh
+	@$(IN_VENV) PYTHON="$(PYTHON)" tools/check_wheel.sh $(ARGS)
 
 bench: build $(BENCH_VENV)/bench.installed
 	@PATH="$(CURDIR)/$(BUILD):$$PATH" $(BENCH_VENV)/bin/python -m bench $(ARGS)
