@@ -88,6 +88,7 @@ def test_a_graph_stops_growing_at_its_limit():
     x = graph.add_input("x", ("float32", (1024,)))
     with pytest.raises(ValueError, match="limit of 1048576 tensors"), room_for(2 << 30):
         for count in range(1025):  # noqa: B007
+            (x,) = graph.add_op("neg", {"self": {"value": x}}, 1)
             graph.add_op("split", {"self": {"value": x}, "split_size": 1}, 1024)
     assert count == 1023
 

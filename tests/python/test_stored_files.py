@@ -60,7 +60,7 @@ def test_a_model_cache():
     ):
         tree = preprocess_model_parameters(model_name="version1", version="a")
     assert torch.equal(stored(tree[0].weight), steps(3, 4).T)
-    assert torch.equal(tree[1].weight, steps(2, 3))
+    assert torch.equal(tree[1].weight, steps(2, 3).T)
 
 
 def test_a_written_out_plan(device):
