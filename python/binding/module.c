@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "device/dry_run.h"
+#include "ops/primitives.h"
 
 static PyObject *out_of_memory;
 
@@ -110,8 +111,21 @@ static PyObject *log_failures(PyObject *Py_UNUSED(module), PyObject *list)
     Py_RETURN_NONE;
 }
 
+static PyObject *copy_array(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    tw_array source, target;
+    if (!PyArg_ParseTuple(args, "O&O&", py_to_array, &source, py_to_array, &target))
+        return NULL;
+    tw_view from = tw_view_of_array(&source), to = tw_view_of_array(&target);
+    tw_error err;
+    tw_status status =
+        tw_op_run(&tw_op_copy, &(tw_op_args){&(tw_copy_params){to.dtype}, &from, 1}, &to, &err);
+    return py_none_or_raise(status, &err);
+}
+
 static PyMethodDef functions[] = {
     {"log_failures", log_failures, METH_O, NULL},
+    {"copy_array", copy_array, METH_VARARGS, NULL},
     {"dry_run_begin", begin_dry_run, METH_NOARGS, NULL},
     {"dry_run_end", end_dry_run, METH_NOARGS, NULL},
     {"dry_run_is_on", dry_run_is_on, METH_NOARGS, NULL},

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy
 import numpy.typing
 
-from tilework import _tensors
+from tilework import _C, _tensors
 
 Array: TypeAlias = numpy.typing.NDArray[Any]
 
@@ -23,12 +23,10 @@ def readable(given: object, wanted: _tensors.Type, role: str) -> Array:
         raise ValueError(
             f"{role}: got {_tensors.describe(found)}, but expected {_tensors.describe(wanted)}"
         )
-    if is_stand_in:
-        return _round_to_bfloat16(array)
     is_plain = all(stride >= 0 and stride % array.itemsize == 0 for stride in array.strides)
-    if is_plain and array.dtype.isnative and array.flags.aligned:
-        return array
-    return numpy.array(array, dtype=array.dtype.newbyteorder("="), order="C")
+    if not (is_plain and array.dtype.isnative and array.flags.aligned):
+        array = numpy.array(array, dtype=array.dtype.newbyteorder("="), order="C")
+    return _converted(array, "float32", "bfloat16") if is_stand_in else array
 
 
 def array_of(array: Array, dtype: str) -> _tensors.Array:
@@ -44,16 +42,10 @@ def empty(tensor_type: _tensors.Type) -> Array:
 
 
 def values(array: Array, dtype: str) -> Array:
-    if dtype != "bfloat16":
-        return array
-    bits = array.view(numpy.uint16).astype(numpy.uint32)
-    bits <<= 16
-    return bits.view(numpy.float32)
+    return _converted(array, dtype, "float32") if dtype == "bfloat16" else array
 
 
-def _round_to_bfloat16(array: Array) -> Array:
-    floats = numpy.array(array, dtype=numpy.float32, order="C", ndmin=1)
-    bits = floats.view(numpy.uint32)
-    nearest_even = (bits + (bits >> 16 & 1) + 0x7FFF) >> 16
-    rounded = numpy.where(numpy.isnan(floats), 0x7FC0, nearest_even)
-    return rounded.astype(numpy.uint16).reshape(array.shape)
+def _converted(array: Array, dtype: str, wanted: str) -> Array:
+    result = empty((wanted, array.shape))
+    _C.copy_array(array_of(array, dtype), array_of(result, wanted))
+    return result

@@ -3,15 +3,17 @@
 import math
 import tempfile
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import torch
+import transformers
 from torch import nn
 
 import tilework
 import ttnn
-from bench import eager, models
+from bench import chart, eager, language, models
 from bench.breakdown import Step, breakdown_section, profile
 from bench.case_files import CaseFiles
 from bench.machine import Ceilings
@@ -59,6 +61,25 @@ def test_the_ratio_is_to_the_fastest_peer():
     row = speed_section({"model": results}, CEILINGS).splitlines()[-1]
     cells = [cell.strip() for cell in row.strip("|").split("|")]
     assert cells == ["model", "20.00 ±5%", "50.00 ±0%", "30.00 ±0%", "10.00", "1.50x"]
+
+
+def test_the_chart_scales_bars_to_the_fastest_peer_and_keeps_names_as_text():
+    times = {"tilework": 0.02, "onnxruntime": 0.06, "eager": 0.03}
+    results = {"<a&b>": {name: Result("", {}, [time]) for name, time in times.items()}}
+    drawn = list(ElementTree.fromstring(chart.draw(results)))
+    assert {"<a&b>", "1.50x"} <= {part.text for part in drawn}
+    bars = [float(part.get("width")) for part in drawn if part.get("height") == str(chart.BAR - 1)]
+    assert [bar / bars[2] for bar in bars] == pytest.approx([1.5, 0.5, 1], abs=1e-3)
+
+
+@torch.no_grad()
+def test_the_decoder_that_is_timed_gives_the_models_logits():
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "vocab_size": 50, "num_hidden_layers": 2}
+    config = transformers.LlamaConfig(num_attention_heads=4, num_key_value_heads=2, **sizes)
+    model, tokens = transformers.LlamaForCausalLM(config).eval(), torch.randint(50, (5,))
+    step = language.in_bfloat8(language.Decoder(model, 8, 1), 1)
+    logits = torch.cat([step(tokens[at : at + 1], torch.tensor([at])) for at in range(5)])
+    assert relative_error(model(tokens[None]).logits[0].numpy(), logits) < 0.05
 
 
 def test_each_kernel_is_held_to_the_ceiling_that_bounds_it():
