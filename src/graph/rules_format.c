@@ -79,11 +79,36 @@ static bool convert_node(tw_builder *builder, const tw_match *node, void *params
     return has_spread;
 }
 
+static bool is_in_format(tw_builder *builder, tw_value value, tw_dtype dtype)
+{
+    return builder->graph->values[value].kind != TW_VALUE_INPUT &&
+           in_new_format(builder, value, dtype) != value;
+}
+
+/* Once one side of a comparison is rounded the other must be, or x == x.amax() never holds. */
+static tw_value compare_alike(tw_builder *builder, const tw_match *node, tw_dtype dtype)
+{
+    bool has_spread = false;
+    for (int i = 0; node->op == &tw_op_elementwise && i < node->input_count; i++)
+        has_spread |= is_in_format(builder, node->inputs[i], dtype);
+    if (!has_spread)
+        return TW_NO_VALUE;
+    for (int i = 0; i < node->input_count; i++) {
+        tw_value *input = &node->inputs[i];
+        if (is_in_format(builder, *input, dtype))
+            *input = in_new_format(builder, *input, dtype);
+        else if (tw_dtype_is_float(tw_dtype_of(builder, *input)) &&
+                 !tw_is_constant(builder, *input))
+            *input = tw_emit_cast(builder, *input, dtype);
+    }
+    return tw_emit(builder, node->op, node->params, node->inputs, node->input_count);
+}
+
 static tw_value convert(tw_builder *builder, const tw_match *node, tw_dtype format)
 {
     tw_dtype dtype = format == TW_FLOAT32 ? TW_FLOAT32 : TW_BFLOAT16;
     if (!tw_dtype_is_float(node->type.dtype))
-        return TW_NO_VALUE;
+        return dtype == TW_BFLOAT16 ? compare_alike(builder, node, dtype) : TW_NO_VALUE;
     if (node->op == &tw_op_copy) {
         tw_value source = in_new_format(builder, node->inputs[0], dtype);
         return source == node->inputs[0] ? TW_NO_VALUE

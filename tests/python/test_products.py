@@ -142,6 +142,16 @@ def test_smaller_formats_shrink_both_plans():
     assert peaks[0] > max(peaks[1:]) < 1.2 * min(peaks[1:])
 
 
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: x == x.amax(-1, keepdim=True), lambda x: x[:] * 1 >= x.sort().values[:, -1:]],
+)
+def test_both_sides_of_a_comparison_are_rounded_alike(function):
+    x = torch.randn(40, 5)
+    (found,) = in_format(DataFormat.Float16_b, Apply(function), x)(x)
+    assert torch.equal(found, function(x.bfloat16()))
+
+
 def test_float32_widens_a_bfloat16_model_between_its_ends():
     model = nn.Sequential(nn.Linear(32, 32), nn.Tanh(), nn.Linear(32, 32)).bfloat16()
     x = torch.randn(4, 32).bfloat16()
