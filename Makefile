@@ -11,7 +11,7 @@ IN_VENV := PATH="$(BIN):$$PATH"
 C_FILES = $(shell find include src python tests bench examples -name '*.[ch]')
 
 .PHONY: help build demo chat test test-sanitize test-neon test-wheel bench sweep bench-ttnn lint format clean
-.PHONY: train bench-training test-threads fuzz
+.PHONY: train bench-training test-threads fuzz test-long
 .NOTPARALLEL: # two pips must not write to one environment
 
 help:
@@ -24,6 +24,7 @@ help:
 	@echo 'make bench-training race a training step, and measure its memory'
 	@echo 'make build          only build; $(VENV)/bin then has python, tilework and twrun'
 	@echo 'make sweep          compare many architectures with PyTorch (ARGS=timm:NAME for one)'
+	@echo 'make test-long      run 100,000 generated ttnn chains and 5,000 generated graphs'
 	@echo 'make test-sanitize  run the C tests under ASan and UBSan'
 	@echo 'make test-threads   run the C tests that start threads under TSan'
 	@echo 'make fuzz           fuzz each file parser for FUZZ_SECONDS=$(FUZZ_SECONDS); needs Clang'
@@ -59,6 +60,10 @@ test: build $(VENV)/test.installed
 	@$(IN_VENV) cmake --build $(BUILD)
 	@$(CTEST) $(BUILD)
 	@$(IN_VENV) TILEWORK_TEST_BUILD=$(BUILD) python -m pytest -q $(ARGS)
+
+test-long: build $(VENV)/test.installed
+	@PYTHONPATH=tests/python $(VENV)/bin/python -m generated chains 100000 $(ARGS)
+	@PYTHONPATH=tests/python $(VENV)/bin/python -m generated graphs 5000 $(ARGS)
 
 test-sanitize: $(VENV)/build.installed
 	$(call compile,build/sanitize,-DTILEWORK_SANITIZE=ON -DCMAKE_C_FLAGS=-O1 -DCMAKE_BUILD_TYPE=Debug)

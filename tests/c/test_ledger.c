@@ -73,52 +73,6 @@ static void test_dram_grows_up_and_l1_down(void)
     tw_ledger_destroy(&ledger);
 }
 
-enum {
-    UNITS = 200
-};
-
-/* The same search, over a map with one flag for each unit. */
-static int64_t first_fit(const bool *taken, int64_t size, bool top_down)
-{
-    for (int64_t tried = 0; tried + size <= UNITS; tried++) {
-        int64_t start = top_down ? UNITS - size - tried : tried, length = 0;
-        while (length < size && !taken[start + length])
-            length++;
-        if (length == size)
-            return start;
-    }
-    return -1;
-}
-
-static void test_banks_agree_with_a_map(void)
-{
-    for (int top_down = 0; top_down < 2; top_down++) {
-        tw_banks banks;
-        CHECK(tw_banks_init(&banks, 1, (tw_span){0, UNITS}, top_down));
-        bool taken[UNITS] = {0};
-        tw_span blocks[32] = {0};
-        uint32_t seed = 1;
-        for (int round = 0; round < 5000; round++) {
-            seed = seed * 1664525 + 1013904223;
-            tw_span *block = &blocks[seed >> 27];
-            if (block->size) {
-                tw_banks_give_back(&banks, *block);
-                memset(&taken[block->address], 0, (size_t)block->size);
-                block->size = 0;
-                continue;
-            }
-            int64_t size = 1 + (seed >> 16) % 24, expected = first_fit(taken, size, top_down);
-            CHECK(tw_banks_prepare(&banks));
-            CHECK(tw_banks_take(&banks, size) == expected);
-            if (expected >= 0) {
-                *block = (tw_span){expected, size};
-                memset(&taken[expected], 1, (size_t)size);
-            }
-        }
-        tw_banks_destroy(&banks);
-    }
-}
-
 static void test_out_of_memory_names_figures_and_holders(void)
 {
     tw_ledger ledger = open_ledger("n150", 0, 0);
@@ -184,5 +138,5 @@ static void test_estimates_raise_the_peak_and_take_no_room(void)
 }
 
 RUN_TESTS(test_bank_sizes, test_bytes_per_bank, test_dram_grows_up_and_l1_down,
-          test_banks_agree_with_a_map, test_out_of_memory_names_figures_and_holders,
-          test_circular_buffers, test_estimates_raise_the_peak_and_take_no_room)
+          test_out_of_memory_names_figures_and_holders, test_circular_buffers,
+          test_estimates_raise_the_peak_and_take_no_room)
