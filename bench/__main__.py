@@ -133,7 +133,7 @@ def run_races(options: argparse.Namespace, ceilings: Ceilings) -> dict[str, Any]
         tables.speed_section(results, ceilings),
         tables.compile_section(results),
         tables.check_section(results),
-        peaks and memory.section(peaks),
+        memory.section(peaks) if peaks else None,
     ]
     print("\n" + "\n\n".join(filter(None, sections)), flush=True)
     if options.chart:

@@ -37,7 +37,7 @@ def draw(results: Results) -> str:
     parts = [_box(0, 0, WIDTH, bottom + 24, "#fff")]
     parts.append(_text(LEFT, 20, "Speed over the fastest peer; longer is faster"))
     for index, name in enumerate(names):
-        x = LEFT + 120 * index
+        x: float = LEFT + 120 * index
         parts += [_box(x, 34, 10, 10, COLOURS[name]), _text(x + 14, 43, RUNTIMES[name].title)]
     for half in range(halves + 1):
         x = LEFT + half / 2 * scale

@@ -25,13 +25,14 @@ def race_model(name: str, threads: int, rounds: int, seconds: float) -> dict[str
     alone, team = compiled_call(name, 1), compiled_call(name, threads)
     matrix = torch.randn(MATRIX_SIDE, MATRIX_SIDE)
     product = partial(torch.mm, matrix, matrix, out=torch.empty_like(matrix))
-    runs = {"one": alone, "all": team, "op": product, "both": lambda: (team(), product())}
-    return alternate(runs, rounds, seconds)
+    runs = {"one": alone, "all": team, "op": product}
+    return alternate({**runs, "both": lambda: (team(), product())}, rounds, seconds)
 
 
 def measure(threads: int, rounds: int, seconds: float) -> tuple[str, dict[str, Result]]:
     header = ["Model", "1 thread", f"{threads} threads", "Gain", "Op", "In turn", "Over the sum"]
-    rows, results = [], {}
+    rows = []
+    results: dict[str, Result] = {}
     for name in MODELS:
         times = race_model(name, threads, rounds, seconds)
         one, team, op, both = times.values()

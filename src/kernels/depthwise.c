@@ -204,13 +204,13 @@ DEFINE_ROW(three_wide_eights, 3, 1, 8)
 void PER_ISA(tw_depthwise)(const tw_depthwise_row *row)
 {
     int64_t width = row->dilation == 1 && row->stride <= 2 ? row->window_width : 0;
-    bool is_strided = row->stride == 2, is_plain_three = width == 3 && !is_strided;
+    bool is_strided = row->stride == 2;
     if (WIDEST_GROUP >= 2 && row->group_channels == 2)
         groups_of_two(row);
     else if (WIDEST_GROUP >= 4 && row->group_channels == 4)
-        (is_plain_three ? three_wide_fours : groups_of_four)(row);
+        (width == 3 && !is_strided ? three_wide_fours : groups_of_four)(row);
     else if (WIDEST_GROUP >= 8 && row->group_channels == 8)
-        (is_plain_three ? three_wide_eights : groups_of_eight)(row);
+        (width == 3 && !is_strided ? three_wide_eights : groups_of_eight)(row);
     else if (width == 3 && row->window_rows == 3 && row->pixel_step <= LONGEST_SLIDING_STEP)
         PER_ISA(tw_depthwise_3x3)(row);
     else if (width == 3)
