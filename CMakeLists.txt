@@ -37,6 +37,7 @@ target_compile_definitions(tilework_internal INTERFACE _GNU_SOURCE _DARWIN_C_SOU
 target_link_libraries(tilework_internal INTERFACE Threads::Threads m ${CMAKE_DL_LIBS})
 
 include(cmake/kernels.cmake)
+include(cmake/kernel_api.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB twrun_sources CONFIGURE_DEPENDS src/twrun/*.c)

@@ -8,10 +8,10 @@ BENCH_VENV := .venv-bench
 BUILD := build/release
 BIN := $(CURDIR)/$(VENV)/bin
 IN_VENV := PATH="$(BIN):$$PATH"
-C_FILES = $(shell find include src python tests bench examples -name '*.[ch]')
+C_FILES = $(shell find include src python tests bench examples -name '*.[ch]' -o -name '*.cpp')
 
 .PHONY: help build demo chat test test-sanitize test-neon test-wheel bench sweep bench-ttnn lint format clean
-.PHONY: train bench-training test-threads fuzz test-long
+.PHONY: train bench-training bench-kernels test-threads fuzz test-long
 .NOTPARALLEL: # two pips must not write to one environment
 
 help:
@@ -22,6 +22,7 @@ help:
 	@echo 'make bench          race other CPU runtimes (ARGS=--help lists the options)'
 	@echo 'make bench-ttnn     time eager ttnn ops beside PyTorch'
 	@echo 'make bench-training race a training step, and measure its memory'
+	@echo 'make bench-kernels  time a matmul of Metalium kernels beside the built-in one'
 	@echo 'make build          only build; $(VENV)/bin then has python, tilework and twrun'
 	@echo 'make sweep          compare many architectures with PyTorch (ARGS=timm:NAME for one)'
 	@echo 'make test-long      run 100,000 generated ttnn chains and 5,000 generated graphs'
@@ -103,6 +104,9 @@ sweep: build $(BENCH_VENV)/bench.installed
 
 bench-ttnn: build $(VENV)/run.installed
 	@$(VENV)/bin/python -m bench.eager $(ARGS)
+
+bench-kernels: build $(VENV)/run.installed
+	@$(VENV)/bin/python -m bench.kernels $(ARGS)
 
 bench-training: build $(BENCH_VENV)/bench.installed
 	@$(BENCH_VENV)/bin/python -m bench.training $(ARGS)

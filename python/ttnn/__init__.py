@@ -40,6 +40,7 @@ from ttnn._fabric import (
     Topology,
     set_fabric_config,
 )
+from ttnn._kernels import KernelDescriptor, cb_descriptor_from_sharded_tensor
 from ttnn._mesh_shape import MeshCoordinate, MeshCoordinateRange, MeshShape
 from ttnn._queues import *
 from ttnn._settings import *

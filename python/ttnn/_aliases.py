@@ -13,7 +13,9 @@ _ALSO_IN = {
         L1_BLOCK_SHARDED_MEMORY_CONFIG L1_HEIGHT_SHARDED_MEMORY_CONFIG L1_MEMORY_CONFIG
         L1_WIDTH_SHARDED_MEMORY_CONFIG MeshCoordinate MeshCoordinateRange MeshShape QueueId
         ROW_MAJOR_LAYOUT TILE_LAYOUT Tensor TensorAccessorArgs TensorSpec ThrottleLevel UnaryOpType
-        WormholeComputeKernelConfig
+        WormholeComputeKernelConfig CBDescriptor CBFormatDescriptor ComputeConfigDescriptor CoreType
+        KernelDescriptor ProgramDescriptor ReaderConfigDescriptor SemaphoreDescriptor
+        WriterConfigDescriptor
         bfloat16 bfloat4_b bfloat8_b float32 int32 uint16 uint32 uint8""",
 }
 

@@ -11,6 +11,7 @@ from ttnn._cores import CoreRange, CoreRangeSet
 from ttnn._values import (
     TILE_SIZE,
     BufferType,
+    DataType,
     Shape,
     ShardDistributionStrategy,
     ShardOrientation,
@@ -40,6 +41,11 @@ class Tile(_Value):
         self.num_faces = height // self.face_shape[0] * (width // _FACE_SIZE)
         self.partial_face, self.narrow_tile = int(height < TILE_SIZE), int(width < TILE_SIZE)
         self.transpose_within_face = self.transpose_of_faces = bool(transpose_tile)
+
+    def get_tile_size(self, dtype: DataType) -> int:
+        """The bytes of one tile, which are the page size of a tiled tensor."""
+        size: int = _C.ttnn_call("tensor.tile_size", (self, dtype), {})
+        return size
 
     def _key(self) -> object:
         return self._spelling

@@ -127,6 +127,10 @@ class MeshDevice(_PartitionedDevice):
         """The columns and rows of the cores that compute."""
         return CoreCoord(*self._info()["grid"])
 
+    def worker_core_from_logical_core(self, logical_core: CoreCoord) -> CoreCoord:
+        """The coordinates by which kernels name a core on the NoC."""
+        return CoreCoord(*_C.ttnn_call("tensor.noc_coordinates", (self, logical_core), {}))
+
     def dram_grid_size(self) -> CoreCoord:
         """The DRAM banks, as one row."""
         return CoreCoord(self._info()["dram_banks"], 1)

@@ -1,5 +1,7 @@
 #include "card/pages.h"
 
+#include <string.h>
+
 #include "base/numbers.h"
 #include "tensor/nd_shards.h"
 
@@ -71,6 +73,37 @@ bool tw_card_locate_page(const tw_card *card, const tw_spec *spec, int64_t index
         (tw_page){core_of_shard(&spec->memory, core),
                   page_of_shard(spec, &whole, &part, shard, slot % per_shard), slot * stride};
     return out_page->number >= 0;
+}
+
+int64_t tw_shard_banks(const tw_spec *spec, tw_grid out_cores[TW_MAX_GRID * TW_MAX_GRID])
+{
+    const tw_memory_config *memory = &spec->memory;
+    tw_core_set cores = memory->cores;
+    int64_t count = 0;
+    for (tw_core_range range; tw_cores_take_range(&cores, &range);) {
+        tw_grid size = {range.last.x - range.first.x + 1, range.last.y - range.first.y + 1};
+        if (memory->layout == TW_BLOCK_SHARDED && !tw_memory_is_nd(memory)) {
+            tw_matrix matrix = tw_spec_matrix(spec);
+            int64_t down = tw_div_up(matrix.height, memory->shard_height);
+            int64_t across = tw_div_up(matrix.width, memory->shard_width);
+            size = memory->column_major ? (tw_grid){down, across} : (tw_grid){across, down};
+        }
+        for (int64_t i = 0; i < size.x * size.y; i++) {
+            tw_grid at = memory->column_major ? (tw_grid){i / size.y, i % size.y}
+                                              : (tw_grid){i % size.x, i / size.x};
+            out_cores[count++] = (tw_grid){range.first.x + at.x, range.first.y + at.y};
+        }
+    }
+    return count;
+}
+
+tw_grid tw_card_noc_coordinates(const tw_card *card, tw_grid core)
+{
+    if (strcmp(card->arch, "wormhole_b0") == 0)
+        return (tw_grid){core.x + 18, core.y + 18};
+    if (strcmp(card->arch, "blackhole") == 0)
+        return (tw_grid){core.x + (core.x < 7 ? 1 : 3), core.y + 2};
+    return (tw_grid){core.x + 1, core.y + (core.y < 5 ? 1 : 2)};
 }
 
 void tw_card_count_pages(const tw_card *card, const tw_spec *spec, int64_t *out_counts)

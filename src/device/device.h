@@ -24,6 +24,7 @@ struct tw_device {
     int64_t next_trace_id;
     int queue_count;
     tw_program_table *program_tables;
+    bool is_stage;    /* it replays another device's trace */
     bool seeks_cures; /* only a caller's own device: nobody can change the calls of a plan */
     bool is_closed, is_dry_run, skips_program_cache, refuses_new_programs;
 

@@ -17,7 +17,15 @@ typedef struct tw_tensor_buffer {
     bool is_freed;
     tw_allocation allocation;
     tw_origin freed_by;
+    int64_t traced_address; /* on a trace's stage: where users' kernels look for it; else 0 */
 } tw_tensor_buffer;
+
+/* Every live allocation of a device's ledger lies within a buffer. */
+static inline tw_tensor_buffer *tw_buffer_of(tw_allocation *allocation)
+{
+    return (tw_tensor_buffer *)(void *)((char *)allocation -
+                                        offsetof(tw_tensor_buffer, allocation));
+}
 
 struct tw_tensor {
     atomic_int references;

@@ -41,7 +41,7 @@ tw_status tw_trace_begin(tw_device *device, int64_t queue, tw_error *err)
         free(trace);
         return status;
     }
-    trace->stage->skips_program_cache = true;
+    trace->stage->skips_program_cache = trace->stage->is_stage = true;
     trace->id = device->next_trace_id++;
     trace->queue = queue;
     trace->first_op = trace->last_op = device->ledger.origin.op_number;

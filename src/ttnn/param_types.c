@@ -127,6 +127,26 @@ static bool is_activation(const tw_arg *arg)
            (is_list_of(arg, 1, is_number) && arg->list.count > 0 && is_string(arg->list.items));
 }
 
+static bool is_define(const tw_arg *arg)
+{
+    return is_list_of(arg, 0, is_string) && arg->list.count == 2;
+}
+
+static bool is_named_size(const tw_arg *arg)
+{
+    return is_list_of(arg, 1, is_size) && arg->list.count == 2 && is_string(arg->list.items);
+}
+
+static bool is_column_of_args(const tw_arg *arg)
+{
+    return is_list_of(arg, 0, is_shape);
+}
+
+static bool is_grid_of_args(const tw_arg *arg)
+{
+    return is_list_of(arg, 0, is_column_of_args);
+}
+
 static bool is_unset(const tw_arg *arg)
 {
     return arg->kind == TW_ARG_NONE || (is_number(arg) && tw_arg_number(arg) == 0) ||
@@ -156,6 +176,9 @@ static const tw_param_type types[] = {
     {"CoreRangeSet", "a ttnn.CoreRangeSet within 16 by 16 cores", is_core_set},
     {"DataType", "a ttnn.DataType", is_dtype},
     {"Activation", "a ttnn.UnaryWithParam or the name of a unary op", is_activation},
+    {"Define", "a macro's name and its value, both strings", is_define},
+    {"NamedArg", "a name and an int from 0 to 2^32 - 1", is_named_size},
+    {"RuntimeArgs", "lists of ints from 0 to 2^32 - 1, indexed [x][y]", is_grid_of_args},
     {"Unsupported", "left at its default", is_unset, .is_unsupported = true},
 
     {"Layout", "a ttnn.Layout", .members = tw_layout_names},

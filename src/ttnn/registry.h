@@ -60,6 +60,8 @@ extern const tw_ttnn_family tw_backward_family, tw_complex_family, tw_core_famil
     tw_moreh_family, tw_random_family, tw_reduction_family, tw_runtime_family, tw_ssm_family,
     tw_transformer_family, tw_window_family;
 
+extern const tw_ttnn_family tw_generic_family;
+
 /* The config classes that several families take (configs.c). */
 extern const tw_ttnn_family tw_shared_family;
 

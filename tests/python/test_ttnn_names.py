@@ -23,7 +23,7 @@ def test_a_name_that_only_upstream_has_says_so():
             AttributeError, match=f"^{dotted} is not implemented .* upstream has it"
         ):
             getattr(sys.modules[module], name)
-    assert {"ttnn.generic_op", "ttnn.tracer.TracedTensor"} <= _missing.upstream_only()
+    assert {"ttnn.dram_prefetcher", "ttnn.tracer.TracedTensor"} <= _missing.upstream_only()
 
 
 def test_a_mistyped_name_gets_suggestions():

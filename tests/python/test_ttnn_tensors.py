@@ -153,8 +153,8 @@ def test_wrong_calls_name_the_cause(device):
         ttnn.relu(tensor, memory=ttnn.L1_MEMORY_CONFIG)
     with pytest.raises(TypeError, match="memory_config must be a ttnn.MemoryConfig"):
         ttnn.relu(tensor, memory_config=ttnn.TILE_LAYOUT)
-    with pytest.raises(AttributeError, match="ttnn.generic_op is not implemented"):
-        _ = ttnn.generic_op
+    with pytest.raises(AttributeError, match="ttnn.dram_prefetcher is not implemented"):
+        _ = ttnn.dram_prefetcher
     endless = []
     endless.append(endless)
     with pytest.raises(TypeError, match="nested"):

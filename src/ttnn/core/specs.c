@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "card/pages.h"
 #include "tensor/nd_shards.h"
 #include "ttnn/core/core.h"
 
@@ -98,38 +99,15 @@ static tw_status return_ints(tw_call *call, const int64_t *values, int64_t count
     return TW_OK;
 }
 
-/* A core's coordinates on the network, a byte each. */
-static int64_t network_address(const tw_card *card, tw_buffer_type buffer, int64_t x, int64_t y)
-{
-    if (buffer == TW_DRAM)
-        return x << 8 | y;
-    if (strcmp(card->arch, "wormhole_b0") == 0)
-        return (x + 18) << 8 | (y + 18);
-    if (strcmp(card->arch, "blackhole") == 0)
-        return (x + (x < 7 ? 1 : 3)) << 8 | (y + 2);
-    return (x + 1) << 8 | (y + (y < 5 ? 1 : 2));
-}
-
-/* In the order in which shards are dealt to them. Returns how many there are. */
+/* Their coordinates on the network, a byte each. Returns how many there are. */
 static int64_t list_banks(const tw_card *card, const tw_spec *spec, int64_t *addresses)
 {
-    const tw_memory_config *memory = &spec->memory;
-    tw_core_set cores = memory->cores;
-    int64_t count = 0;
-    for (tw_core_range range; tw_cores_take_range(&cores, &range);) {
-        tw_grid size = {range.last.x - range.first.x + 1, range.last.y - range.first.y + 1};
-        if (memory->layout == TW_BLOCK_SHARDED && !tw_memory_is_nd(memory)) {
-            tw_matrix matrix = tw_spec_matrix(spec);
-            int64_t down = tw_div_up(matrix.height, memory->shard_height);
-            int64_t across = tw_div_up(matrix.width, memory->shard_width);
-            size = memory->column_major ? (tw_grid){down, across} : (tw_grid){across, down};
-        }
-        for (int64_t i = 0; i < size.x * size.y; i++) {
-            tw_grid at = memory->column_major ? (tw_grid){i / size.y, i % size.y}
-                                              : (tw_grid){i % size.x, i / size.x};
-            addresses[count++] =
-                network_address(card, memory->buffer, range.first.x + at.x, range.first.y + at.y);
-        }
+    tw_grid cores[TW_MAX_GRID * TW_MAX_GRID];
+    int64_t count = tw_shard_banks(spec, cores);
+    for (int64_t i = 0; i < count; i++) {
+        tw_grid at =
+            spec->memory.buffer == TW_DRAM ? cores[i] : tw_card_noc_coordinates(card, cores[i]);
+        addresses[i] = at.x << 8 | at.y;
     }
     return count;
 }

@@ -141,8 +141,11 @@ static tw_status run_call(replay *run, size_t index)
         const tw_traced_tensor *operand = &tensors[made];
         status = tw_tensor_create_view(run->bindings[operand->buffer].stand_in, &operand->spec,
                                        &operand->arg->tensor, err);
-        if (status == TW_OK)
-            operand->arg->tensor->padded = operand->padded;
+        if (status != TW_OK)
+            continue;
+        operand->arg->tensor->padded = operand->padded;
+        operand->arg->tensor->buffer->traced_address =
+            run->trace->buffers[operand->buffer].allocation.block.address;
     }
 
     /* A call that frees an operand, as ttnn.move does, must find no other holder. */

@@ -5,13 +5,6 @@
 #include "device/trace.h"
 #include "ttnn/call.h"
 
-/* Every live allocation of a device's ledger lies within a buffer. */
-static inline tw_tensor_buffer *tw_buffer_of(tw_allocation *allocation)
-{
-    return (tw_tensor_buffer *)(void *)((char *)allocation -
-                                        offsetof(tw_tensor_buffer, allocation));
-}
-
 /* Runs a call that has a device, or adds it to the trace that its queue is capturing. */
 TW_MUST_USE tw_status tw_call_enqueue(tw_call *call);
 
