@@ -138,6 +138,12 @@ static const char *any_text(const char *type, const char *name)
         return ANY("( 32 32 )", "( 16 16 )", "( 1 32 )", "( 32 32 1 )", "( 0 0 )");
     if (!strcmp(type, "CoreRangeSet"))
         return any_cores();
+    if (!strcmp(type, "Define"))
+        return ANY("( NAME text )", "( no-name text )");
+    if (!strcmp(type, "NamedArg"))
+        return "( name 1 )";
+    if (!strcmp(type, "RuntimeArgs"))
+        return ANY("( )", "( ( ( 1 2 ) ) )", "( ( ) ( ( ) ( 3 ) ) )");
     if (!strcmp(type, "DataType"))
         return any_of(dtypes);
     if (!strcmp(type, "Device"))
