@@ -171,7 +171,7 @@ static tw_status check_tensors(tw_call *call, tw_items tensors)
                            "transposed tiles, as io_tensors[%zu] has, are not implemented for "
                            "kernels in Tilework",
                            i);
-        if (spec->memory.buffer != TW_DRAM && !call->device->is_stage && !call->is_dry &&
+        if (spec->memory.buffer != TW_DRAM && !call->device->is_stage &&
             call->device->ledger.card.l1_size == TW_UNLIMITED)
             return tw_fail(call->err, TW_ERR_UNSUPPORTED,
                            "io_tensors[%zu] is in L1, whose addresses do not fit 32 bits under "
