@@ -11,7 +11,7 @@ IN_VENV := PATH="$(BIN):$$PATH"
 C_FILES = $(shell find include src python tests bench examples -name '*.[ch]' -o -name '*.cpp')
 
 .PHONY: help build demo chat test test-sanitize test-neon test-wheel bench sweep bench-ttnn lint format clean
-.PHONY: train bench-training bench-kernels test-threads fuzz test-long
+.PHONY: train bench-training bench-kernels bench-mesh test-threads fuzz test-long
 .NOTPARALLEL: # two pips must not write to one environment
 
 help:
@@ -21,6 +21,7 @@ help:
 	@echo 'make test           run the C and Python tests (ARGS go to pytest)'
 	@echo 'make bench          race other CPU runtimes (ARGS=--help lists the options)'
 	@echo 'make bench-ttnn     time eager ttnn ops beside PyTorch'
+	@echo 'make bench-mesh     time a Llama on one chip and on eight, and measure MPI ranks'
 	@echo 'make bench-training race a training step, and measure its memory'
 	@echo 'make bench-kernels  time a matmul of Metalium kernels beside the built-in one'
 	@echo 'make build          only build; $(VENV)/bin then has python, tilework and twrun'
@@ -107,6 +108,9 @@ bench-ttnn: build $(VENV)/run.installed
 
 bench-kernels: build $(VENV)/run.installed
 	@$(VENV)/bin/python -m bench.kernels $(ARGS)
+
+bench-mesh: build $(VENV)/demo.installed
+	@$(VENV)/bin/python -m bench.mesh $(ARGS)
 
 bench-training: build $(BENCH_VENV)/bench.installed
 	@$(BENCH_VENV)/bin/python -m bench.training $(ARGS)

@@ -37,6 +37,7 @@ TYPES = {
     "bool": "_b.bool",
     "int": "_b.int",
     "size": "_b.int",
+    "MeshDim": "_b.int | None",
     "float": "_b.float",
     "str": "_b.str",
     "Grid": "ttnn.CoreCoord | ttnn.CoreGrid | _t.Sequence[_b.int]",

@@ -6,6 +6,7 @@
 #include "tilework/base.h"
 #include "tilework/device.h"
 #include "tilework/graph.h"
+#include "tilework/mesh.h"
 #include "tilework/metal.h"
 #include "tilework/program.h"
 #include "tilework/spec.h"

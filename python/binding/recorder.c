@@ -145,12 +145,12 @@ static PyObject *from_program(const tw_tape *tape, size_t index)
 static PyObject *from_op(const tw_tape *tape, size_t index)
 {
     const tw_taped_op *op = &tape->ops[index];
-    return Py_BuildValue("(IKKNNNddLLLLLdi)", op->site, (unsigned long long)op->first_mark,
+    return Py_BuildValue("(IKKNNNddLLLLLdiL)", op->site, (unsigned long long)op->first_mark,
                          (unsigned long long)op->end_mark, from_text(tape, op->stands_for),
                          from_text(tape, op->failure), from_text(tape, op->warning), op->start,
                          op->seconds, (number)op->dram_peak * tape->card.dram_banks,
                          (number)op->l1_peak, (number)op->dram_traffic, (number)op->uploaded,
-                         (number)op->downloaded, op->flops, op->phases);
+                         (number)op->downloaded, op->flops, op->phases, (number)op->received);
 }
 
 /* The marks go as they are, for the struct format "IIq". */

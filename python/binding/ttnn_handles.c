@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "device/mesh.h"
 #include "device/print.h"
 #include "device/recorder.h"
 #include "device/tensor.h"
@@ -147,9 +148,34 @@ static PyObject *tensor_is_allocated(PyObject *self, PyObject *Py_UNUSED(args))
     return PyBool_FromLong(tw_tensor_is_allocated(tensor_of(self)));
 }
 
+/* Whether this rank holds any of its values. */
+static bool is_here(const tw_tensor *tensor)
+{
+    bool found = !tensor->parts;
+    for (int i = 0; !found && i < tensor->parts->count; i++)
+        found = tw_part_is_here(&tensor->parts->items[i]);
+    return found;
+}
+
 static PyObject *tensor_is_dry(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    return PyBool_FromLong(tensor_of(self)->buffer->is_dry);
+    const tw_tensor *part = tw_tensor_first_part(tensor_of(self));
+    return PyBool_FromLong(is_here(tensor_of(self)) && part->buffer->is_dry);
+}
+
+static PyObject *tensor_is_here(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return PyBool_FromLong(is_here(tensor_of(self)));
+}
+
+static PyObject *tensor_is_of_mesh(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return PyBool_FromLong(tensor_of(self)->parts != NULL);
+}
+
+static PyObject *tensor_shard_count(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return PyLong_FromLong(tw_tensor_shard_count(tensor_of(self)));
 }
 
 /* The end of a read: gives None, or NULL. */
@@ -174,6 +200,9 @@ static PyObject *tensor_check_readable(PyObject *self, PyObject *Py_UNUSED(args)
     tw_error err;
     tw_device_lock(tensor->buffer->device);
     tw_status status = tw_tensor_check_readable(tensor, &err);
+    tw_tensor *part;
+    if (status == TW_OK && tensor->parts)
+        status = tw_tensor_only_part(tensor, &part, &err);
     tw_device_unlock(tensor->buffer->device);
     return status == TW_OK ? record_read(tensor) : py_raise(status, &err, PyExc_RuntimeError);
 }
@@ -224,6 +253,9 @@ static PyMethodDef tensor_methods[] = {
     {"_device_key", tensor_device_key, METH_NOARGS, NULL},
     {"_address", tensor_address, METH_NOARGS, NULL},
     {"_is_dry", tensor_is_dry, METH_NOARGS, NULL},
+    {"_is_of_mesh", tensor_is_of_mesh, METH_NOARGS, NULL},
+    {"_is_here", tensor_is_here, METH_NOARGS, NULL},
+    {"_shard_count", tensor_shard_count, METH_NOARGS, NULL},
     {"_check_readable", tensor_check_readable, METH_NOARGS, NULL},
     {"_peek", tensor_peek, METH_O, NULL},
     {"_read", tensor_read, METH_O, NULL},

@@ -5,7 +5,7 @@
 
 #include "base/numbers.h"
 #include "card/pages.h"
-#include "device/device.h"
+#include "device/mesh.h"
 
 typedef long long number;
 
@@ -14,7 +14,7 @@ static tw_device *to_device(PyObject *object)
     tw_device *device = py_device_of(object);
     if (!device)
         PyErr_Format(PyExc_TypeError, "expected a device, not %R", (PyObject *)Py_TYPE(object));
-    return device;
+    return device ? tw_device_first_chip(device) : NULL;
 }
 
 static PyObject *from_banks(const tw_banks *banks, int64_t largest_hole)

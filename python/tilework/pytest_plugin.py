@@ -51,7 +51,7 @@ def _opened(mesh_shape: object, device_params: dict[str, Any]) -> Iterator["ttnn
     options.setdefault("dispatch_core_config", ttnn.DispatchCoreConfig(*dispatch, tensix))
 
     shape = ttnn.MeshShape((1, mesh_shape) if isinstance(mesh_shape, int) else mesh_shape)
-    if shape.mesh_size() > ttnn.get_num_devices():
+    if shape.mesh_size() > ttnn.get_num_devices() and not ttnn.using_distributed_env():
         pytest.skip(f"{shape} has more chips than the card of TILEWORK_CARD")
     former = ttnn.GetDefaultDevice()
     with ttnn.create_mesh_device(shape, **options) as opened:
@@ -60,6 +60,8 @@ def _opened(mesh_shape: object, device_params: dict[str, Any]) -> Iterator["ttnn
             yield opened
         finally:
             ttnn.SetDefaultDevice(former)
+            if fabric:
+                ttnn.set_fabric_config(ttnn.FabricConfig.DISABLED)
 
 
 @pytest.fixture
@@ -73,6 +75,8 @@ def device(device_params: dict[str, Any]) -> Iterator["ttnn.Device"]:
 def mesh_device(
     request: pytest.FixtureRequest, device_params: dict[str, Any]
 ) -> Iterator["ttnn.Device"]:
-    """A mesh of one chip, unless it is parametrized with a number of chips or a shape."""
-    with _opened(getattr(request, "param", 1), device_params) as opened:
+    """A line of all the card's chips, unless it is parametrized with a number or a shape."""
+    import ttnn
+
+    with _opened(getattr(request, "param", ttnn.get_num_devices()), device_params) as opened:
         yield opened

@@ -26,6 +26,7 @@ from ttnn import (
     tracer,
     transformer,
 )
+from ttnn._async_collectives import ReduceType
 from ttnn._complex import ComplexTensor, complex_tensor
 from ttnn._configs import (
     Conv2dConfig,
@@ -43,6 +44,7 @@ from ttnn._fabric import (
 from ttnn._kernels import KernelDescriptor, cb_descriptor_from_sharded_tensor
 from ttnn._mesh_shape import MeshCoordinate, MeshCoordinateRange, MeshShape
 from ttnn._queues import *
+from ttnn._ranks import *
 from ttnn._settings import *
 from ttnn._spec import TensorAccessorArgs, TensorSpec
 from ttnn._storage import as_tensor, dump_tensor, load_tensor

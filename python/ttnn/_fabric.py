@@ -1,6 +1,8 @@
-"""The settings of the links between chips, which one chip does not use."""
+"""The settings of the links between chips."""
 
 import enum
+
+from ttnn._values import _Enum
 
 
 class FabricConfig(enum.Enum):
@@ -35,11 +37,18 @@ class FabricTensixConfig(enum.Enum):
     MUX = 1
 
 
-class Topology(enum.Enum):
+class Topology(_Enum):
     """The path of a collective op through a mesh."""
 
     Ring = 0
     Linear = 1
+
+
+_config = FabricConfig.DISABLED
+
+
+def is_enabled() -> bool:
+    return _config is not FabricConfig.DISABLED
 
 
 def set_fabric_config(
@@ -48,8 +57,10 @@ def set_fabric_config(
     num_planes: int | None = None,
     fabric_tensix_config: FabricTensixConfig = FabricTensixConfig.DISABLED,
 ) -> None:
-    """A mesh of one chip has no links, so only the mode that takes compute cores is refused."""
+    """Collectives work on the meshes that are opened afterwards with any config but DISABLED."""
+    global _config
     if not isinstance(config, FabricConfig):
         raise TypeError(f"config must be a ttnn.FabricConfig, not {type(config).__name__}")
     if fabric_tensix_config is FabricTensixConfig.MUX:
         raise NotImplementedError("FabricTensixConfig.MUX is not implemented in Tilework")
+    _config = config

@@ -26,4 +26,12 @@ def set_printoptions(
 
 
 def text_of(tensor: _C.TensorHandle) -> str:
-    return tensor._text(*_options)
+    if not tensor._is_of_mesh():
+        return tensor._text(*_options)
+    if not tensor.is_allocated():
+        return f"ttnn.Tensor(<buffer is not allocated>, shape=Shape({list(tensor._shape())}))"
+    shards = _C.ttnn_call("tensor.shards", (tensor,), {})
+    texts = (
+        shard._text(*_options) if shard._is_here() else "<on another rank>" for shard in shards
+    )
+    return "\n".join(texts)

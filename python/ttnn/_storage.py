@@ -8,13 +8,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ttnn import _portability
+from tilework import _C
+from ttnn import _portability, _ranks
 from ttnn._arrays import need_values
 from ttnn._schemas import OPERATIONS
 from ttnn._tensor import Tensor, from_torch
 from ttnn.device import Device
 from ttnn.distributed import TensorToMesh
-from ttnn.types import DataType, Layout, MemoryConfig, Tile
+from ttnn.distributed._mapping import check_distribution
+from ttnn.types import DataType, Layout, MemoryConfig, Shape, Tile
 
 if TYPE_CHECKING:
     import torch
@@ -42,8 +44,20 @@ def load_tensor(file_name: str | os.PathLike[str], *, device: Device | None = No
     return tensor
 
 
+def _shards_of(values: torch.Tensor, mapper: TensorToMesh | None) -> tuple[Shape, int]:
+    """Their shape and their number."""
+    outline = _C.ttnn_array((0, "float32", values.shape, values.stride()))
+    mapper = check_distribution(mapper, TensorToMesh, values.dim())
+    spread = _C.ttnn_call("from_torch", (outline,), mapper._arguments() if mapper else {})
+    return spread.shape, spread._shard_count()
+
+
 def _read_cache(
-    path: Path, values: torch.Tensor | None, dtype: DataType | None, layout: Layout | None
+    path: Path,
+    values: torch.Tensor | None,
+    dtype: DataType | None,
+    layout: Layout | None,
+    mapper: TensorToMesh | None,
 ) -> Tensor | None:
     """None, with a warning, if the file does not hold what is asked for."""
     try:
@@ -55,9 +69,12 @@ def _read_cache(
         return None
     if values is not None and dtype is None:
         dtype = from_torch(values.new_empty(0, device="cpu")).dtype
-    shape = found.shape if values is None else list(values.shape)
+    shape, shards = found.shape, found._shard_count()
+    if values is not None:
+        shape, shards = _shards_of(values, mapper)
+    is_spread_alike = shards == found._shard_count() or not found._is_of_mesh()
     has_format = dtype in (None, found.dtype) and layout in (None, found.layout)
-    if found.shape == shape and has_format and found.tile == Tile():
+    if found.shape == shape and is_spread_alike and has_format and found.tile == Tile():
         return found
     message = (
         f"the cache {path} holds {found.dtype} {found.shape} in {found.layout} with {found.tile}, "
@@ -91,7 +108,11 @@ def as_tensor(
     values = preprocess(tensor) if preprocess and tensor is not None else tensor
     formats = f"dtype_{dtype and dtype.name}_layout_{layout and layout.name}"
     path = None if cache_file_name is None else Path(f"{cache_file_name}_{formats}.tensorbin")
-    if path and path.exists() and (found := _read_cache(path, values, dtype, layout)) is not None:
+    if (
+        path
+        and path.exists()
+        and (found := _read_cache(path, values, dtype, layout, mesh_mapper)) is not None
+    ):
         if device is None:
             return found
         placed = found.to(device, memory_config)
@@ -107,7 +128,8 @@ def as_tensor(
 
     options = {"device": device, "memory_config": memory_config, "mesh_mapper": mesh_mapper}
     made = from_torch(values, dtype, layout=layout, **options)
-    if path and not path.exists() and not made._is_dry():
+    is_whole = not (made._is_of_mesh() and _ranks.using_distributed_env())
+    if path and not path.exists() and not made._is_dry() and is_whole:
         path.parent.mkdir(parents=True, exist_ok=True)
         dump_tensor(path, made)
     return made

@@ -12,7 +12,7 @@ from ttnn._queues import command_queue
 from ttnn._schemas import OPERATIONS, PythonOperation
 from ttnn._spec import TensorSpec
 from ttnn.device import Device, _open_devices
-from ttnn.distributed._mapping import MeshToTensor, TensorToMesh, check_distribution
+from ttnn.distributed._mapping import MeshToTensor, TensorToMesh, check_distribution, composed
 from ttnn.operations.indexing import getitem
 from ttnn.types import DataType, Layout, MemoryConfig, Shape, StorageType, Tile
 
@@ -176,13 +176,13 @@ class Tensor(_C.TensorHandle):
         """A copy without padding. NumPy has no bfloat16."""
         import numpy
 
-        check_distribution(mesh_composer, MeshToTensor, len(self._shape()))
-        name = self._dtype()
+        whole = composed(self, mesh_composer)
+        name = whole._dtype()
         if name == "bfloat16":
             raise RuntimeError("Bfloat16 is not supported for numpy; use ttnn.to_dtype first")
-        _arrays.need_values(self, "Tensor.to_numpy")
-        result = numpy.empty(self._shape(), _TORCH_DTYPES.get(name, name))
-        self._read(_arrays.of_numpy(result))
+        _arrays.need_values(whole, "Tensor.to_numpy")
+        result = numpy.empty(whole._shape(), _TORCH_DTYPES.get(name, name))
+        whole._read(_arrays.of_numpy(result))
         return result
 
     def to_list(self) -> Any:
@@ -254,7 +254,12 @@ def from_torch(tensor: torch.Tensor, dtype: DataType | None = None, **options: A
     """
     spec = options.get("spec")
     _owner, array = _arrays.of_tensor(tensor, spec.dtype if isinstance(spec, TensorSpec) else dtype)
-    check_distribution(options.pop("mesh_mapper", None), TensorToMesh, len(array[2]))
+    if mapper := check_distribution(options.pop("mesh_mapper", None), TensorToMesh, len(array[2])):
+        options |= mapper._arguments()
+        device = options.get("device")
+        if device is not None and options.get("mesh", device) is not device:
+            del options["device"]
+            return _call("from_torch", _C.ttnn_array(array), dtype, **options).to(device)
     return _call("from_torch", _C.ttnn_array(array), dtype, **options)
 
 
@@ -336,8 +341,8 @@ def to_torch(
     if cq_id is not None:
         with command_queue(cq_id):
             return to_torch(tensor, dtype, torch_rank=torch_rank, mesh_composer=mesh_composer)
+    tensor = composed(tensor, mesh_composer)
     name, shape = tensor._dtype(), tensor._shape()
-    check_distribution(mesh_composer, MeshToTensor, len(shape))
     result_type = _TORCH_DTYPES.get(name, name), shape
     if tensor._is_dry():
         tensor._check_readable()

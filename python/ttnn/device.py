@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import array
 import contextlib
+import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tilework import _C, _trial_marks
+from ttnn import _ranks
 from ttnn._dispatch import DispatchCoreAxis as DispatchCoreAxis
 from ttnn._dispatch import DispatchCoreConfig as DispatchCoreConfig
 from ttnn._dispatch import DispatchCoreType as DispatchCoreType
@@ -16,7 +18,7 @@ from ttnn._dispatch import get_default_dispatch_core_type as get_default_dispatc
 from ttnn._memory_reports import DisableMemoryReports as DisableMemoryReports
 from ttnn._memory_reports import EnableMemoryReports as EnableMemoryReports
 from ttnn._memory_view import dump_device_memory_state, get_memory_view
-from ttnn._mesh_shape import MeshCoordinate, MeshShape
+from ttnn._mesh_shape import MeshCoordinate, MeshCoordinateRange, MeshShape
 from ttnn._sub_devices import SubDevice, SubDeviceId, SubDeviceManagerId, _PartitionedDevice
 from ttnn.types import Arch as Arch
 from ttnn.types import CoreCoord, CoreGrid
@@ -56,37 +58,44 @@ DEFAULT_WORKER_L1_SIZE = 0
 
 
 class MeshDevice(_PartitionedDevice):
-    """One chip, with a ledger of its memory. Made by `open_device` or `open_mesh_device`."""
+    """A mesh of chips, each with a ledger of its memory; `open_device` gives one of one chip."""
 
-    _id = 0
-
-    def __init__(self, *options: int | str) -> None:
+    def __init__(self, *options: Any) -> None:
         super().__init__()
         _trial_marks.note_work()
         self._options = options
+        self._ids = [0]
         self._shape = MeshShape(1, 1)
         self._submeshes: list[MeshDevice] = []
         _open_devices[self._key()] = self
 
     def id(self) -> int:
-        """The number of the chip."""
-        return self._id
+        """The number of the first chip."""
+        return self._ids[0]
 
     def get_device_ids(self) -> list[int]:
-        """The numbers of the mesh's chips."""
-        return [self._id]
+        """The numbers of the mesh's chips, row by row."""
+        return list(self._ids)
 
     def get_num_devices(self) -> int:
         """The number of chips in the mesh."""
-        return 1
+        return len(self._ids)
 
     def get_device_id(self, coord: MeshCoordinate) -> int:
         """The number of the chip at this place of the mesh."""
-        return self.get_device_ids()[self._shape._index_of(coord)]
+        return self._ids[self._shape._index_of(coord)]
+
+    def is_local(self, coord: MeshCoordinate) -> bool:
+        """Whether this rank holds the chip at this place of the mesh."""
+        return (
+            not self._is_mesh() or self._ranks()[self._shape._index_of(coord)] == _ranks.join()[0]
+        )
 
     def reshape(self, new_shape: MeshShape) -> None:
         """Arranges the same chips along other axes."""
         self._check_holds(new_shape)
+        if self._is_mesh():
+            self._reshape(new_shape)
         self._shape = new_shape
 
     def create_submesh(
@@ -94,15 +103,32 @@ class MeshDevice(_PartitionedDevice):
     ) -> MeshDevice:
         """A mesh of some of the chips. As on a card, it has an allocator of its own."""
         self._check_holds(submesh_shape)
-        chip = self.get_device_id(offset) if offset else self._id
-        submesh = MeshDevice(*self._options)
-        submesh._id, submesh._shape = chip, submesh_shape
+        first = offset or MeshCoordinate([0] * self._shape.dims())
+        is_one_chip = submesh_shape.mesh_size() == 1 and len(set(self._ranks())) == 1
+        if is_one_chip and self.is_local(first):
+            ids = [self.get_device_id(first)]
+            submesh = MeshDevice(*self._options)
+        else:
+            submesh = self._submesh(submesh_shape, first)
+            MeshDevice.__init__(submesh, *self._options)
+            places = (map(operator.add, first, step) for step in MeshCoordinateRange(submesh_shape))
+            ids = [self.get_device_id(MeshCoordinate(place)) for place in places]
+        submesh._ids, submesh._shape = ids, submesh_shape
         self._submeshes.append(submesh)
         return submesh
 
     def create_submeshes(self, submesh_shape: MeshShape) -> list[MeshDevice]:
         """Cuts the whole mesh into equal ones."""
-        return [self.create_submesh(submesh_shape)]
+        self._check_holds(submesh_shape)
+        if (
+            len(submesh_shape) != len(self._shape)
+            or not submesh_shape.mesh_size()
+            or any(map(operator.mod, self._shape, submesh_shape))
+        ):
+            raise RuntimeError(f"Shape {self._shape} is not divisible by submesh {submesh_shape}")
+        steps = MeshCoordinateRange(MeshShape(map(operator.floordiv, self._shape, submesh_shape)))
+        offsets = (MeshCoordinate(map(operator.mul, step, submesh_shape)) for step in steps)
+        return [self.create_submesh(submesh_shape, offset) for offset in offsets]
 
     def get_submeshes(self) -> list[MeshDevice]:
         """The meshes that were cut from this one."""
@@ -111,7 +137,7 @@ class MeshDevice(_PartitionedDevice):
     def _check_holds(self, shape: MeshShape) -> None:
         if not isinstance(shape, MeshShape):
             raise TypeError(f"expected a ttnn.MeshShape, not {type(shape).__name__}")
-        if shape.mesh_size() != 1:
+        if shape.mesh_size() != 1 and not self._is_mesh():
             raise RuntimeError(f"{shape} does not fit the one chip of {self._shape}")
 
     @property
@@ -167,7 +193,8 @@ class MeshDevice(_PartitionedDevice):
         self._clear_programs()
 
     def __repr__(self) -> str:
-        return f"<ttnn.MeshDevice {self._id}: a model of the {self._info()['card']}>"
+        name = "x".join(map(str, self._shape)) if self._is_mesh() else self.id()
+        return f"<ttnn.MeshDevice {name}: a model of the {self._info()['card']}>"
 
 
 Device = MeshDevice
@@ -187,14 +214,20 @@ def open_device(
 ) -> Device:
     """A new, empty device. Its ops run in the order of their calls, whichever queue they name."""
     _check_device_id(device_id)
+    sizes = l1_small_size, trace_region_size, worker_l1_size
+    device = Device(*sizes, *_dispatch_options(dispatch_core_config, num_command_queues))
+    device._ids = [device_id]
+    return device
+
+
+def _dispatch_options(
+    dispatch_core_config: DispatchCoreConfig | None, num_command_queues: int
+) -> tuple[int, int]:
     if num_command_queues not in (1, 2):
         raise ValueError(f"num_command_queues is {num_command_queues}; a card has 1 or 2")
     if not isinstance(dispatch_core_config, DispatchCoreConfig | None):
         raise TypeError("dispatch_core_config must be a ttnn.DispatchCoreConfig")
-    dispatch = dispatch_core_config._dispatch if dispatch_core_config else 0
-    device = Device(l1_small_size, trace_region_size, worker_l1_size, dispatch, num_command_queues)
-    device._id = device_id
-    return device
+    return dispatch_core_config._dispatch if dispatch_core_config else 0, num_command_queues
 
 
 def _check_device_id(device_id: int) -> None:
@@ -202,7 +235,7 @@ def _check_device_id(device_id: int) -> None:
     if device_id not in range(card["chips"]):
         raise RuntimeError(
             f"Device index {device_id!r} out of range: the {card['name']} has {card['chips']}; "
-            "TILEWORK_CARD=n300 has 2 and t3k has 8"
+            "TILEWORK_CARD=n300 has 2, t3k has 8 and galaxy has 32"
         )
 
 

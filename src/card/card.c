@@ -7,10 +7,11 @@
 #include "base/error.h"
 #include "base/numbers.h"
 
-#define WORMHOLE                                                                                   \
-    .arch = "wormhole_b0", .grid = {8, 8}, .l1_base = 101664, .l1_lowest_base = 30992,             \
-    .l1_alignment = 16, .dram_banks = 12, .dram_alignment = 32, .clock_ghz = 1,                    \
-    .dram_gb_per_second = 288, .noc_bytes_per_cycle = 32
+#define WORMHOLE_CHIP                                                                              \
+    .arch = "wormhole_b0", .l1_base = 101664, .l1_lowest_base = 30992, .l1_alignment = 16,         \
+    .dram_banks = 12, .dram_alignment = 32, .clock_ghz = 1, .dram_gb_per_second = 288,             \
+    .noc_bytes_per_cycle = 32
+#define WORMHOLE WORMHOLE_CHIP, .grid = {8, 8}
 #define WORMHOLE_MEMORY .l1_size = 1499136, .dram_bank_size = 1 << 30
 #define BLACKHOLE                                                                                  \
     .arch = "blackhole", .l1_size = 1572864, .l1_base = 102784, .l1_lowest_base = 32080,           \
@@ -25,6 +26,13 @@ static const tw_card cards[] = {
     {.name = "n150", .chips = 1, .pcie_chips = 1, N150_GRIDS, WORMHOLE, WORMHOLE_MEMORY},
     {.name = "n300", .chips = 2, .pcie_chips = 1, N300_GRIDS, WORMHOLE, WORMHOLE_MEMORY},
     {.name = "t3k", .chips = 8, .pcie_chips = 4, N300_GRIDS, WORMHOLE, WORMHOLE_MEMORY},
+    {.name = "galaxy",
+     .chips = 32,
+     .pcie_chips = 32,
+     WORMHOLE_CHIP,
+     .grid = {8, 9},
+     GRIDS({8, 9}, {7, 10}, {8, 8}),
+     WORMHOLE_MEMORY},
     {.name = "p100",
      .chips = 1,
      .pcie_chips = 1,

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/lock.h"
 #include "base/spare_pages.h"
+#include "device/mesh.h"
 #include "device/recorder.h"
 #include "device/tensor.h"
 #include "device/trace.h"
@@ -50,10 +51,9 @@ tw_status tw_device_open_card(const tw_card *card, const tw_device_options *opti
     return status;
 }
 
-tw_status tw_device_open(const tw_device_options *options, tw_device **out_device, tw_error *err)
+tw_status tw_device_open_unrecorded(const tw_device_options *options, tw_device **out_device,
+                                    tw_error *err)
 {
-    static const tw_device_options defaults = {0};
-    options = options ? options : &defaults;
     *out_device = NULL;
 
     /* A mistyped setting is reported here, not by the first op that computes. */
@@ -63,17 +63,41 @@ tw_status tw_device_open(const tw_device_options *options, tw_device **out_devic
     TW_TRY(tw_card_find(options->card, &card, err));
     tw_card configured = *card;
     TW_TRY(tw_card_configure(&configured, options, err));
-    TW_TRY(tw_device_open_card(&configured, options, out_device, err));
+    return tw_device_open_card(&configured, options, out_device, err);
+}
+
+tw_status tw_device_open(const tw_device_options *options, tw_device **out_device, tw_error *err)
+{
+    static const tw_device_options defaults = {0};
+    TW_TRY(tw_device_open_unrecorded(options ? options : &defaults, out_device, err));
     (*out_device)->seeks_cures = true;
     tw_recorders_add_device(*out_device);
     return TW_OK;
 }
 
-void tw_device_close(tw_device *device)
+/* Changes a device, and the chips of a mesh. */
+static void change(tw_device *device, void (*apply)(tw_device *chip, bool value), bool value)
 {
     tw_device_lock(device);
-    device->is_closed = true;
+    apply(device, value);
+    for (int i = 0; device->mesh && i < device->mesh->count; i++) {
+        tw_device *chip = device->mesh->chips[i].device;
+        tw_device_lock(chip);
+        if (chip)
+            apply(chip, value);
+        tw_device_unlock(chip);
+    }
     tw_device_unlock(device);
+}
+
+static void set_closed(tw_device *device, bool is_closed)
+{
+    device->is_closed = is_closed;
+}
+
+void tw_device_close(tw_device *device)
+{
+    change(device, set_closed, true);
     tw_pages_drop_spares();
 }
 
@@ -89,6 +113,8 @@ void tw_device_release(tw_device *device)
     if (!device || atomic_fetch_sub(&device->references, 1) > 1)
         return;
     tw_recorders_remove_device(device);
+    tw_mesh_destroy(device->mesh);
+    device->mesh = NULL;
     while (device->traces)
         tw_trace_remove(device, device->traces);
     tw_device_clear_programs(device);
@@ -111,6 +137,7 @@ void tw_device_unlock(tw_device *device)
 
 tw_device_info tw_device_get_info(tw_device *device)
 {
+    device = tw_device_first_chip(device);
     tw_device_lock(device);
     const tw_ledger *ledger = &device->ledger;
     const tw_card *card = &ledger->card;
@@ -143,15 +170,16 @@ bool tw_device_set_dry_run(tw_device *device, bool dry_run)
 
 size_t tw_device_program_count(tw_device *device)
 {
+    device = tw_device_first_chip(device);
     tw_device_lock(device);
     size_t count = device->programs.count;
     tw_device_unlock(device);
     return count;
 }
 
-void tw_device_clear_programs(tw_device *device)
+static void clear_programs(tw_device *device, bool unused)
 {
-    tw_device_lock(device);
+    (void)unused;
     tw_table_free(&device->programs);
     device->programs = (tw_table){0};
     while (device->program_tables) {
@@ -160,21 +188,31 @@ void tw_device_clear_programs(tw_device *device)
         tw_ledger_free(&device->ledger, &table->buffer.allocation);
         free(table);
     }
-    tw_device_unlock(device);
+}
+
+void tw_device_clear_programs(tw_device *device)
+{
+    change(device, clear_programs, true);
+}
+
+static void set_skipping(tw_device *device, bool skips)
+{
+    device->skips_program_cache = skips;
 }
 
 void tw_device_keep_programs(tw_device *device, bool keeps)
 {
-    tw_device_lock(device);
-    device->skips_program_cache = !keeps;
-    tw_device_unlock(device);
+    change(device, set_skipping, !keeps);
+}
+
+static void set_refusing(tw_device *device, bool refuses)
+{
+    device->refuses_new_programs = refuses;
 }
 
 void tw_device_allow_new_programs(tw_device *device, bool allows)
 {
-    tw_device_lock(device);
-    device->refuses_new_programs = !allows;
-    tw_device_unlock(device);
+    change(device, set_refusing, !allows);
 }
 
 tw_status tw_device_keep_table(tw_device *device, const tw_spec *spec, tw_error *err)

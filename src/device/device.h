@@ -10,6 +10,8 @@
 #include "device/work.h"
 #include "tilework/device.h"
 
+typedef struct tw_mesh tw_mesh;
+typedef struct tw_shared_operand tw_shared_operand;
 typedef struct tw_tape tw_tape;
 typedef struct tw_trace tw_trace;
 typedef struct tw_program_table tw_program_table;
@@ -28,6 +30,11 @@ struct tw_device {
     bool seeks_cures; /* only a caller's own device: nobody can change the calls of a plan */
     bool is_closed, is_dry_run, skips_program_cache, refuses_new_programs;
 
+    tw_mesh *mesh;                      /* NULL unless it is a mesh, whose own ledger stays empty */
+    char name[40];                      /* of a mesh's chip */
+    tw_shared_operand *shared_operands; /* of the op that a mesh's chip is running */
+    size_t shared_operand_count;
+
     tw_tape *tapes; /* one for each recorder that listens */
     tw_work work;   /* of the op that is running, while there are tapes */
     bool is_recorded;
@@ -37,6 +44,10 @@ struct tw_device {
 /* As tw_device_open, for a card that need not be in the table. Ignores options->card. */
 TW_MUST_USE tw_status tw_device_open_card(const tw_card *card, const tw_device_options *options,
                                           tw_device **out_device, tw_error *err);
+
+/* As tw_device_open, but no recorder hears of it, and it seeks no cures. */
+TW_MUST_USE tw_status tw_device_open_unrecorded(const tw_device_options *options,
+                                                tw_device **out_device, tw_error *err);
 
 tw_device *tw_device_retain(tw_device *device);
 

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "device/mesh.h"
 #include "tensor/block.h"
 
 static const char opening[] = "ttnn.Tensor(";
@@ -83,7 +84,7 @@ static void print_axis(const printer *out, int64_t axis, int64_t at)
 static tw_status print_values(printer *out, tw_tensor *tensor, tw_error *err)
 {
     const char *instead = NULL;
-    if (tw_tensor_check_allocated(tensor, "the tensor", NULL) != TW_OK)
+    if (!tw_tensor_is_allocated(tensor))
         instead = "<buffer is not allocated>";
     else if (tensor->buffer->is_dry)
         instead = "<no values in a dry run>";
@@ -109,9 +110,12 @@ tw_status tw_tensor_print(tw_tensor *tensor, const tw_print_options *options, ch
     if (!out.stream)
         return tw_fail_no_memory(err);
     (void)fputs(opening, out.stream);
-    tw_device_lock(tensor->buffer->device);
-    tw_status status = print_values(&out, tensor, err);
-    tw_device_unlock(tensor->buffer->device);
+    tw_device_lock(tw_tensor_device(tensor));
+    tw_tensor *shown = tensor;
+    tw_status status = tensor->parts ? tw_tensor_only_part(tensor, &shown, err) : TW_OK;
+    if (status == TW_OK)
+        status = print_values(&out, shown, err);
+    tw_device_unlock(tw_tensor_device(tensor));
 
     const tw_spec *spec = &tensor->spec;
     (void)fprintf(out.stream,

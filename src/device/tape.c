@@ -243,6 +243,7 @@ tw_tape *tw_tape_attach(tw_device *device)
     tw_ledger *ledger = &device->ledger;
     tape->device = device;
     tape->card = ledger->card;
+    tape->model = tw_tape_text(tape, device->name);
     for (int buffer = 0; buffer < TW_BUFFER_TYPE_COUNT; buffer++)
         tape->ranges[buffer] = ledger->banks[buffer].range;
     mark_live_buffers(tape, ledger);

@@ -65,7 +65,7 @@ typedef struct tw_taped_op {
     size_t first_mark, end_mark; /* those between two ops are frees outside any */
     double start, seconds;       /* on the host's clock */
     int64_t dram_peak, l1_peak;  /* in one bank, while it ran */
-    int64_t dram_traffic, uploaded, downloaded; /* bytes */
+    int64_t dram_traffic, uploaded, downloaded, received; /* bytes */
     double flops;
     int phases; /* of the matrix unit: 1 for LoFi to 4 for HiFi4, or 0 if the op names none */
 } tw_taped_op;
@@ -83,7 +83,7 @@ struct tw_tape {
     tw_card card;
     tw_span ranges[TW_BUFFER_TYPE_COUNT];
     int64_t dram_peak, l1_peak; /* in one bank */
-    tw_text_number model;       /* the name of the compiled model whose plan this is */
+    tw_text_number model;       /* the name of a mesh's chip, or of the model whose plan this is */
 
     TW_GROWING(tw_taped_op, op);
     TW_GROWING(tw_mark, mark);

@@ -3,19 +3,10 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "base/spare_pages.h"
+#include "device/mesh.h"
+#include "device/storage.h"
 #include "device/trace.h"
 #include "ops/primitives.h"
-
-static tw_status commit(tw_tensor_buffer *buffer, bool zeroed, tw_error *err)
-{
-    if (!buffer->storage)
-        buffer->storage = tw_pages_borrow(buffer->bytes, zeroed);
-    if (!buffer->storage)
-        return tw_fail(err, TW_ERR_NO_MEMORY, "the host has no room for a tensor of %zu bytes",
-                       buffer->bytes);
-    return TW_OK;
-}
 
 static void share(tw_tensor *tensor, const tw_spec *spec, tw_tensor_buffer *buffer)
 {
@@ -24,6 +15,7 @@ static void share(tw_tensor *tensor, const tw_spec *spec, tw_tensor_buffer *buff
     tensor->buffer = buffer;
     tensor->is_deallocated = false;
     tensor->padded = (tw_shape){0};
+    tensor->parts = NULL;
     atomic_fetch_add(&buffer->references, 1);
     if (buffer->device)
         buffer->holders++;
@@ -44,7 +36,7 @@ tw_status tw_tensor_create(tw_device *device, const tw_spec *spec, bool is_dry,
         if (device)
             status = tw_ledger_allocate(&device->ledger, spec, &buffer->allocation, err);
         else if (!is_dry)
-            status = commit(buffer, true, err);
+            status = tw_storage_commit(buffer, true, err);
     }
     if (status != TW_OK) {
         free(tensor);
@@ -119,25 +111,24 @@ void tw_tensor_deallocate(tw_tensor *tensor, bool force)
     buffer->is_freed = true;
     buffer->freed_by = buffer->device->ledger.origin;
     tw_ledger_free(&buffer->device->ledger, &buffer->allocation);
-    tw_pages_give_back(buffer->storage, buffer->bytes);
-    buffer->storage = NULL;
+    tw_storage_drop(buffer);
 }
 
 tw_status tw_tensor_reallocate(tw_tensor *tensor, tw_tensor **out_tensor, tw_error *err)
 {
     tw_tensor_buffer *old = tensor->buffer;
-    void *storage = old->storage;
-    old->storage = NULL;
+    tw_tensor_buffer held = {.bytes = old->bytes};
+    tw_storage_move(&held, old);
     tw_tensor_deallocate(tensor, true);
     tw_status status =
         tw_tensor_create(old->device, &old->allocation.spec, old->is_dry, out_tensor, err);
     if (status != TW_OK) {
-        tw_pages_give_back(storage, old->bytes);
+        tw_storage_drop(&held);
         return status;
     }
     (*out_tensor)->spec = tensor->spec;
     (*out_tensor)->padded = tensor->padded;
-    (*out_tensor)->buffer->storage = storage;
+    tw_storage_move((*out_tensor)->buffer, &held);
     (*out_tensor)->buffer->prepared_from = old->prepared_from;
     return TW_OK;
 }
@@ -152,6 +143,11 @@ void tw_tensor_release(tw_tensor *tensor)
 {
     if (!tensor || atomic_fetch_sub(&tensor->references, 1) > 1)
         return;
+    if (tensor->parts) {
+        tw_parts_destroy(tensor->parts);
+        free(tensor);
+        return;
+    }
     tw_tensor_buffer *buffer = tensor->buffer;
     tw_device_lock(buffer->device);
     tw_tensor_deallocate(tensor, false);
@@ -160,7 +156,7 @@ void tw_tensor_release(tw_tensor *tensor)
 
     if (atomic_fetch_sub(&buffer->references, 1) > 1)
         return;
-    tw_pages_give_back(buffer->storage, buffer->bytes);
+    tw_storage_drop(buffer);
     tw_device_release(buffer->device);
     free(buffer);
 }
@@ -172,7 +168,7 @@ const tw_spec *tw_tensor_spec(const tw_tensor *tensor)
 
 tw_device *tw_tensor_device(const tw_tensor *tensor)
 {
-    return tensor->buffer->device;
+    return tensor->parts ? tensor->parts->mesh : tensor->buffer->device;
 }
 
 tw_status tw_tensor_check_allocated(const tw_tensor *tensor, const char *name, tw_error *err)
@@ -199,6 +195,7 @@ tw_status tw_tensor_check_allocated(const tw_tensor *tensor, const char *name, t
 
 bool tw_tensor_is_allocated(const tw_tensor *tensor)
 {
+    tensor = tw_tensor_first_part(tensor);
     tw_device_lock(tensor->buffer->device);
     bool is_allocated = tw_tensor_check_allocated(tensor, "the tensor", NULL) == TW_OK;
     tw_device_unlock(tensor->buffer->device);
@@ -213,7 +210,7 @@ int64_t tw_tensor_address(const tw_tensor *tensor)
 
 tw_status tw_tensor_values(tw_tensor *tensor, tw_view *out_view, tw_error *err)
 {
-    TW_TRY(commit(tensor->buffer, true, err));
+    TW_TRY(tw_storage_commit(tensor->buffer, true, err));
     *out_view = tw_tensor_view(tensor, tensor->buffer->storage);
     return TW_OK;
 }
@@ -224,13 +221,14 @@ tw_status tw_tensor_values_to_fill(tw_tensor *tensor, tw_view *out_view, tw_erro
     bool has_padding =
         tw_dtype_is_block(spec->dtype) ||
         (int64_t)tensor->buffer->bytes != tw_shape_count(&spec->shape) * tw_dtype_size(spec->dtype);
-    TW_TRY(commit(tensor->buffer, has_padding, err));
+    TW_TRY(tw_storage_make_private(tensor->buffer, err));
+    TW_TRY(tw_storage_commit(tensor->buffer, has_padding, err));
     return tw_tensor_values(tensor, out_view, err);
 }
 
 tw_status tw_tensor_check_readable(const tw_tensor *tensor, tw_error *err)
 {
-    TW_TRY(tw_tensor_check_allocated(tensor, "the tensor", err));
+    TW_TRY(tw_tensor_check_allocated(tw_tensor_first_part(tensor), "the tensor", err));
     const tw_device *device = tensor->buffer->device;
     if (!device)
         return TW_OK;
@@ -245,6 +243,8 @@ tw_status tw_tensor_check_readable(const tw_tensor *tensor, tw_error *err)
 static tw_status read_locked(tw_tensor *tensor, const tw_array *array, tw_error *err)
 {
     TW_TRY(tw_tensor_check_readable(tensor, err));
+    if (tensor->parts)
+        TW_TRY(tw_tensor_only_part(tensor, &tensor, err));
     if (tensor->buffer->is_dry)
         return tw_fail(err, TW_ERR_INVALID, "the tensor comes from a dry run and has no values");
     tw_view source, target = tw_view_of_array(array);
@@ -260,8 +260,8 @@ tw_status tw_tensor_read(tw_tensor *tensor, const tw_array *array, tw_error *err
         return tw_fail(err, TW_ERR_INVALID, "cannot read a tensor of shape %s into an array of %s",
                        tw_shape_text(&tensor->spec.shape).text,
                        tw_shape_text(&array->type.shape).text);
-    tw_device_lock(tensor->buffer->device);
+    tw_device_lock(tw_tensor_device(tensor));
     tw_status status = read_locked(tensor, array, err);
-    tw_device_unlock(tensor->buffer->device);
+    tw_device_unlock(tw_tensor_device(tensor));
     return status;
 }

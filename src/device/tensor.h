@@ -7,8 +7,9 @@
 
 typedef struct tw_tensor_buffer {
     atomic_int references;
-    tw_device *device; /* NULL on the host */
-    void *storage;     /* of a device buffer: NULL until values are first needed */
+    tw_device *device;   /* NULL on the host */
+    void *storage;       /* of a device buffer: NULL until values are first needed */
+    atomic_int *sharers; /* of the storage; NULL if it was never shared (storage.h) */
     size_t bytes;
     bool is_dry;            /* it has no values */
     tw_shape prepared_from; /* of convolution weights: [groups, O, I, H, W]; else rank 0 */
@@ -27,6 +28,8 @@ static inline tw_tensor_buffer *tw_buffer_of(tw_allocation *allocation)
                                         offsetof(tw_tensor_buffer, allocation));
 }
 
+typedef struct tw_parts tw_parts;
+
 struct tw_tensor {
     atomic_int references;
     tw_spec spec;
@@ -36,6 +39,8 @@ struct tw_tensor {
     /* What the buffer holds, if that is more than `spec` implies; else rank 0. The values come
      * first along each axis, so their view is strided. */
     tw_shape padded;
+
+    tw_parts *parts; /* NULL unless it is spread over a mesh (mesh.h); no row sees such a one */
 };
 
 /* All zeros, padding included. `device` is NULL for the host. */

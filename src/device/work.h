@@ -12,6 +12,7 @@ typedef struct tw_work {
     double flops;        /* of products alone; two for each multiply-add */
     int64_t values_read; /* of the largest operand that is certainly read whole */
     int phases;          /* of the matrix unit: 1 for LoFi to 4 for HiFi4; 0 if not known */
+    int64_t received;    /* bytes, from the other chips of a mesh */
 } tw_work;
 
 /* Adds one use of a primitive, which has passed its checks. */

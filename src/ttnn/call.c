@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "device/dry_run.h"
 #include "ttnn/cures/cures.h"
+#include "ttnn/mesh/dispatch.h"
 #include "ttnn/runtime/runtime.h"
 #include "ttnn/taping.h"
 
@@ -35,6 +36,10 @@ static tw_status find_device(tw_call *call, const tw_param *param, const tw_arg 
     tw_device *device = arg->kind == TW_ARG_DEVICE ? arg->device : NULL;
     if (arg->kind == TW_ARG_TENSOR)
         device = arg->tensor->buffer->device;
+    call->has_mesh |=
+        arg->kind == TW_ARG_TENSOR ? arg->tensor->parts != NULL : device && device->mesh;
+    if (call->has_mesh)
+        return TW_OK;
     if (device && call->device && device != call->device)
         return tw_refuse(call, "Operands must be on the same device, and %s is not", param->name);
     if (device)
@@ -92,8 +97,11 @@ static void append_tensors(tw_error *line, const tw_arg *args, size_t count)
     }
 }
 
-static void log_call(const tw_call *call, tw_source source, tw_status status)
+void tw_call_log(const tw_call *call, tw_source source, tw_status status)
 {
+    /* Dry runs are left out: planning one model tries thousands of calls. */
+    if (call->is_dry || call->mesh_call || !tw_log_enabled())
+        return;
     tw_error line;
     tw_error_set(&line, "ttnn.%s", call->op->name);
     for (size_t i = 0; i < call->args.count; i++) {
@@ -147,14 +155,26 @@ static tw_status run(tw_call *call, tw_source source)
     tw_device_lock(call->device);
     tw_taping_begin(call, source);
     tw_status status = run_locked(call, source);
-    /* Dry runs are left out: planning one model tries thousands of calls. */
-    if (!call->is_dry && tw_log_enabled())
-        log_call(call, source, status);
+    tw_call_log(call, source, status);
     finish(call, status);
-    if (status == TW_ERR_CARD_LIMIT)
+    /* A cure is rehearsed on one chip, which has no group. */
+    if (status == TW_ERR_CARD_LIMIT && !(call->mesh_call && call->op->run_on_mesh))
         tw_call_append_cures(call);
     tw_taping_end(call, status);
     tw_device_unlock(call->device);
+    return status;
+}
+
+tw_status tw_call_run_on_chip(tw_call *call, tw_source source)
+{
+    TW_TRY(visit_arguments(call, find_device));
+    return run(call, source);
+}
+
+static tw_status run_on_mesh(tw_call *call, tw_source source)
+{
+    tw_status status = tw_mesh_dispatch(call, source);
+    finish(call, status);
     return status;
 }
 
@@ -166,7 +186,7 @@ tw_status tw_ttnn_call(const char *name, const tw_arg *args, size_t arg_count, t
     tw_call call = {.is_dry = tw_dry_run_is_on(), .err = err, .results = out_results};
     tw_status status = find_row(&call, name, args, arg_count);
     if (status == TW_OK)
-        status = run(&call, source);
+        status = (call.has_mesh ? run_on_mesh : run)(&call, source);
     if (status != TW_OK)
         tw_error_prepend(err, "ttnn.%.100s: ", name);
     return status;

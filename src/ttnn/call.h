@@ -27,6 +27,10 @@ struct tw_call {
 
     int program_count;
     bool names_its_programs;
+
+    bool has_mesh;                 /* an argument is a mesh, or the tensor of one */
+    const tw_mesh_call *mesh_call; /* the call that this is one chip's share of, or NULL */
+    int chip;
 };
 
 /* Upstream would raise here too. The op's name is put in front. */

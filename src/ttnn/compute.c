@@ -1,7 +1,9 @@
 /* How a call reaches values. This is the one place that knows what a dry run skips. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
+#include "device/storage.h"
 #include "ttnn/taping.h"
 
 tw_status tw_call_view(tw_call *call, tw_tensor *tensor, tw_view *out_view)
@@ -25,13 +27,34 @@ tw_status tw_call_scratch(tw_call *call, tw_type type, tw_view *out_view)
     return tw_call_view(call, scratch, out_view);
 }
 
+static tw_status run_redirected(tw_call *call, const tw_op_def *op, const tw_op_args *args,
+                                const tw_view *output)
+{
+    int outputs = op->output_count, count = outputs + args->input_count;
+    tw_view *views = malloc((size_t)count * sizeof *views);
+    tw_status status = views ? TW_OK : tw_fail_no_memory(call->err);
+    for (int i = 0; status == TW_OK && i < count; i++) {
+        views[i] = i < outputs ? output[i] : args->inputs[i - outputs];
+        status = tw_storage_redirect(call->device, &views[i], i < outputs, call->err);
+    }
+    if (status == TW_OK)
+        status = tw_op_run(op, &(tw_op_args){args->params, views + outputs, args->input_count},
+                           views, call->err);
+    free(views);
+    return status;
+}
+
 tw_status tw_call_run(tw_call *call, const tw_op_def *op, const tw_op_args *args,
                       const tw_view *output)
 {
     /* A dry run still refuses what a real one would. */
     tw_type results[TW_MAX_OUTPUTS];
-    TW_TRY(call->is_dry ? tw_op_infer(op, args, results, call->err)
-                        : tw_op_run(op, args, output, call->err));
+    if (call->is_dry)
+        TW_TRY(tw_op_infer(op, args, results, call->err));
+    else if (call->device && call->device->shared_operand_count > 0)
+        TW_TRY(run_redirected(call, op, args, output));
+    else
+        TW_TRY(tw_op_run(op, args, output, call->err));
     tw_taping_primitive(call, op, args, &output->shape);
     return TW_OK;
 }

@@ -26,6 +26,11 @@ static bool is_int(const tw_arg *arg)
     return arg->kind == TW_ARG_INT || arg->kind == TW_ARG_BOOL;
 }
 
+static bool is_int_or_none(const tw_arg *arg)
+{
+    return is_int(arg) || arg->kind == TW_ARG_NONE;
+}
+
 static bool is_size(const tw_arg *arg)
 {
     return is_int(arg) && arg->integer >= 0 && arg->integer <= UINT32_MAX;
@@ -153,6 +158,7 @@ static bool is_unset(const tw_arg *arg)
            (arg->kind == TW_ARG_LIST && arg->list.count == 0);
 }
 
+static const char *const topologies[] = {"Ring", "Linear", NULL};
 static const char *const orientations[] = {"ROW_MAJOR", "COL_MAJOR", NULL};
 static const char *const distributions[] = {"ROUND_ROBIN_1D", "GRID_2D", NULL};
 
@@ -165,6 +171,7 @@ static const tw_param_type types[] = {
     {"Device", "a device", is_device},
     {"bool", "a bool", is_int},
     {"int", "an int", is_int},
+    {"MeshDim", "an int or None", is_int_or_none},
     {"size", "an int from 0 to 2^32 - 1", is_size},
     {"float", "a number", is_number},
     {"str", "a string", is_string},
@@ -186,6 +193,7 @@ static const tw_param_type types[] = {
     {"TensorMemoryLayout", "a ttnn.TensorMemoryLayout", .members = tw_memory_layout_names},
     {"ShardOrientation", "a ttnn.ShardOrientation", .members = orientations},
     {"ShardDistributionStrategy", "a ttnn.ShardDistributionStrategy", .members = distributions},
+    {"Topology", "a ttnn.Topology", .members = topologies},
     {"MathFidelity", "a ttnn.MathFidelity", .members = tw_fidelity_names},
     {"SliceType", "a ttnn.Conv2dSliceConfig.SliceTypeEnum", .members = tw_slice_type_names},
 };

@@ -5,6 +5,7 @@
 #include "ttnn/schema.h"
 
 typedef struct tw_call tw_call;
+typedef struct tw_mesh_call tw_mesh_call;
 
 /* What becomes of a call while a trace is captured. */
 typedef enum tw_tracing {
@@ -32,6 +33,10 @@ typedef struct tw_ttnn_op {
     bool takes_freed;      /* a deallocated tensor is no error */
     bool takes_tiny_tiles; /* operands may have tiles other than 32x32 */
     bool returns_list;     /* in Python, even of one result; otherwise several make a tuple */
+
+    /* On a mesh (mesh/dispatch.h). Without a rule of its own, `run` runs on each chip. */
+    tw_status (*run_on_mesh)(tw_mesh_call *on);
+    bool writes_through_pointers; /* to operands, so it cannot work on memory that chips share */
 } tw_ttnn_op;
 
 typedef struct tw_config_class {
@@ -56,9 +61,9 @@ typedef struct tw_ttnn_family {
 
 /* Each is in the family.c of its folder. */
 extern const tw_ttnn_family tw_backward_family, tw_complex_family, tw_core_family,
-    tw_eltwise_family, tw_matmul_family, tw_movement_family, tw_norm_family, tw_numeric_family,
-    tw_moreh_family, tw_random_family, tw_reduction_family, tw_runtime_family, tw_ssm_family,
-    tw_transformer_family, tw_window_family;
+    tw_eltwise_family, tw_matmul_family, tw_mesh_family, tw_movement_family, tw_norm_family,
+    tw_numeric_family, tw_moreh_family, tw_random_family, tw_reduction_family, tw_runtime_family,
+    tw_ssm_family, tw_transformer_family, tw_window_family;
 
 extern const tw_ttnn_family tw_generic_family;
 

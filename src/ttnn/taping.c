@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "device/mesh.h"
 #include "device/tape.h"
 
 static tw_tape *first_tape(const tw_call *call)
@@ -203,6 +204,7 @@ void tw_taping_end(const tw_call *call, tw_status status)
         } else if (op) {
             op->warning = results->warning ? tw_tape_text(tape, results->warning) : 0;
             op->flops = call->device->work.flops;
+            op->received = call->device->work.received;
             op->phases = call->device->work.phases;
             count_traffic(tape, call, op);
         }
@@ -224,6 +226,7 @@ void tw_taping_fidelity(const tw_call *call, tw_fidelity fidelity)
 
 void tw_taping_read(const tw_tensor *tensor, tw_source source)
 {
+    tensor = tw_tensor_first_part(tensor);
     tw_device *device = tensor->buffer->device;
     tw_device_lock(device);
     for (tw_tape *tape = device ? device->tapes : NULL; tape; tape = tape->next) {

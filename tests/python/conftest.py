@@ -1,5 +1,6 @@
 import pytest
 import torch
+from mesh_support import opened as opened_mesh
 
 import ttnn
 
@@ -11,6 +12,13 @@ def device(monkeypatch):
     opened = ttnn.open_device(device_id=0, l1_small_size=32768)
     yield opened
     ttnn.close_device(opened)
+
+
+@pytest.fixture
+def mesh(monkeypatch):
+    """The eight chips of a T3K, in a line."""
+    with opened_mesh(monkeypatch, 1, 8) as opened:
+        yield opened
 
 
 @pytest.fixture(autouse=True)

@@ -91,8 +91,8 @@ def test_the_chips_of_a_card_are_separate_devices(monkeypatch, tmp_path):
         ttnn.open_device(8)
     with ttnn.create_mesh_device(ttnn.MeshShape(1, 1), offset=ttnn.MeshCoordinate(1, 2)) as mesh:
         assert mesh.get_device_ids() == [6]
-    with pytest.raises(NotImplementedError, match=r"MeshShape\(\[2, 4\]\)"):
-        ttnn.open_mesh_device()
+    with ttnn.create_mesh_device() as mesh:
+        assert mesh.shape == (2, 4)
 
 
 def test_the_program_cache_counts_until_it_is_disabled(device):

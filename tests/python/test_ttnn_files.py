@@ -86,11 +86,11 @@ def test_a_file_of_another_writer_loads(device, path):
     assert path.read_bytes()[-8:] == foreign_file()[-8:]
 
 
-def test_a_file_that_is_split_over_chips_is_refused(path):
+def test_a_file_that_is_split_over_chips_needs_every_shard(path):
     storage = (0).to_bytes(8, "little") + (8).to_bytes(8, "little")
     before, _, after = FOREIGN_HEADER.rpartition(storage)
     path.write_bytes(foreign_file(before + b"\x08" + storage[1:] + after))
-    with pytest.raises(NotImplementedError, match="split over 2 chips"):
+    with pytest.raises(RuntimeError, match="cut short"):
         ttnn.load_tensor(path)
 
 

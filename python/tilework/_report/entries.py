@@ -169,6 +169,7 @@ class Op:
     downloaded: int
     flops: float
     phases: int
+    received: int  # from the other chips of its mesh
 
     @property
     def name(self) -> str:
@@ -235,3 +236,8 @@ class Chip:
     ops: list[Op] = field(default_factory=list, repr=False)
     buffers: list[Buffer] = field(default_factory=list, repr=False)
     freed_after: dict[int, list[Buffer]] = field(default_factory=dict, repr=False)  # outside ops
+
+    @property
+    def received(self) -> int:
+        """What collectives brought from the other chips of its mesh."""
+        return sum(op.received for op in self.ops)

@@ -151,7 +151,7 @@ class _Data:
                 self._programs[running] if running else -1,
                 [self._programs[program] for program in op.circular_buffers],
                 *(int(op.is_estimate), self._texts[op.failure], self._texts[op.warning]),
-                *(op.uploaded, op.downloaded, op.dram_traffic, int(op.flops)),
+                *(op.uploaded, op.downloaded, op.received, op.dram_traffic, int(op.flops)),
                 self._texts[op.fidelity],
                 *(round(op.compute_seconds * 1e9, 1), round(op.dram_seconds * 1e9, 1)),
             )
@@ -159,7 +159,7 @@ class _Data:
         ops = _columns(
             map(row, chip.ops),
             "site inputs outputs dram l1 dram_moment l1_moment running programs is_estimate "
-            "failure warning uploaded downloaded traffic flops fidelity compute_ns dram_ns",
+            "failure warning uploaded downloaded received traffic flops fidelity compute_ns dram_ns",
         )
         buffers = _columns(
             (

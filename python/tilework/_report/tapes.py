@@ -37,7 +37,7 @@ def read(recorder: _C.Recorder) -> tuple[list[Chip], list[Op]]:
     for position, (key, called_at) in enumerate(recorder.recordings()):
         if key not in chips:
             chips[key] = chip = _Reader(recorder.tape(position), is_plan=called_at > 0).chip
-            if not chip.is_plan and (chip.ops or chip.buffers):
+            if not chip.name and (chip.ops or chip.buffers):
                 chip.name = f"device {next(numbers)}"
         chip = chips[key]
         starts += [(called_at, chip.ops)] if chip.is_plan else [(o.started, [o]) for o in chip.ops]
@@ -50,7 +50,7 @@ class _Reader:
     def __init__(self, tape: tuple[Any, ...], is_plan: bool) -> None:
         (*card, ranges), model, dram_peak, l1_peak, specs, sites, programs, ops, marks = tape
         self.chip = Chip(
-            model or "compiled model",
+            model or ("compiled model" if is_plan else ""),
             Card._make([*card, dict(ranges)]),
             is_plan,
             dram_peak,

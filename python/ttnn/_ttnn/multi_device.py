@@ -9,7 +9,7 @@ class SystemMeshDescriptor:
     """All the chips of the machine."""
 
     def shape(self) -> MeshShape:
-        """Rows of up to four chips."""
+        """Rows of up to four chips, as in a T3K and a Galaxy."""
         chips = GetNumAvailableDevices()
         return MeshShape(max(chips // 4, 1), min(chips, 4))
 

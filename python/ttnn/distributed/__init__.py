@@ -1,5 +1,6 @@
-"""Meshes of one chip."""
+"""Meshes of chips."""
 
+from ttnn.distributed._drawing import visualize_mesh_device, visualize_system_mesh, visualize_tensor
 from ttnn.distributed._mapping import (
     ConcatMesh2dToTensor,
     ConcatMeshToTensor,
@@ -72,4 +73,7 @@ __all__ = [
     "replicate_tensor_to_mesh_mapper",
     "shard_tensor_to_mesh_mapper",
     "using_distributed_env",
+    "visualize_mesh_device",
+    "visualize_system_mesh",
+    "visualize_tensor",
 ]

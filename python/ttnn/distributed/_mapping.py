@@ -1,16 +1,13 @@
-"""How a tensor is spread over a mesh and gathered again.
-
-On one chip the only shard is the whole tensor, so mappers and composers are checked and change no
-values.
-"""
+"""How a tensor is spread over a mesh and gathered again."""
 
 from __future__ import annotations
 
 import contextlib
 import contextvars
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from tilework import _C
 from ttnn._mesh_shape import MeshShape
 from ttnn.device import MeshDevice
 
@@ -64,7 +61,7 @@ class _Distribution:
         if not isinstance(device, MeshDevice):
             raise TypeError(f"expected a mesh device, not {type(device).__name__}")
         shape = shape or device.shape
-        if shape.mesh_size() != device.get_num_devices():
+        if shape.mesh_size() > device.get_num_devices():
             raise RuntimeError(
                 f"The size of the supplied mesh shape {shape} does not match the device shape "
                 f"size {device.get_num_devices()}"
@@ -74,11 +71,11 @@ class _Distribution:
                 f"The number of dimensions in the mesh shape {shape} does not match the "
                 f"{len(dims)} in the config"
             )
-        self._dims = [dim for dim in dims if dim is not None]
+        self._device, self._shape, self._dims = device, shape, dims
 
     def _check(self, rank: int) -> None:
         for dim in self._dims:
-            if not -rank <= dim < rank:
+            if dim is not None and not -rank <= dim < rank:
                 raise RuntimeError(f"mesh dim {dim} is out of range for a tensor of rank {rank}")
 
 
@@ -89,16 +86,30 @@ class CppTensorToMesh(_Distribution):
         """Itself; upstream wraps the mappers that replicate."""
         return self
 
+    def _arguments(self) -> dict[str, object]:
+        """Those of the row from_torch; none for one chip, whose shard is the whole tensor."""
+        if not self._device._is_mesh():
+            return {}
+        return {"mesh": self._device, "mesh_shape": self._shape, "mesh_dims": self._dims}
+
 
 class CppMeshToTensor(_Distribution):
     """The `mesh_composer` of `to_torch`."""
+
+    def _join(self, tensor: Tensor) -> Tensor:
+        joined: Tensor = _C.ttnn_call("tensor.compose", (tensor, self._shape, self._dims), {})
+        return joined
+
+
+def _line_of(mesh_device: MeshDevice) -> MeshShape | None:
+    return MeshShape(mesh_device.get_num_devices()) if isinstance(mesh_device, MeshDevice) else None
 
 
 class ReplicateTensorToMeshWrapper(CppTensorToMesh):
     """Gives each chip the whole tensor."""
 
     def __init__(self, mesh_device: MeshDevice) -> None:
-        super().__init__(mesh_device, [None], MeshShape(1))
+        super().__init__(mesh_device, [None], _line_of(mesh_device))
 
 
 def create_mesh_mapper(mesh_device: MeshDevice, config: MeshMapperConfig) -> CppTensorToMesh:
@@ -114,12 +125,12 @@ def create_mesh_composer(mesh_device: MeshDevice, config: MeshComposerConfig) ->
 
 def shard_tensor_to_mesh_mapper(mesh_device: MeshDevice, dim: int) -> CppTensorToMesh:
     """Splits `dim` over all chips."""
-    return CppTensorToMesh(mesh_device, [dim], MeshShape(1))
+    return CppTensorToMesh(mesh_device, [dim], _line_of(mesh_device))
 
 
 def concat_mesh_to_tensor_composer(mesh_device: MeshDevice, dim: int) -> CppMeshToTensor:
     """Joins the shards of all chips along `dim`."""
-    return CppMeshToTensor(mesh_device, [dim], MeshShape(1))
+    return CppMeshToTensor(mesh_device, [dim], _line_of(mesh_device))
 
 
 def ShardTensor2dMesh(
@@ -158,14 +169,24 @@ def distribute(default: CppTensorToMesh | CppMeshToTensor) -> Iterator[None]:
         _defaults.reset(token)
 
 
-def check_distribution(given: object, kind: type[_Distribution], rank: int) -> None:
-    """Checks a `mesh_mapper` or a `mesh_composer`, or for None that of `distribute`."""
+_Kind = TypeVar("_Kind", bound=_Distribution)
+
+
+def check_distribution(given: object, kind: type[_Kind], rank: int) -> _Kind | None:
+    """A `mesh_mapper` or a `mesh_composer`, or for None that of `distribute`, checked."""
     if given is None and _defaults.get():
         given = next((item for item in _defaults.get() if isinstance(item, kind)), None)
     if isinstance(given, kind):
         given._check(rank)
     elif given is not None:
         raise TypeError(f"expected a ttnn.{kind.__name__}, not {type(given).__name__}")
+    return given
+
+
+def composed(tensor: Tensor, composer: object) -> Tensor:
+    """What a read with this `mesh_composer` sees."""
+    found = check_distribution(composer, CppMeshToTensor, len(tensor._shape()))
+    return found._join(tensor) if found and tensor._is_of_mesh() else tensor
 
 
 def distribute_tensor(
@@ -173,35 +194,36 @@ def distribute_tensor(
 ) -> Tensor:
     """Spreads a tensor, and moves it to the mesh if one is given."""
     check_distribution(mapper, CppTensorToMesh, len(tensor.shape))
-    return tensor.cpu().to(mesh_device) if mesh_device else tensor.cpu()
+    spread = tensor.cpu()
+    if arguments := mapper._arguments():
+        spread = _C.ttnn_call("tensor.distribute", (spread,), arguments)
+    return spread.to(mesh_device) if mesh_device else spread
 
 
 def aggregate_tensor(tensor: Tensor, composer: CppMeshToTensor) -> Tensor:
     """Joins the shards on the host."""
-    check_distribution(composer, CppMeshToTensor, len(tensor.shape))
-    return tensor.cpu()
+    joined = composed(tensor, composer).cpu()
+    if joined.layout is not tensor.layout:
+        joined = joined.to(tensor.layout)
+    result: Tensor = _C.ttnn_call("to_dtype", (joined, tensor.dtype), {})
+    return result
 
 
 def get_device_tensors(tensor: Tensor) -> list[Tensor]:
-    """Each chip's shard."""
-    return [tensor]
-
-
-def _only_shard(tensors: Sequence[Tensor], *, on_device: bool) -> Tensor:
-    if len(tensors) > 1:
-        raise NotImplementedError("tensors on several chips are not implemented in Tilework yet")
-    if not tensors or bool(tensors[0]._device_key()) != on_device:
-        raise RuntimeError(f"expected a shard on the {'device' if on_device else 'host'}")
-    return tensors[0]
+    """Each chip's shard. An op on one computes on its chip alone, and takes memory on all."""
+    if not tensor._is_of_mesh():
+        return [tensor]
+    shards: list[Tensor] = _C.ttnn_call("tensor.shards", (tensor,), {})
+    return shards
 
 
 def from_host_shards(tensors: Sequence[Tensor], mesh_shape: MeshShape) -> Tensor:
     """One host tensor from a shard for each chip."""
-    if len(tensors) != mesh_shape.mesh_size():
-        raise RuntimeError(f"Number of tensor shards must match mesh size, that of {mesh_shape}")
-    return _only_shard(tensors, on_device=False)
+    whole: Tensor = _C.ttnn_call("tensor.from_host_shards", (list(tensors), mesh_shape), {})
+    return whole
 
 
 def combine_device_tensors(tensors: Sequence[Tensor]) -> Tensor:
     """Undoes `get_device_tensors`."""
-    return _only_shard(tensors, on_device=True)
+    whole: Tensor = _C.ttnn_call("tensor.combine", (list(tensors),), {})
+    return whole

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "ttnn/core/core.h"
+#include "ttnn/mesh/dispatch.h"
 
 /* What from_torch makes of a format when no dtype is given. */
 static const tw_dtype default_dtypes[TW_DTYPE_COUNT] = {
@@ -92,6 +93,12 @@ static tw_status from_torch(tw_call *call)
     return from_array(call, array);
 }
 
+static tw_status from_torch_on_chip(tw_call *call)
+{
+    return call->mesh_call ? from_torch(call)
+                           : tw_refuse(call, "mesh must be a mesh, not one chip");
+}
+
 static tw_status from_list(tw_call *call)
 {
     const tw_array *flat = tw_fields_get(&call->args, "data")->array;
@@ -116,6 +123,12 @@ static tw_status from_list(tw_call *call)
 const tw_ttnn_op tw_import_ops[] = {
     {"from_torch", "Array tensor, DataType? dtype=None, *, TensorSpec? spec=None, " OPTIONS,
      from_torch, .doc = "A copy of an array in a card's format."},
+    {"from_torch",
+     "Array tensor, DataType? dtype=None, *, Device mesh, Shape mesh_shape, MeshDim[] mesh_dims, "
+     "TensorSpec? spec=None, " OPTIONS,
+     from_torch_on_chip, .run_on_mesh = tw_mesh_import,
+     .doc = "The same for each chip of a mesh. Each axis of mesh_shape splits a dimension of the "
+            "array, or for None repeats it."},
     {"tensor.from_list", "Array data, int[] shape, DataType dtype, *, " OPTIONS, from_list,
      .doc = "A tensor of numbers that are given in row-major order."},
     {0},

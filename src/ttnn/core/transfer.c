@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ttnn/core/core.h"
+#include "ttnn/mesh/dispatch.h"
 #include "ttnn/operands.h"
 
 tw_status tw_core_only_warn(tw_call *call, tw_status status)
@@ -47,6 +48,12 @@ static tw_status to_device(tw_call *call)
     return tw_core_return_copy(call, tensor, &spec, NULL);
 }
 
+static tw_status to_own_memory(tw_call *call)
+{
+    tw_tensor *tensor = tw_fields_tensor(&call->args, "tensor");
+    return tw_core_return_copy(call, tensor, &tensor->spec, NULL);
+}
+
 static tw_status from_device(tw_call *call)
 {
     tw_tensor *tensor = tw_fields_tensor(&call->args, "tensor"), *result = tensor;
@@ -78,6 +85,16 @@ static tw_status write_tensor(tw_call *call)
     /* The source is the first parameter. */
     tw_tensor *from = tw_first_operand(call);
     return tw_core_copy(call, from, from == host ? placed : host);
+}
+
+static tw_status read_tensor_on_mesh(tw_mesh_call *on)
+{
+    const tw_fields *args = &on->call->args;
+    if (!tw_fields_tensor(args, "host_tensor")->parts &&
+        tw_tensor_shard_count(tw_fields_tensor(args, "device_tensor")) > 1)
+        return tw_refuse(on->call, "host_tensor must have a shard for each chip; make it with "
+                                   "ttnn.allocate_tensor_on_host and the mesh");
+    return tw_mesh_run_chips(on);
 }
 
 static tw_status copy_into(tw_call *call)
@@ -264,13 +281,16 @@ static tw_status deallocate(tw_call *call)
 const tw_ttnn_op tw_transfer_ops[] = {
     {"to_device", "AnyTensor tensor, Device device, MemoryConfig? memory_config=None", to_device,
      .doc = "A copy on the device, in DRAM by default. A device tensor stays where it is."},
+    {"tensor.to_own_memory", "AnyTensor tensor, Device device", to_own_memory,
+     .doc = "A copy on the device, in the memory that the tensor's spec names."},
     {"from_device", "AnyTensor tensor, bool blocking=True", from_device,
      .doc = "A copy on the host."},
     {"copy_host_to_device_tensor", "AnyTensor host_tensor, Tensor device_tensor, int? cq_id=None",
      write_tensor, .doc = "Overwrites a device tensor of the same shape and format.", TW_ANY_TILE},
     {"copy_device_to_host_tensor",
      "Tensor device_tensor, AnyTensor host_tensor, bool blocking=True, int? cq_id=None",
-     write_tensor, .doc = "Overwrites a host tensor of the same shape and format.", TW_ANY_TILE},
+     write_tensor, .run_on_mesh = read_tensor_on_mesh,
+     .doc = "Overwrites a host tensor of the same shape and format.", TW_ANY_TILE},
     {"copy", "Tensor input_a, Tensor input_b", copy_into,
      .doc = "Overwrites input_b with input_a, and returns it."},
     {"assign",

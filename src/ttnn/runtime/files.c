@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/numbers.h"
+#include "ttnn/mesh/dispatch.h"
 #include "ttnn/runtime/runtime.h"
 #include "ttnn/runtime/tensorbin.h"
 
@@ -39,6 +40,8 @@ static tw_status check_tile(tw_call *call, const tw_spec *spec)
 typedef struct contents {
     tw_flat header;
     runs values;
+    size_t block_count;
+    unsigned char *blocks[TW_MAX_CHIPS]; /* the storage of each chip that differs from the others */
 } contents;
 
 static void write_contents(const void *context, FILE *file)
@@ -49,8 +52,9 @@ static void write_contents(const void *context, FILE *file)
     (void)fwrite(size, 1, SIZE_BYTES, file);
     (void)fwrite(all->header.bytes, 1, all->header.size, file);
     const runs *values = &all->values;
-    for (size_t run = 0; run < values->count && !ferror(file); run++) {
-        (void)fwrite(values->storage + run * values->bytes, 1, values->bytes, file);
+    for (size_t run = 0; run < all->block_count * values->count && !ferror(file); run++) {
+        (void)fwrite(all->blocks[run / values->count] + run % values->count * values->bytes, 1,
+                     values->bytes, file);
         for (size_t i = 0; i < values->gap; i++)
             (void)putc(0, file);
     }
@@ -76,28 +80,59 @@ static tw_status find_alignment(tw_call *call, const tw_tensor *tensor, tw_matri
     return TW_OK;
 }
 
+static tw_status add_shard(tw_call *call, tw_tensor *shard, contents *all, size_t *out_block)
+{
+    TW_TRY(tw_tensor_check_allocated(shard, "tensor", call->err));
+    if (shard->buffer->is_dry)
+        return tw_refuse(call, "the tensor comes from a dry run and has no values");
+    tw_view view;
+    TW_TRY(tw_tensor_values(shard, &view, call->err));
+    for (*out_block = 0; *out_block < all->block_count; ++*out_block)
+        if (all->blocks[*out_block] == view.data)
+            return TW_OK;
+    all->blocks[all->block_count++] = view.data;
+    return TW_OK;
+}
+
+static tw_status add_shards(tw_call *call, tw_tensor *tensor, tw_tensorbin *header, contents *all)
+{
+    size_t block = 0;
+    const tw_parts *parts = tensor->parts;
+    header->mesh_shape = parts ? parts->shape : TW_SHAPE(1, 1);
+    if (!parts)
+        return add_shard(call, tensor, all, &block);
+    for (int chip = 0; chip < parts->count; chip++) {
+        const tw_part *part = &parts->items[chip];
+        if (!part->is_absent && !tw_part_is_here(part))
+            return tw_fail(call->err, TW_ERR_UNSUPPORTED,
+                           "the shard of chip %d is on rank %d, and Tilework writes a file from "
+                           "one rank only; join the shards with ttnn.aggregate_tensor first",
+                           chip, part->rank);
+        if (!part->is_absent)
+            TW_TRY(add_shard(call, part->tensor, all, &block));
+        header->offsets[chip] = part->is_absent ? TW_NO_SHARD : block * header->size;
+    }
+    return TW_OK;
+}
+
 static tw_status dump(tw_call *call)
 {
     tw_tensor *tensor = tw_fields_tensor(&call->args, "tensor");
     if (call->device)
         TW_TRY(tw_call_need_no_capture(call, "Reads are"));
-    if (tensor->buffer->is_dry)
-        return tw_refuse(call, "the tensor comes from a dry run and has no values");
     call->is_dry = false; /* values from before a dry run can be saved during it */
     tw_tensorbin header = {tensor->spec, .prepared_from = tensor->buffer->prepared_from};
     TW_TRY(check_tile(call, &tensor->spec));
     TW_TRY(find_alignment(call, tensor, &header.alignment));
 
-    tw_view view;
-    TW_TRY(tw_call_view(call, tensor, &view));
     tw_spec stored = tw_tensor_stored_spec(tensor);
     tw_shape padded = tw_tensor_padded_shape(tensor);
-    contents all = {{calloc(LARGEST_HEADER, 1), .capacity = LARGEST_HEADER},
-                    runs_of(&stored, tw_shape_back(&padded, -1))};
+    contents all = {.values = runs_of(&stored, tw_shape_back(&padded, -1))};
+    header.size = all.values.count * (all.values.bytes + all.values.gap);
+    TW_TRY(add_shards(call, tensor, &header, &all));
+    all.header = (tw_flat){calloc(LARGEST_HEADER, 1), .capacity = LARGEST_HEADER};
     if (!all.header.bytes)
         return tw_fail_no_memory(call->err);
-    all.values.storage = tensor->buffer->storage;
-    header.size = all.values.count * (all.values.bytes + all.values.gap);
     tw_tensorbin_encode(&header, &all.header);
     const char *path = tw_fields_get(&call->args, "file_name")->string;
     tw_status status = all.header.is_broken
@@ -105,6 +140,12 @@ static tw_status dump(tw_call *call)
                            : tw_file_replace(path, write_contents, &all, call->err);
     free(all.header.bytes);
     return status;
+}
+
+static tw_status dump_on_mesh(tw_mesh_call *on)
+{
+    TW_TRY(tw_tensor_check_readable(tw_fields_tensor(&on->call->args, "tensor"), on->call->err));
+    return dump(on->call);
 }
 
 /* Leaves in *size what follows the header. */
@@ -147,7 +188,7 @@ static tw_status find_stored(const tw_tensorbin *header, tw_shape *out_padded, t
 
 static bool read_runs(FILE *file, uint64_t offset, const runs *values)
 {
-    bool is_whole = fseeko(file, (off_t)offset, SEEK_CUR) == 0;
+    bool is_whole = fseeko(file, (off_t)offset, SEEK_SET) == 0;
     for (size_t run = 0; is_whole && run < values->count; run++)
         is_whole =
             fread(values->storage + run * values->bytes, 1, values->bytes, file) == values->bytes &&
@@ -155,33 +196,65 @@ static bool read_runs(FILE *file, uint64_t offset, const runs *values)
     return is_whole;
 }
 
-static tw_status load_from(tw_call *call, FILE *file, uint64_t size)
+/* The part of a file after its header. */
+typedef struct body {
+    FILE *file;
+    uint64_t start, size;
+} body;
+
+static tw_status load_shard(tw_call *call, const body *from, const tw_tensorbin *header,
+                            uint64_t offset, tw_tensor **out_tensor)
 {
-    tw_tensorbin header;
     tw_shape padded;
     tw_spec stored;
-    TW_TRY(read_header(file, &size, &header, call->err));
-    TW_TRY(check_tile(call, &header.spec));
-    TW_TRY(find_stored(&header, &padded, &stored, call->err));
+    TW_TRY(find_stored(header, &padded, &stored, call->err));
     runs values = runs_of(&stored, tw_shape_back(&padded, -1));
     uint64_t wanted;
     if (__builtin_mul_overflow(values.count, values.bytes + values.gap, &wanted) ||
-        header.size != wanted || header.offset > size || wanted > size - header.offset)
+        header->size != wanted || offset > from->size || wanted > from->size - offset)
         return tw_refuse(call,
                          "it is cut short or damaged: it has %" PRIu64 " bytes after its header, "
                          "which claims %" PRIu64 " for %s",
-                         size, header.size, tw_spec_text(&header.spec).text);
+                         from->size, header->size, tw_spec_text(&header->spec).text);
 
-    tw_tensor *tensor;
     tw_view view;
-    TW_TRY((call->device ? tw_call_create : tw_call_create_on_host)(call, &stored, &tensor));
-    TW_TRY(tw_call_view(call, tensor, &view));
+    TW_TRY((call->device ? tw_call_create : tw_call_create_on_host)(call, &stored, out_tensor));
+    TW_TRY(tw_call_view(call, *out_tensor, &view));
     values.storage = view.data;
-    if (!call->is_dry && !read_runs(file, header.offset, &values))
+    if (!call->is_dry && !read_runs(from->file, from->start + offset, &values))
         return tw_refuse(call, "its values could not be read");
-    tw_tensor_narrow(tensor, &header.spec.shape);
-    tensor->buffer->prepared_from = header.prepared_from;
-    return tw_call_return(call, tensor);
+    tw_tensor_narrow(*out_tensor, &header->spec.shape);
+    (*out_tensor)->buffer->prepared_from = header->prepared_from;
+    return TW_OK;
+}
+
+/* A file whose chips all share their values gives a plain tensor, which suits any mesh. */
+static tw_status load_from(tw_call *call, FILE *file, uint64_t file_size)
+{
+    tw_tensorbin header;
+    body from = {file, .size = file_size};
+    TW_TRY(read_header(file, &from.size, &header, call->err));
+    TW_TRY(check_tile(call, &header.spec));
+    from.start = file_size - from.size;
+    tw_tensor *shards[TW_MAX_CHIPS], *only = NULL;
+    int count = (int)tw_shape_count(&header.mesh_shape);
+    bool is_split = false;
+    for (int chip = 0; chip < count; chip++) {
+        int twin = 0;
+        while (header.offsets[twin] != header.offsets[chip])
+            twin++;
+        shards[chip] = twin < chip ? shards[twin] : NULL;
+        if (twin < chip || header.offsets[chip] == TW_NO_SHARD)
+            continue;
+        is_split |= only != NULL;
+        if (is_split && call->device)
+            return tw_refuse(call, "it is split over a mesh %s, and the device is one chip",
+                             tw_shape_text(&header.mesh_shape).text);
+        TW_TRY(load_shard(call, &from, &header, header.offsets[chip], &shards[chip]));
+        only = shards[chip];
+    }
+    return is_split ? tw_call_return_host_shards(call, shards, &header.mesh_shape)
+                    : tw_call_return(call, only);
 }
 
 static tw_status load(tw_call *call)
@@ -197,10 +270,26 @@ static tw_status load(tw_call *call)
     return status;
 }
 
+/* The file is read once, to the host. */
+static tw_status load_on_mesh(tw_mesh_call *on)
+{
+    tw_call *call = on->call;
+    TW_TRY(load(call));
+    tw_arg *result = call->results->items;
+    tw_tensor *loaded = result->tensor;
+    tw_ttnn_results placed;
+    TW_TRY(tw_ttnn_call("tensor.to_own_memory", TW_ARGS(*result, TW_DEVICE(on->device)), on->source,
+                        &placed, call->err));
+    result->tensor = tw_tensor_retain(placed.items->tensor);
+    tw_tensor_release(loaded);
+    tw_ttnn_results_release(&placed);
+    return TW_OK;
+}
+
 const tw_ttnn_op tw_file_ops[] = {
-    {"dump_tensor", "str file_name, AnyTensor tensor", dump,
+    {"dump_tensor", "str file_name, AnyTensor tensor", dump, .run_on_mesh = dump_on_mesh,
      .doc = "Writes a tensor with its spec, in upstream's format.", .tracing = TW_NOT_TRACED},
-    {"load_tensor", "str file_name, *, Device? device=None", load,
+    {"load_tensor", "str file_name, *, Device? device=None", load, .run_on_mesh = load_on_mesh,
      .doc = "Reads a tensor to the host, or to the memory that the file names.",
      .tracing = TW_USES_HOST},
     {0},

@@ -1,6 +1,7 @@
 /* Queues, and the capture of traces. Calls run in their order, whichever queue they name. */
 #include <inttypes.h>
 
+#include "ttnn/mesh/dispatch.h"
 #include "ttnn/runtime/runtime.h"
 
 static int64_t queue_of(const tw_call *call)
@@ -15,7 +16,7 @@ static int64_t queue_of(const tw_call *call)
     return tw_default_queue();
 }
 
-static bool is_captured(const tw_call *call)
+bool tw_call_is_captured(const tw_call *call)
 {
     const tw_trace *capture = call->device->capture;
     return capture && queue_of(call) == capture->queue;
@@ -31,7 +32,7 @@ static tw_status refuse_in_capture(tw_call *call, const char *what)
 
 tw_status tw_call_need_no_capture(tw_call *call, const char *what)
 {
-    return is_captured(call) ? refuse_in_capture(call, what) : TW_OK;
+    return tw_call_is_captured(call) ? refuse_in_capture(call, what) : TW_OK;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): arguments nest only as deep as their schemas. */
@@ -84,7 +85,7 @@ tw_status tw_call_enqueue(tw_call *call)
 {
     int64_t queue = queue_of(call);
     TW_TRY(tw_check_queue(call->device, queue, call->err));
-    bool is_traced = is_captured(call) && call->op->tracing != TW_NOT_TRACED;
+    bool is_traced = tw_call_is_captured(call) && call->op->tracing != TW_NOT_TRACED;
     /* The steps of a composite op name no queue, and follow the op's. */
     int64_t outer = tw_default_queue();
     tw_set_default_queue(queue);
@@ -125,7 +126,7 @@ static tw_status end_capture(tw_call *call)
     tw_device *device = call->device;
     tw_trace *trace;
     TW_TRY(find_trace(call, &trace));
-    if (trace != device->capture || !is_captured(call))
+    if (trace != device->capture || !tw_call_is_captured(call))
         return tw_refuse(call, "trace %" PRId64 " is not being captured on this queue", trace->id);
     device->capture = NULL;
     trace->last_op = device->ledger.origin.op_number;
@@ -146,7 +147,14 @@ static tw_status execute(tw_call *call)
     TW_TRY(find_trace(call, &trace));
     if (call->device->capture)
         return refuse_in_capture(call, "Executing a trace is");
-    return tw_call_replay(call, trace);
+    return call->mesh_call ? TW_OK : tw_call_replay(call, trace);
+}
+
+/* The chips replay together, since they may exchange values. */
+static tw_status execute_on_mesh(tw_mesh_call *on)
+{
+    TW_TRY(tw_mesh_run_chips(on));
+    return tw_mesh_replay(on, tw_fields_int(&on->call->args, "trace_id"));
 }
 
 static tw_status release(tw_call *call)
@@ -166,8 +174,8 @@ const tw_ttnn_op tw_queue_ops[] = {
     {"end_trace_capture", "Device mesh_device, size trace_id, *, int? cq_id=None", end_capture,
      .doc = "Ops are computed again.", .tracing = TW_NOT_TRACED},
     {"execute_trace", "Device mesh_device, size trace_id, *, int? cq_id=None, bool blocking=True",
-     execute, .doc = "Computes the recorded ops from what their inputs hold now.",
-     .tracing = TW_NOT_TRACED},
+     execute, .run_on_mesh = execute_on_mesh,
+     .doc = "Computes the recorded ops from what their inputs hold now.", .tracing = TW_NOT_TRACED},
     {"release_trace", "Device mesh_device, size trace_id", release, .doc = "Forgets a trace.",
      .tracing = TW_NOT_TRACED},
     {0},

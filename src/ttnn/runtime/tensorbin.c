@@ -227,33 +227,58 @@ void tw_tensorbin_encode(const tw_tensorbin *header, tw_flat *flat)
     if (is_prepared)
         add_shape(flat, root, ROOT_PREPARED_FROM, &header->prepared_from);
 
-    add_shape(flat, add_child(flat, root, ROOT_MESH_SHAPE, 1), 0, &TW_SHAPE(1, 1));
-    size_t parts = tw_flat_add_vector(flat, tw_flat_slot(flat, root, ROOT_SHARDS), 1);
-    size_t part = tw_flat_add_table(flat, tw_flat_item(parts, 0), PART_FIELDS);
-    tw_flat_set(flat, part, PART_KIND, INLINE_STORAGE);
-    size_t storage = tw_flat_add_struct(flat, tw_flat_slot(flat, part, PART_STORAGE), 16);
-    tw_flat_write(flat, storage, 8, header->offset);
-    tw_flat_write(flat, storage + 8, 8, header->size);
-    add_shape(flat, add_child(flat, part, PART_COORDINATE, 1), 0, &TW_SHAPE(0, 0));
+    const tw_shape *mesh = &header->mesh_shape;
+    size_t count = 0;
+    for (int64_t chip = 0; chip < tw_shape_count(mesh); chip++)
+        count += header->offsets[chip] != TW_NO_SHARD;
+    add_shape(flat, add_child(flat, root, ROOT_MESH_SHAPE, 1), 0, mesh);
+    size_t parts = tw_flat_add_vector(flat, tw_flat_slot(flat, root, ROOT_SHARDS), count);
+    count = 0;
+    for (int64_t chip = 0; chip < tw_shape_count(mesh); chip++) {
+        if (header->offsets[chip] == TW_NO_SHARD)
+            continue;
+        size_t part = tw_flat_add_table(flat, tw_flat_item(parts, count++), PART_FIELDS);
+        tw_flat_set(flat, part, PART_KIND, INLINE_STORAGE);
+        size_t storage = tw_flat_add_struct(flat, tw_flat_slot(flat, part, PART_STORAGE), 16);
+        tw_flat_write(flat, storage, 8, header->offsets[chip]);
+        tw_flat_write(flat, storage + 8, 8, header->size);
+        tw_shape place = *mesh;
+        for (int64_t axis = mesh->rank - 1, rest = chip; axis >= 0; rest /= mesh->dims[axis--])
+            place.dims[axis] = rest % mesh->dims[axis];
+        add_shape(flat, add_child(flat, part, PART_COORDINATE, 1), 0, &place);
+    }
 }
 
-/* The chips of a mesh may share one copy of the values. */
-static tw_status read_parts(tw_flat *flat, size_t parts, tw_tensorbin *header, tw_error *err)
+static int64_t read_chip(tw_flat *flat, size_t part, const tw_shape *mesh)
 {
-    flat->is_broken |= tw_flat_count(flat, parts) == 0;
-    for (size_t i = 0; i < tw_flat_count(flat, parts); i++) {
+    tw_shape place = read_shape(flat, tw_flat_child(flat, part, PART_COORDINATE), 0);
+    int64_t chip = 0;
+    flat->is_broken |= place.rank != mesh->rank;
+    for (int64_t axis = 0; !flat->is_broken && axis < place.rank; axis++) {
+        flat->is_broken |= place.dims[axis] >= mesh->dims[axis];
+        chip = chip * mesh->dims[axis] + place.dims[axis];
+    }
+    return flat->is_broken ? 0 : chip;
+}
+
+static void read_parts(tw_flat *flat, size_t root, tw_tensorbin *header)
+{
+    tw_shape *mesh = &header->mesh_shape;
+    *mesh = read_shape(flat, tw_flat_child(flat, root, ROOT_MESH_SHAPE), 0);
+    size_t parts = tw_flat_child(flat, root, ROOT_SHARDS), count = tw_flat_count(flat, parts);
+    flat->is_broken |= count == 0 || tw_shape_check(mesh, NULL) != TW_OK ||
+                       tw_shape_count(mesh) > TW_MAX_CHIPS || (int64_t)count > tw_shape_count(mesh);
+    for (int64_t chip = 0; !flat->is_broken && chip < tw_shape_count(mesh); chip++)
+        header->offsets[chip] = TW_NO_SHARD;
+    for (size_t i = 0; !flat->is_broken && i < count; i++) {
         size_t part = tw_flat_follow(flat, tw_flat_item(parts, i));
         size_t storage = tw_flat_child(flat, part, PART_STORAGE);
-        flat->is_broken |= !storage || tw_flat_number(flat, part, PART_KIND, 1) != INLINE_STORAGE;
-        uint64_t offset = tw_flat_read(flat, storage, 8);
-        if (i > 0 && !flat->is_broken && offset != header->offset)
-            return tw_fail(err, TW_ERR_UNSUPPORTED,
-                           "it is split over %zu chips, and Tilework has only meshes of one",
-                           tw_flat_count(flat, parts));
-        header->offset = offset;
-        header->size = tw_flat_read(flat, storage + 8, 8);
+        uint64_t offset = tw_flat_read(flat, storage, 8), size = tw_flat_read(flat, storage + 8, 8);
+        flat->is_broken |= !storage || tw_flat_number(flat, part, PART_KIND, 1) != INLINE_STORAGE ||
+                           offset == TW_NO_SHARD || (i > 0 && size != header->size);
+        header->offsets[read_chip(flat, part, mesh)] = offset;
+        header->size = size;
     }
-    return TW_OK;
 }
 
 tw_status tw_tensorbin_decode(tw_flat *flat, tw_tensorbin *out_header, tw_error *err)
@@ -262,7 +287,7 @@ tw_status tw_tensorbin_decode(tw_flat *flat, tw_tensorbin *out_header, tw_error 
     *out_header = (tw_tensorbin){.spec.shape = read_shape(flat, spec, SPEC_SHAPE),
                                  .prepared_from = read_shape(flat, root, ROOT_PREPARED_FROM)};
     TW_TRY(read_format(flat, tw_flat_child(flat, spec, SPEC_FORMAT), out_header, err));
-    TW_TRY(read_parts(flat, tw_flat_child(flat, root, ROOT_SHARDS), out_header, err));
+    read_parts(flat, root, out_header);
     if (flat->is_broken)
         return tw_fail(err, TW_ERR_INVALID,
                        "Cannot validate tensor data; this most likely indicates data corruption");

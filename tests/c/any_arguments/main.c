@@ -292,7 +292,9 @@ static void try_row(const tw_schema *schema, long rounds)
         if (succeeds(&call) && call.count < MOST_WORDS / 2 && known < MOST_PARENTS)
             parents[count < MOST_PARENTS ? count++ : pick(known, count - 1)] = call;
     }
-    if (count == 0 && !strstr(schema->text, "trace_id"))
+    /* These calls are on one chip; test_mesh.c has the rows that need several. */
+    bool needs_mesh = strstr(schema->text, "Topology") || strstr(schema->text, "mesh_shape");
+    if (count == 0 && !strstr(schema->text, "trace_id") && !needs_mesh)
         printf("no call of %s gave a result; add one to calls.txt\n", schema->name);
 }
 

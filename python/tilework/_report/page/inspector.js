@@ -53,6 +53,7 @@ function memoryFacts(op) {
     ["", parts],
     ["From the host", op.uploaded && bytes(op.uploaded)],
     ["To the host", op.downloaded && bytes(op.downloaded)],
+    ["From other chips", op.received && bytes(op.received)],
   ]);
 }
 

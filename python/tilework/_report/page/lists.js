@@ -1,4 +1,4 @@
-// The rows and columns of the three tables.
+// The rows and columns of the tables.
 
 const textColumn = (title, width, style, text) => ({ title, width, style, text });
 
@@ -27,6 +27,7 @@ function opTable(ops, choose) {
   ];
   const words = ({ op }) =>
     [
+      op.chip.name,
       op.site.name,
       op.site.place,
       ...op.inputs.map(tensorText),
@@ -38,6 +39,21 @@ function opTable(ops, choose) {
 }
 
 /** One row for all the buffers of one spec that one line made. */
+function chipTable(chips, choose) {
+  const rows = chips.filter(({ ops }) => ops.length).map((chip) => ({ chip, position: chip.ops[0].position }));
+  const sum = (key) => ({ chip }) => total(chip.ops, key);
+  const columns = [
+    textColumn("Chip", "minmax(160px, 1fr)", "name", ({ chip }) => chip.name),
+    numberColumn("Ops", "78px", ({ chip }) => chip.ops.length, String),
+    numberColumn("DRAM", "90px", ({ chip }) => chip.dram_peak, bytes, "The peak over all banks"),
+    numberColumn("L1", "90px", ({ chip }) => chip.l1_peak, bytes, "The peak on one core"),
+    numberColumn("Host I/O", "90px", sum((op) => op.uploaded + op.downloaded), bytes, "To and from the host"),
+    numberColumn("Received", "90px", sum((op) => op.received), bytes, "From the other chips of its mesh"),
+  ];
+  const words = ({ chip }) => chip.name;
+  return new Table("chips", { columns, rows, words, choose, empty: "No op reached a device." });
+}
+
 function paddingRows(chips) {
   const rows = [];
   for (const chip of chips) {

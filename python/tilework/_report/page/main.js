@@ -13,12 +13,25 @@ function figure(title, value, note, { onclick, share } = {}) {
   return made;
 }
 
+/** The chips of one mesh work at the same time, so the slowest of them counts. */
+function cardTime(ops) {
+  const ofChips = new Map();
+  for (const { chip, roofline_ns } of ops) ofChips.set(chip, (ofChips.get(chip) ?? 0) + roofline_ns);
+  const ofMeshes = new Map();
+  for (const [chip, time] of ofChips) {
+    const mesh = chip.name.match(/^chip \d+ of (mesh \d+)$/)?.[1] ?? chip;
+    ofMeshes.set(mesh, Math.max(ofMeshes.get(mesh) ?? 0, time));
+  }
+  return total([...ofMeshes.values()], (time) => time);
+}
+
 class Report {
   constructor() {
     Object.assign(this, readRecording());
     const chooseRow = ({ position }) => position !== undefined && this.choose(position);
     this.tables = {
       ops: opTable(this.ops, chooseRow),
+      chips: chipTable(this.chips, chooseRow),
       padding: paddingTable(this.chips, chooseRow),
       avoidable: avoidableTable(this.findings, chooseRow),
     };
@@ -105,6 +118,7 @@ class Report {
     const taken = total(atPeak, (buffer) => buffer.taken);
     const padding = taken - total(atPeak, ({ spec }) => spec.value_bytes);
     const [up, down] = [total(ops, (op) => op.uploaded), total(ops, (op) => op.downloaded)];
+    const moved = total(ops, (op) => op.received);
     const opens = (name) => ({
       onclick: () => {
         this.openTab(name);
@@ -114,9 +128,10 @@ class Report {
     byId("figures").append(
       this.peakFigure("DRAM peak", "dram", (card) => card.dram_size),
       this.peakFigure("L1 peak on one core", "l1", (card) => card.l1_end - card.l1_base),
-      figure("Time on the card", `≥ ${duration(total(ops, (op) => op.roofline_ns))}`,
+      figure("Time on the card", `≥ ${duration(cardTime(ops))}`,
         `a lower bound; ${flops(total(ops, (op) => op.flops))}`),
       figure("Host transfers", bytes(up + down), `${bytes(up)} in, ${bytes(down)} out`),
+      ...(moved ? [figure("Between chips", bytes(moved), `over ${plural(this.chips.length, "chip")}`, opens("chips"))] : []),
       figure("Padding", bytes(padding), `${percent(padding / (taken || 1))} of DRAM at its peak`, opens("padding")),
       figure("Avoidable work", plural(this.findings.length, "finding"),
         bytes(total(this.findings, (finding) => finding.bytes)), opens("avoidable")),

@@ -1,4 +1,4 @@
-"""Models name this enum in their annotations, even those that run on one chip."""
+"""Upstream's private name for this enum, which its models use."""
 
 from ttnn._fabric import Topology
 
