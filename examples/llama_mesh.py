@@ -180,7 +180,8 @@ class Llama:
         self._config, self._length = weights.config, round_up(length, 4 * TILE)
         embedding = weights["model.embed_tokens"]
         self._embedding = chips.put(embedding, split=1, layout=ttnn.ROW_MAJOR_LAYOUT)
-        self._head = chips.put_by_outputs(weights["lm_head"] if "lm_head" in weights else embedding)
+        is_tied = "lm_head" not in weights
+        self._head = chips.put_by_outputs(embedding if is_tied else weights["lm_head"])
         self._norm = chips.put(weights["model.norm"][None])
         indexes = range(self._config.num_hidden_layers)
         self._layers = [Layer(chips, weights, index, self._length) for index in indexes]
