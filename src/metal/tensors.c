@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "card/pages.h"
+#include "device/storage.h"
 #include "tensor/nd_shards.h"
 
 static void deal_shards(const tw_card *card, tw_banked *tensor)
@@ -74,6 +75,7 @@ tw_status tw_banked_list_of(tw_device *device, tw_banked_list *out_list, tw_erro
             at->spec.memory.buffer == TW_TRACE || at->spec.transposed_tile)
             continue;
         tw_view unused;
+        TW_TRY(tw_storage_make_private(whole.buffer, err));
         TW_TRY(tw_tensor_values(&whole, &unused, err));
         out_list->items[out_list->count++] = describe(&device->ledger.card, whole.buffer, address);
     }

@@ -15,7 +15,7 @@ static const tw_ttnn_family *const families[] = {
     &tw_matmul_family,    &tw_movement_family, &tw_norm_family,  &tw_random_family,
     &tw_reduction_family, &tw_runtime_family,  &tw_ssm_family,   &tw_transformer_family,
     &tw_window_family,    &tw_numeric_family,  &tw_moreh_family, &tw_complex_family,
-    &tw_generic_family,    &tw_mesh_family,
+    &tw_generic_family,   &tw_mesh_family,
 };
 
 enum {

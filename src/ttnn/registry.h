@@ -36,7 +36,7 @@ typedef struct tw_ttnn_op {
 
     /* On a mesh (mesh/dispatch.h). Without a rule of its own, `run` runs on each chip. */
     tw_status (*run_on_mesh)(tw_mesh_call *on);
-    bool writes_through_pointers; /* to operands, so it cannot work on memory that chips share */
+    bool writes_through_pointers; /* to any buffer, so each chip computes, on memory of its own */
 } tw_ttnn_op;
 
 typedef struct tw_config_class {

@@ -159,7 +159,7 @@ class _Data:
         ops = _columns(
             map(row, chip.ops),
             "site inputs outputs dram l1 dram_moment l1_moment running programs is_estimate "
-            "failure warning uploaded downloaded received traffic flops fidelity",
+            "failure warning uploaded downloaded received traffic flops fidelity "
             "compute_ns dram_ns",
         )
         buffers = _columns(

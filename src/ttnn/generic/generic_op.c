@@ -237,7 +237,7 @@ static tw_status tile_size(tw_call *call)
 const tw_ttnn_op tw_generic_ops[] = {
     {"generic_op", "Tensor[] io_tensors, ProgramDescriptor program_descriptor", generic_op,
      .doc = "Runs your own kernels, and returns the last tensor, which they are to write.",
-     .takes_tiny_tiles = true},
+     .takes_tiny_tiles = true, .writes_through_pointers = true},
     {"tensor.noc_coordinates", "Device device, Pair core", noc_coordinates,
      .doc = "The coordinates by which kernels name a core.", .tracing = TW_NOT_TRACED},
     {"tensor.tile_size", "Tile tile, DataType dtype", tile_size, .doc = "The bytes of a tile."},

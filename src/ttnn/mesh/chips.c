@@ -24,7 +24,7 @@ static bool are_alike(const tw_mesh_call *on, const tw_chip_call *a, const tw_ch
         if (left->storage != right->storage || left->is_dry != right->is_dry)
             return false;
     }
-    return a->variant == b->variant;
+    return a->variant == b->variant && !on->call->op->writes_through_pointers;
 }
 
 /* Lists the leaders, and after them the other chips that have ledgers. */
