@@ -25,7 +25,7 @@ def race_model(name: str, threads: int, rounds: int, seconds: float) -> dict[str
     alone, team = compiled_call(name, 1), compiled_call(name, threads)
     matrix = torch.randn(MATRIX_SIDE, MATRIX_SIDE)
     product = partial(torch.mm, matrix, matrix, out=torch.empty_like(matrix))
-    runs = {"one": alone, "all": team, "op": product}
+    runs: dict[str, Callable[[], object]] = {"one": alone, "all": team, "op": product}
     return alternate({**runs, "both": lambda: (team(), product())}, rounds, seconds)
 
 
