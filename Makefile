@@ -72,7 +72,7 @@ test-sanitize: $(VENV)/build.installed
 	@$(CTEST) build/sanitize
 
 THREAD_TESTS := test_threads test_program test_ttnn test_recorder test_products test_attention \
-    test_reductions test_normalize test_indexing test_image_gradients test_streamed test_order
+    test_reductions test_normalize test_indexing test_image_gradients test_streamed test_order test_bands
 test-threads: $(VENV)/build.installed
 	$(call compile,build/threads,-DTILEWORK_SANITIZE_THREADS=ON -DCMAKE_C_FLAGS=-O1 -DCMAKE_BUILD_TYPE=None,--target $(THREAD_TESTS))
 	@set -e; for test in $(THREAD_TESTS); do echo $$test; build/threads/tests/c/$$test; done

@@ -56,6 +56,7 @@ def run(request, monkeypatch):
         names = {} if re.search("^(import|from) ", script, re.MULTILINE) else given(script)
         Path("model.py").write_text(script)
         exec(compile(script, "model.py", "exec"), {"__name__": "__main__", **names})
+        assert not torch.nn.modules.module._has_any_global_hook()
 
     return run_script
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
 import ttnn
+from tilework._torch.hooks import around_every_module
 from ttnn._comparison import leaves
 from ttnn.dot_access import DotAccessDict
 from ttnn.model_preprocessing._parameters import ModuleArgs
@@ -93,10 +93,7 @@ def infer_ttnn_module_args(
             if name.isdigit():
                 callers[-1][int(name)] = found
 
-    with (
-        register_module_forward_pre_hook(enter),
-        register_module_forward_hook(leave, with_kwargs=True),
-    ):
+    with around_every_module(enter, leave):
         run_model(model)
     if "" not in callers[0]:
         raise RuntimeError("run_model called no module; call the model itself, not its forward")

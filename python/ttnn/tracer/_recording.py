@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode, resolve_name
 from torch.utils.weak import WeakIdKeyDictionary
 
+from tilework._torch.hooks import around_every_module
 from ttnn import _watching
 from ttnn._schemas import Operation
 from ttnn._tensor import Tensor
@@ -199,8 +199,7 @@ def recording() -> Iterator[None]:
     token = _watching.tracer.set(recorder.run_operation)
     try:
         with (
-            register_module_forward_pre_hook(recorder.enter_module),
-            register_module_forward_hook(recorder.leave_module, with_kwargs=True, always_call=True),
+            around_every_module(recorder.enter_module, recorder.leave_module, always_leave=True),
             recorder,
         ):
             yield
