@@ -13,6 +13,7 @@ from torch.fx import GraphModule, Node
 from tilework import _C
 from tilework._torch.partition import partition
 from torch_ttnn._compiled_graph import CompiledGraph
+from torch_ttnn._data_parallel import DataParallel, ask_for_symbolic_batch
 from torch_ttnn._dataflow import KEPT_DENSE
 from torch_ttnn._frames import watch_frames
 from torch_ttnn._option import TorchTtnnOption, option_from
@@ -30,10 +31,14 @@ def ttnn_backend(
     """The backend. A `mode` tunes PyTorch's own compiler and changes no result, so it is unused."""
     option = option_from(options)
     _C.share_openmp()
+    mesh = option.device if option.device and option.device.get_num_devices() > 1 else None
+    if mesh:
+        ask_for_symbolic_batch(example_inputs)
 
     def compile_graph(module: GraphModule, _: object, packs: bool = False) -> Callable[..., Any]:
         graph = CompiledGraph(module, option, packs_weights=packs and option.load_params_once)
-        run = functools.partial(graph.run)
+        spread = DataParallel(module, graph.run, mesh, trains=not packs) if mesh else graph
+        run = functools.partial(spread.run)
         vars(run)["_boxed_call"] = True  # it takes one list
         return run
 

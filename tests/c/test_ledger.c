@@ -32,7 +32,7 @@ static void test_bank_sizes(void)
 
     const tw_card *card = NULL;
     CHECK_FAILS(tw_card_find("n15", &card, &err), TW_ERR_INVALID,
-                "n150, n300, t3k, p100, p150, e150, none");
+                "n150, n300, t3k, galaxy, p100, p150, e150, none");
 }
 
 static void test_bytes_per_bank(void)
