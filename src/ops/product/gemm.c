@@ -9,7 +9,6 @@
 #include "ops/product/product.h"
 
 enum {
-    CHUNK_FLOATS = 16384,
     MIN_BLOCK_ROWS = 10 * TW_GEMM_TILE_ROWS,
     MAX_BLOCK_ROWS = 40 * TW_GEMM_TILE_ROWS,
 };
@@ -185,7 +184,7 @@ void tw_gemm_run_image_rows(const tw_task_call *call, int64_t begin, int64_t end
 static void choose_blocks(gemm_state *state, const tw_schedule *schedule, const tw_view *operands)
 {
     const tw_depth *depth = &state->gemm.depth;
-    int64_t chunk = CHUNK_FLOATS / schedule->kernels->panel_columns;
+    int64_t chunk = TW_GEMM_CHUNK_FLOATS / schedule->kernels->panel_columns;
     state->outer_chunk =
         even_part(depth->outer, chunk / tw_max(depth->inner * depth->length, 1), 1);
     state->length_chunk = depth->inner == 1 ? even_part(depth->length, chunk, 16) : depth->length;
@@ -197,7 +196,7 @@ static void choose_blocks(gemm_state *state, const tw_schedule *schedule, const 
     /* Weights that stay in the cache need no long block to pay for them, and short blocks go
      * through the input and the result in the order of memory. */
     if (tw_shape_count(&operands[TW_PRODUCT_WEIGHT].shape) <= cache / 4)
-        rows = CHUNK_FLOATS / (row_floats + dims[0] * dims[2]);
+        rows = TW_GEMM_CHUNK_FLOATS / (row_floats + dims[0] * dims[2]);
     int64_t blocks = tw_div_up(dims[1], tw_clamp(rows, MIN_BLOCK_ROWS, MAX_BLOCK_ROWS));
     /* A thread that keeps its rows of an image from layer to layer finds them in its own cache. */
     if (state->gemm.image_rows.height && dims[1] >= MIN_BLOCK_ROWS * (int64_t)schedule->threads)

@@ -71,6 +71,9 @@ tw_sums tw_finish_sums(const tw_finish *finish, const tw_task_call *call, int64_
  * narrowed to a multiple of `unit`; its spare lanes hold nothing in particular. */
 tw_view tw_pack_panels(tw_schedule *schedule, const tw_view *weights, int64_t width, int64_t unit);
 
+/* The most weights of one panel that are summed in one go. */
+#define TW_GEMM_CHUNK_FLOATS 16384
+
 /* result[g] = input rows of g * weights of g. */
 typedef struct tw_gemm {
     /* These three are bare shapes and strides. A row starts at the sum of its own offset and its

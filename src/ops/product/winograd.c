@@ -227,6 +227,9 @@ static bool schedule_blocks(tw_schedule *schedule, finish_state state, tw_view *
         tw_min(cache * 3 / 4 / floats, MOST_BLOCK_TILES) / TW_GEMM_TILE_ROWS * TW_GEMM_TILE_ROWS;
     if (most < FEWEST_BLOCK_TILES || tiles < FEWEST_BLOCK_TILES * (int64_t)schedule->threads)
         return false;
+    /* Rounds would cut such sums, and the thread count would then show in the result. */
+    if (channels * schedule->kernels->panel_columns > TW_GEMM_CHUNK_FLOATS)
+        return false;
     state.blocks = tw_round_up(tw_div_up(tiles, most), schedule->threads);
     state.block_tiles = tw_div_up(tiles, state.blocks);
     operands[POINTS] = *weights;
