@@ -87,7 +87,7 @@ struct tw_instance {
     uint32_t reads_start, reads_end; /* around all their targets */
 
     uint32_t last_source;     /* of a read */
-    uint32_t polled, repeats; /* the address that it last loaded, and how often in a row */
+    uint32_t polled, repeats; /* the address that it last loaded, and how often since */
 
     tw_registers *registers; /* of a compute kernel */
     tw_bytes line;           /* of DPRINT, until it ends */

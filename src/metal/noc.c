@@ -347,7 +347,7 @@ void tw_noc_check_sources(tw_core *core)
         tw_error_set(&core->failure,
                      "%s, %s: its source at L1 address %u is overwritten before its write barrier; "
                      "call noc_async_write_barrier() or noc_async_writes_flushed() before the "
-                     "bytes are popped or used again",
+                     "bytes are popped or used again, and cb_wait_front before they are sent",
                      tw_instance_text(write->sender, &write->site).text, write->call,
                      write->source);
     }

@@ -11,7 +11,7 @@ enum {
     /* Rounds in which nothing changes, after which kernels that still run count as hung: those
      * that load one address over and over, and any others. */
     POLLING_ROUNDS = 32,
-    IDLE_ROUNDS = 4096,
+    IDLE_ROUNDS = 1024,
     POLLING_REPEATS = 64,
 
     LATEST_START = 16, /* in rounds, under a seed */
@@ -158,6 +158,7 @@ static void run_core(tw_core *core)
     for (int role = 0; role < TW_METAL_ROLE_COUNT; role++) {
         core->instances[role].context.steps_left = SLICE_STEPS;
         core->instances[role].has_unflushed_writes = false;
+        core->instances[role].repeats = 0;
     }
     for (tw_instance *next; !core->has_failed && (next = choose(core)) != NULL;)
         resume(next);

@@ -76,6 +76,9 @@ void tw_tile_dest(uint32_t steps)
 {
     tw_instance *self = tw_running;
     tw_registers *dest = registers_of(self);
+    /* A spare release_dst, as one of upstream's examples has, passes on an empty half. */
+    if (steps == (TW_DEST_COMMIT | TW_DEST_RELEASE) && !dest->is_acquired && !dest->is_awaited)
+        return;
     if (steps & TW_DEST_ACQUIRE) {
         if (dest->is_acquired)
             tw_fault(self, "Deadlock: the registers are acquired already; tile_regs_commit or "
@@ -412,6 +415,8 @@ void tw_tile_reduce(int32_t tile, uint32_t flags)
     float scale = floats_in(self, TW_SPARE_B)[0], folded[SIDE], total;
     tw_fn fn = flags & TW_REDUCE_MAXIMUM ? TW_FN_MAXIMUM : TW_FN_ADD;
     bool goes_down = !(flags & TW_REDUCE_ROWS), is_whole = !goes_down && flags & TW_REDUCE_COLUMNS;
+    for (int i = 0; i < SIDE; i++)
+        folded[i] = fn == TW_FN_ADD ? 0 : -INFINITY;
     kernels->fold_rows(&(tw_fold){{values, SIDE, SIDE, SIDE}, fn, goes_down, NULL, folded});
     if (is_whole) {
         kernels->fold_rows(&(tw_fold){{folded, 1, SIDE, SIDE}, fn, false, NULL, &total});

@@ -10,6 +10,8 @@ foreach(source ${tests})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+target_compile_definitions(test_metal PRIVATE
+    TW_RUNS_KERNELS=$<AND:$<PLATFORM_ID:Linux>,$<NOT:$<BOOL:${CMAKE_CROSSCOMPILING}>>>)
 
 add_executable(test_any_arguments any_arguments/main.c any_arguments/mutations.c
                                   any_arguments/words.c)

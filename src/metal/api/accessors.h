@@ -78,8 +78,9 @@ template <bool in_dram> using InterleavedPow2AddrGenFast = InterleavedPow2AddrGe
 // the shapes of the tensor and of a shard in pages, and the banks' coordinates, two to a word.
 template <uint32_t first, uint32_t first_common = 0> struct TensorAccessorArgs {
     static constexpr uint32_t flags = get_ct_arg<first>();
-    static_assert(flags < 4, "this compile-time argument is not from TensorAccessorArgs, or it "
-                             "asks for shapes at run time, which Tilework does not implement");
+    static_assert(flags < 4 || !(flags & 1),
+                  "this compile-time argument is not from TensorAccessorArgs, or it "
+                  "asks for shapes at run time, which Tilework does not implement");
     static constexpr bool is_sharded = flags & 1, is_dram = flags & 2;
     static constexpr uint32_t rank = is_sharded ? get_ct_arg<first + is_sharded>() : 0;
     static constexpr uint32_t banks = is_sharded ? get_ct_arg<first + 2 * is_sharded>() : 0;

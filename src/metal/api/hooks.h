@@ -40,6 +40,13 @@ const tw_kernel_calls *tw_enter(const char *call, tw_kernel_site site)
     return &calls;
 }
 
+const char *tw_swap_call(const char *call)
+{
+    const char *last = context->call;
+    context->call = call;
+    return last;
+}
+
 uint32_t tw_argument(uint32_t index, bool is_common, tw_kernel_site site)
 {
     return tw_enter(is_common ? "get_common_arg_val" : "get_arg_val", site)

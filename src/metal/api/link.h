@@ -14,6 +14,9 @@ extern uint8_t my_x[2], my_y[2];
 /* Notes where the kernel is, for messages. */
 const tw_kernel_calls *tw_enter(const char *call, tw_kernel_site site);
 
+/* Gives the call that was noted, and notes another. */
+const char *tw_swap_call(const char *call);
+
 /* Pure, so that reading an argument that was not given is a mistake only if the value is used. */
 __attribute__((pure)) uint32_t tw_argument(uint32_t index, bool is_common, tw_kernel_site site);
 

@@ -26,6 +26,15 @@ static const uint32_t tw_tile_sizes[] = {TW_CB_TILE_SIZES};
 #define TW_HERE ((tw_kernel_site){__FILE__, __LINE__})
 #define TW_CALL(name) tw_enter(#name, TW_HERE)
 
+/* For a call that may be an argument of another, which must keep its name in messages. */
+#define TW_VALUE(call)                                                                             \
+    __extension__({                                                                                \
+        const char *tw_outer = tw_swap_call(NULL);                                                 \
+        __auto_type tw_value = (call);                                                             \
+        tw_swap_call(tw_outer);                                                                    \
+        tw_value;                                                                                  \
+    })
+
 /* An interleaved tensor. */
 typedef struct InterleavedAddrGen {
     bool is_dram;
@@ -93,9 +102,9 @@ static inline void tw_combine(const tw_kernel_calls *calls, tw_fn function, uint
 
 /* clang-format off */
 #define ASSERT(condition) ((condition) ? (void)0 : TW_CALL(ASSERT)->fail(#condition " is false"))
-#define get_arg_val(index) tw_argument(index, false, TW_HERE)
-#define get_common_arg_val(index) tw_argument(index, true, TW_HERE)
-#define get_compile_time_arg_val(index) tw_compile_arg(TW_CALL(get_compile_time_arg_val), index)
+#define get_arg_val(index) TW_VALUE(tw_argument(index, false, TW_HERE))
+#define get_common_arg_val(index) TW_VALUE(tw_argument(index, true, TW_HERE))
+#define get_compile_time_arg_val(index) TW_VALUE(tw_compile_arg(TW_CALL(get_compile_time_arg_val), index))
 #define get_absolute_logical_x() tw_core.x
 #define get_absolute_logical_y() tw_core.y
 #define get_tile_size(cb) tw_tile_sizes[cb]
@@ -106,10 +115,10 @@ static inline void tw_combine(const tw_kernel_calls *calls, tw_fn function, uint
 #define cb_pop_front(cb, pages) TW_CALL(cb_pop_front)->pop(cb, pages)
 
 #ifndef COMPILE_FOR_TRISC
-#define get_write_ptr(cb) TW_CALL(get_write_ptr)->cb_address(cb, true)
-#define get_read_ptr(cb) TW_CALL(get_read_ptr)->cb_address(cb, false)
+#define get_write_ptr(cb) TW_VALUE(TW_CALL(get_write_ptr)->cb_address(cb, true))
+#define get_read_ptr(cb) TW_VALUE(TW_CALL(get_read_ptr)->cb_address(cb, false))
 #define get_noc_addr(x, y, address) tw_noc_address(x, y, address)
-#define get_page_noc_addr(page, tensor) tw_page(TW_CALL(get_page_noc_addr), page, tensor)
+#define get_page_noc_addr(page, tensor) TW_VALUE(tw_page(TW_CALL(get_page_noc_addr), page, tensor))
 #define get_noc_multicast_addr(...) tw_multicast_address(__VA_ARGS__)
 #define noc_async_read(source, target, size) TW_CALL(noc_async_read)->read(source, target, size, NOC_INDEX)
 #define noc_async_write(source, target, size) TW_CALL(noc_async_write)->write(source, target, size, false)
@@ -122,7 +131,7 @@ static inline void tw_combine(const tw_kernel_calls *calls, tw_fn function, uint
 #define noc_async_write_barrier() TW_CALL(noc_async_write_barrier)->write_barrier()
 #define noc_async_writes_flushed noc_async_write_barrier
 #define noc_async_atomic_barrier noc_async_write_barrier
-#define get_semaphore(id) TW_CALL(get_semaphore)->semaphore(id)
+#define get_semaphore(id) TW_VALUE(TW_CALL(get_semaphore)->semaphore(id))
 #define noc_semaphore_set(pointer, value) TW_CALL(noc_semaphore_set)->set_semaphore((uintptr_t)(pointer), value)
 #define noc_semaphore_wait(pointer, value) TW_CALL(noc_semaphore_wait)->await_semaphore((uintptr_t)(pointer), value, false)
 #define noc_semaphore_wait_min(pointer, value) TW_CALL(noc_semaphore_wait_min)->await_semaphore((uintptr_t)(pointer), value, true)
