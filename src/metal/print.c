@@ -33,8 +33,11 @@ static bool choose_cores(tw_machine *machine, const char *text)
         if (!take_core(&text, &first))
             return false;
         last = first;
-        if (*text == '-' && (text++, !take_core(&text, &last)))
-            return false;
+        if (*text == '-') {
+            text++;
+            if (!take_core(&text, &last))
+                return false;
+        }
         for (int i = 0; i < machine->core_count; i++) {
             tw_core *core = &machine->cores[i];
             core->prints |=

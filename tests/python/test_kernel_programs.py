@@ -179,7 +179,7 @@ def test_circular_buffers_are_charged_to_the_ledger(device):
     with tilework.dry_run():
         run(tensors, [kernel("not compiled", READER)], [cb(0, 1)])
     with pytest.raises(tilework.NoValues):
-        ttnn.to_torch(tensors[1])
+        ttnn.to_torch(tensors[1]).tolist()
 
 
 def bad_programs():
