@@ -286,6 +286,8 @@ int main(int count, char **options)
     static words line;
     CHECK(count > 1 && close(mkstemp(file)) == 0);
     long step = strtol(options[1], NULL, 10);
+    if (step < 1)
+        return 2;
     refuse_the_first_call();
     int faults = !holds("a trace", life_of_a_trace, NULL, 1);
     for (int i = 2; i < count; i++)
