@@ -25,6 +25,10 @@ import ttnn
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TILE = ttnn.TILE_SIZE
 
+# Their ops are made at run time, so only an installed wheel has types for them.
+experimental: Any = ttnn.experimental
+transformer: Any = ttnn.transformer
+
 
 def round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
@@ -45,11 +49,10 @@ class Checkpoint:
             wanted = ["*.json", "*.txt", "*.jinja", "model*.safetensors"]
             self.folder = Path(huggingface_hub.snapshot_download(model, allow_patterns=wanted))
         self.config: Any = transformers.AutoConfig.from_pretrained(self.folder)
-        self._files = {
-            name: path
-            for path in self.folder.glob("*.safetensors")
-            for name in safetensors.safe_open(path, "pt").keys()  # noqa: SIM118
-        }
+        self._files: dict[str, Path] = {}
+        for path in self.folder.glob("*.safetensors"):
+            file: Any = safetensors.safe_open(path, "pt")
+            self._files |= dict.fromkeys(file.keys(), path)
         if self.config.model_type != "llama" or self.config.hidden_act != "silu":
             raise ValueError(f"{model} is a {self.config.model_type}, not a Llama with SiLU")
         if not self._files or any(name.endswith(".bias") for name in self._files):
@@ -82,16 +85,16 @@ class Heads:
         """[heads x size, hidden] to [chips, heads of one chip, size, hidden]."""
         groups = padded(weight.unflatten(0, (self._total_keys, -1, self.size)), 1, self._copies)
         heads = padded(groups.flatten(0, 1), 0, self._chips * self.queries)
-        return heads.unflatten(0, (self._chips, self.queries))
+        return torch.unflatten(heads, 0, (self._chips, self.queries))
 
     def of_keys(self, weight: torch.Tensor) -> torch.Tensor:
         heads = weight.unflatten(0, (-1, self.size)).repeat_interleave(self._copies, 0)
-        return padded(heads, 0, self._chips).unflatten(0, (self._chips, self.keys))
+        return torch.unflatten(padded(heads, 0, self._chips), 0, (self._chips, self.keys))
 
 
 def in_pairs(values: torch.Tensor, dim: int) -> torch.Tensor:
     """Hugging Face turns the two halves of a head against each other, and TT-NN neighbours."""
-    return values.unflatten(dim, (2, -1)).transpose(dim, dim + 1).flatten(dim, dim + 1)
+    return torch.unflatten(values, dim, (2, -1)).transpose(dim, dim + 1).flatten(dim, dim + 1)
 
 
 class Chips:
@@ -143,13 +146,13 @@ class Layer:
 
     def __call__(self, x: ttnn.Tensor, angles: Sequence[ttnn.Tensor], start: int) -> ttnn.Tensor:
         normed = ttnn.rms_norm(x, epsilon=self._epsilon, weight=self._attention_norm)
-        q, k, v = ttnn.experimental.nlp_create_qkv_heads(
+        q, k, v = experimental.nlp_create_qkv_heads(
             ttnn.linear(normed, self._qkv),
             num_heads=self._heads.queries,
             num_kv_heads=self._heads.keys,
             transpose_k_heads=False,
         )
-        q, k = (ttnn.experimental.rotary_embedding_llama(each, *angles) for each in (q, k))
+        q, k = (experimental.rotary_embedding_llama(each, *angles) for each in (q, k))
         attended = self._decode(q, k, v, start) if start else self._prefill(q, k, v)
         x = x + self._chips.total(ttnn.linear(attended, self._out))
 
@@ -158,18 +161,20 @@ class Layer:
         return x + self._chips.total(ttnn.linear(hidden, self._down))
 
     def _prefill(self, q: ttnn.Tensor, k: ttnn.Tensor, v: ttnn.Tensor) -> ttnn.Tensor:
-        for cache, rows in zip(self._caches, (k, v), strict=True):
-            ttnn.fill_cache(cache, rows, 0)
-        attended = ttnn.transformer.scaled_dot_product_attention(q, k, v, is_causal=True)
-        return ttnn.experimental.nlp_concat_heads(attended)
+        for cache, heads in zip(self._caches, (k, v), strict=True):
+            ttnn.fill_cache(cache, heads, 0)
+        attended = transformer.scaled_dot_product_attention(q, k, v, is_causal=True)
+        rows: ttnn.Tensor = experimental.nlp_concat_heads(attended)
+        return rows
 
     def _decode(self, q: ttnn.Tensor, k: ttnn.Tensor, v: ttnn.Tensor, start: int) -> ttnn.Tensor:
-        for cache, row in zip(self._caches, (k, v), strict=True):
-            ttnn.update_cache(cache, row, start)
-        attended = ttnn.transformer.scaled_dot_product_attention_decode(
+        for cache, heads in zip(self._caches, (k, v), strict=True):
+            ttnn.update_cache(cache, heads, start)
+        attended = transformer.scaled_dot_product_attention_decode(
             ttnn.transpose(q, 1, 2), *self._caches, cur_pos=[start]
         )
-        return ttnn.experimental.nlp_concat_heads(ttnn.transpose(attended, 1, 2))
+        row: ttnn.Tensor = experimental.nlp_concat_heads(ttnn.transpose(attended, 1, 2))
+        return row
 
 
 class Llama:

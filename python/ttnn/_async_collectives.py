@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilework import _C
+from ttnn import _portability
 from ttnn._schemas import PythonOperation
 from ttnn._tensor import Tensor
 from ttnn._ttnn.global_semaphore import global_semaphore
@@ -97,17 +98,25 @@ def _product(given: _Given, tensor: Tensor) -> Any:
     return _C.ttnn_call("linear", (tensor, given["weight_tensor"]), options)
 
 
+def _warn_of_older_spelling(name: str, argument: str) -> None:
+    message = f"ttnn.experimental.{name}: upstream no longer takes {argument}"
+    _portability.warn(message, stacklevel=2)
+
+
 _GATHER = f"{_LINKS} memory_config use_optimal_ccl_for_llama barrier_semaphore"
 
 
 @_spelling(
     f"input_tensor dim {_SEMAPHORE} * {_GATHER}",
-    f"input_tensor persistent_output_buffer dim {_SEMAPHORE} * {_GATHER} cluster_axis {_TUNING}",
+    f"input_tensor persistent_output_buffer dim {_SEMAPHORE} * {_GATHER} cluster_axis {_TUNING}"
+    " persistent_intermediate_buffer",
     f"input_tensor dim cluster_axis mesh_device topology {_SEMAPHORE} * {_GATHER}"
     " persistent_output_tensor",
 )
 def all_gather_async(given: _Given) -> Any:
     """ttnn.all_gather."""
+    if "persistent_intermediate_buffer" in given:
+        _warn_of_older_spelling("all_gather_async", "persistent_intermediate_buffer")
     output = given.get("persistent_output_buffer", given.get("persistent_output_tensor"))
     return _collective(
         "all_gather", given, given["input_tensor"], given["dim"], output_tensor=output
@@ -116,11 +125,17 @@ def all_gather_async(given: _Given) -> Any:
 
 @_spelling(
     f"input_tensor persistent_output_buffers dim {_SEMAPHORE} * {_LINKS} {_TUNING} cluster_axis"
-    " barrier_semaphore memory_config intermediate_memory_config"
+    " barrier_semaphore memory_config intermediate_memory_config",
+    f"input_tensor persistent_intermediate_buffer persistent_output_buffer dim {_SEMAPHORE} *"
+    f" {_LINKS} memory_config",
 )
 def reduce_scatter_minimal_async(given: _Given) -> Any:
     """ttnn.reduce_scatter. The persistent buffers are one for partial sums, and the result."""
-    intermediate, output, *_ = *(given.get("persistent_output_buffers") or ()), None, None
+    persistent: list[Any] = list(given.get("persistent_output_buffers") or ())
+    if "reduce_scatter_core_grid_offset" not in given and "persistent_output_buffer" in given:
+        _warn_of_older_spelling("reduce_scatter_minimal_async", "its buffers one by one")
+        persistent = [given["persistent_intermediate_buffer"], given["persistent_output_buffer"]]
+    intermediate, output = [*persistent, None, None][:2]
     tensor = given["input_tensor"]
     if intermediate is None and (memory := given.get("intermediate_memory_config")):
         like = tensor.shape, tensor.dtype, tensor.layout, tensor.device(), memory

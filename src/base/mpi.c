@@ -63,6 +63,7 @@ static void *open_library(void)
 {
     const char *chosen = getenv("TILEWORK_MPI_LIBRARY");
     if (chosen && *chosen)
+        /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the user chooses the library. */
         return dlopen(chosen, RTLD_NOW | RTLD_GLOBAL);
     void *library = NULL;
     for (const char *const *name = launchers[find_launcher()].libraries; *name && !library; name++)

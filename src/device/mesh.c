@@ -268,6 +268,8 @@ int tw_tensor_shard_count(const tw_tensor *tensor)
 tw_status tw_tensor_only_part(const tw_tensor *tensor, tw_tensor **out_part, tw_error *err)
 {
     const tw_parts *parts = tensor->parts;
+    if (!parts)
+        return tw_fail(err, TW_ERR_INVALID, "the tensor is not spread over a mesh");
     if (tw_tensor_shard_count(tensor) != 1)
         return tw_fail(err, TW_ERR_INVALID,
                        "Can't convert a tensor distributed on %s mesh to one tensor. Supply a mesh "

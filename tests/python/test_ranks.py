@@ -80,7 +80,7 @@ def test_a_missing_library_is_named():
 @pytest.fixture
 def llama(tmp_path):
     """Its heads, MLP and vocabulary do not divide by eight chips."""
-    sizes = {"hidden_size": 192, "intermediate_size": 200, "vocab_size": 300}
+    sizes = {"hidden_size": 288, "intermediate_size": 200, "vocab_size": 300}
     heads = {"num_attention_heads": 9, "num_key_value_heads": 3, "head_dim": 32}
     config = transformers.LlamaConfig(num_hidden_layers=2, initializer_range=0.08, **sizes, **heads)
     reference = transformers.LlamaForCausalLM(config).bfloat16()

@@ -87,6 +87,8 @@ def test_the_asynchronous_spellings_write_their_persistent_buffers(mesh):
     gathered = buffer(256, 256)
     ops.all_gather_async(x, gathered, 0, flags, subdevice_id=ttnn.SubDeviceId(0), num_links=1)
     assert torch.equal(each_chip(gathered)[5], values.flatten(0, 1))
+    with pytest.warns(tilework.PortabilityWarning, match="no longer takes"):
+        ops.all_gather_async(x, gathered, 0, flags, persistent_intermediate_buffer=gathered)
     by_axis = ops.all_gather_async(x, 0, 1, mesh, ttnn.Topology.Linear, flags)
     assert torch.equal(each_chip(by_axis), each_chip(gathered))
 

@@ -106,6 +106,8 @@ static tw_status copy_args(tw_mesh_call *on, int index, const tw_arg *args, size
 static tw_status split_arguments(tw_mesh_call *on, const survey *seen)
 {
     const tw_mesh *mesh = on->device ? on->device->mesh : NULL;
+    if (!mesh && !seen->parts)
+        return tw_refuse(on->call, "no argument is on a mesh");
     on->shape = mesh ? mesh->shape : seen->parts->shape;
     int count = mesh ? mesh->count : seen->parts->count;
     TW_NEED(on->call, !seen->parts || seen->parts->count == count,

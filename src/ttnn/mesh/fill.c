@@ -287,7 +287,7 @@ static tw_status fill(filling *job)
 tw_status tw_collective_fill(tw_mesh_call *on, const tw_route_of_values *route)
 {
     size_t count = (size_t)on->count;
-    filling job = {on, *route, malloc(2 * count * sizeof(tw_view)),
+    filling job = {on, *route, calloc(2 * count, sizeof(tw_view)),
                    .receivers = malloc(count * sizeof(receiver))};
     tw_status status = job.sources && job.receivers ? TW_OK : tw_fail_no_memory(on->call->err);
     if (status == TW_OK) {
