@@ -96,7 +96,7 @@ static void weight_gradients_by_winograd(void)
     CHECK_OK(tw_schedule_init(&schedule, &err));
     schedule.keeps_constants = true;
     for (int i = 0; i < 3; i++) {
-        CHECK(tw_winograd_size(&schedule, &same_3x3, channels[i], &results[i]) > 0);
+        CHECK(tw_winograd_size(&schedule, &same_3x3, channels[i], &results[i], NULL) > 0);
         tw_shape shape = results[i];
         shape.dims[3] = channels[i];
         expect_weight_gradient(same_3x3, shape, 1, results[i].dims[3], TW_FLOAT32);

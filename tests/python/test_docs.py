@@ -51,8 +51,11 @@ def run(request, monkeypatch):
         ttnn, "open_mesh_device", closing(ttnn.open_mesh_device, ttnn.close_mesh_device)
     )
     request.addfinalizer(torch.compiler.reset)
+    request.addfinalizer(lambda: ttnn.set_fabric_config(ttnn.FabricConfig.DISABLED))
 
     def run_script(script):
+        for name, value in re.findall(r"# with (TILEWORK_\w+)=(\w+)", script):
+            monkeypatch.setenv(name, value)
         names = {} if re.search("^(import|from) ", script, re.MULTILINE) else given(script)
         Path("model.py").write_text(script)
         exec(compile(script, "model.py", "exec"), {"__name__": "__main__", **names})
