@@ -36,6 +36,7 @@ if(NOT APPLE) # its linker cannot wrap functions
     target_link_options(test_no_memory PRIVATE LINKER:--wrap=${name})
   endforeach()
   target_link_libraries(test_no_memory PRIVATE tilework_static)
+  set(step $<IF:$<BOOL:${CMAKE_CROSSCOMPILING}>,101,17>) # an emulator is slow
   add_test(NAME test_no_memory
-           COMMAND test_no_memory 17 ${PROJECT_SOURCE_DIR}/tests/python/data/version1.twp)
+           COMMAND test_no_memory ${step} ${PROJECT_SOURCE_DIR}/tests/python/data/version1.twp)
 endif()

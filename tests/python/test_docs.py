@@ -31,6 +31,7 @@ def blocks(language):
 @pytest.fixture(autouse=True)
 def as_a_newcomer(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TILEWORK_KERNEL_CACHE", str(tmp_path / "kernels"))
     monkeypatch.setenv("TILEWORK_CARD", "n150")
 
 
