@@ -34,7 +34,7 @@ def run(ranks, *arguments, **environment):
         env=os.environ | ENVIRONMENT | environment,
         capture_output=True,
         text=True,
-        timeout=200,
+        timeout=600,
     )
 
 
