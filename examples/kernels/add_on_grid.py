@@ -9,7 +9,7 @@ import ttnn
 
 def add_relu(device: ttnn.MeshDevice, a: ttnn.Tensor, b: ttnn.Tensor) -> ttnn.Tensor:
     """Of tiled tensors with one shape and one float format."""
-    result = ttnn.empty_like(a, layout=ttnn.TILE_LAYOUT)
+    result: ttnn.Tensor = ttnn.empty_like(a, layout=ttnn.TILE_LAYOUT)
     grid = device.compute_with_storage_grid_size()
     cores = ttnn.CoreRangeSet([ttnn.CoreRange((0, 0), (grid.x - 1, grid.y - 1))])
     tiles = torch.Size(a.padded_shape).numel() // 1024

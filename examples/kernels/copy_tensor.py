@@ -9,7 +9,7 @@ import ttnn
 
 def copy_tensor(source: ttnn.Tensor) -> ttnn.Tensor:
     """Of a tiled tensor, in any memory."""
-    target = ttnn.empty_like(source, layout=ttnn.TILE_LAYOUT)
+    target: ttnn.Tensor = ttnn.empty_like(source, layout=ttnn.TILE_LAYOUT)
     core = ttnn.CoreRangeSet([ttnn.CoreRange((0, 0), (0, 0))])
     tiles = torch.Size(source.padded_shape).numel() // 1024
     tile_bytes = source.tile.get_tile_size(source.dtype)

@@ -15,6 +15,9 @@ class KernelDescriptor(Config):
 
     SourceType = ENUMS["KernelSourceType"]
 
+    kernel_source: str
+    config: Any
+
 
 def cb_descriptor_from_sharded_tensor(cb_index: int, tensor: Tensor) -> Any:
     """A circular buffer that lies on each core's shard. Keep the tensor among `io_tensors`."""
