@@ -132,6 +132,8 @@ static const char *any_text(const char *type, const char *name)
         return ANY("relu", "gelu", "silu", "( RELU )", "( GELU 1 )", "( POWER -1 )", "( ELU )",
                    "( SOFTPLUS 0 nan )", "( TYPECAST 0 9 )", "( ADD_UNARY_SFPU 1e300 )",
                    "( LEFT_SHIFT 64 )", "( ROUND 1e30 )", "( RELU 1 2 3 4 5 6 )", "unknown");
+    if (!strcmp(type, "MeshDim"))
+        return ANY("0", "1", "-1", "9", "None");
     if (!strcmp(type, "Pair") || !strcmp(type, "Grid"))
         return ANY("( 1 1 )", "( 0 0 )", "( 2 1 )", "( 8 8 )", "( 16 3 )", "( 32 32 )");
     if (!strcmp(type, "Tile"))
