@@ -156,14 +156,20 @@ def kernels_of(program, reference):
     return [(step.kernel, step.shape, step.bytes) for step in steps]
 
 
+def defines_special_values(node):
+    """PyTorch's fused attention turns NaNs into zeros, and its casts to integers vary by CPU."""
+    if node.name.startswith(("to_", "_to_copy")) and node.args[0].meta["val"].is_floating_point():
+        return node.meta["val"].dtype not in (torch.int32, torch.int64)
+    return "scaled_dot_product" not in node.name
+
+
 def check_special_values(case, reference, program, counts):
     r, inputs = case.recorder, [tensor.clone() for tensor in reference.inputs]
     # Whether such a weight meets the zeros of the padding depends on the method.
     filters = {node.args[1] for node in r.graph.nodes if node.name.startswith("conv")}
     pairs = zip(case.inputs, inputs, strict=True)
     floats = [t for node, t in pairs if t.is_floating_point() and node not in filters]
-    # PyTorch's fused attention turns a row of NaNs into zeros.
-    if floats and not any("scaled_dot_product" in node.name for node in r.graph.nodes):
+    if floats and all(map(defines_special_values, r.graph.nodes)):
         target = r.pick(floats[0], *floats).view(-1)
         target[r.rng.randrange(len(target))] = r.pick(math.nan, math.nan, math.inf, -math.inf)
         spoiled = Reference(case, inputs)
