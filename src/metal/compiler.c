@@ -26,8 +26,10 @@ extern char **environ;
 static const char kernel_options[] = SHARED_OPTIONS
     "-fsanitize=thread,integer-divide-by-zero,bounds -fsanitize-coverage=trace-pc "
     "-fno-delete-null-pointer-checks -fwrapv -Wno-int-to-pointer-cast -Werror=return-type "
-    "-Werror=frame-larger-than=65536 -fdiagnostics-color=never -MMD "
-    "-shared -nostdlib -Wl,-z,defs,-z,now,--wrap=memcpy,--wrap=memmove,--wrap=memset";
+    "-Werror=frame-larger-than=65536 -Werror=vla -Werror=alloca "
+    "-fdiagnostics-color=never -MMD "
+    "-shared -nostdlib -Wl,-z,defs,-z,now,--wrap=memcpy,--wrap=memmove,--wrap=memset,"
+    "--wrap=memcmp";
 
 /* On a card a pointer fits 32 bits; the last two options have GCC and Clang take that cast. */
 static const char cxx_options[] = "-x c++ -std=c++17 -fno-exceptions -fno-rtti "

@@ -58,21 +58,36 @@ static void place_cores(tw_machine *machine, const tw_windows *windows)
     }
 }
 
+tw_status tw_metal_check_cb_sizes(tw_device *device, const tw_metal_program *program, tw_error *err)
+{
+    for (size_t i = 0; i < program->cb_count; i++) {
+        const tw_metal_cb *cb = &program->cbs[i];
+        for (tw_allocation *at = device->ledger.live; at && cb->address; at = at->next) {
+            if (at->is_index_table || at->spec.memory.buffer == TW_DRAM ||
+                at->spec.memory.buffer == TW_TRACE)
+                continue;
+            int64_t start = device->is_stage ? tw_buffer_of(at)->traced_address : at->block.address;
+            int64_t room = start + at->block.size - cb->address;
+            if (cb->address >= start && room > 0 && cb->size > room)
+                return tw_fail(
+                    err, TW_ERR_INVALID,
+                    "Cannot set circular buffer size to %u. This is larger than the associated "
+                    "dynamically allocated L1 buffer bank size of %" PRId64 " B (in cbs[%zu])",
+                    cb->size, room, i);
+        }
+    }
+    return TW_OK;
+}
+
 static tw_status check_cb_room(const tw_machine *machine, size_t index, uint32_t address,
                                tw_error *err)
 {
     const tw_metal_cb *cb = &machine->program->cbs[index];
-    const tw_banked *tensor = tw_banked_find(&machine->tensors, false, address);
     int64_t end = (int64_t)address + cb->size;
-    if (cb->address && !tensor)
+    if (cb->address && !tw_banked_find(&machine->tensors, false, address))
         return tw_fail(err, TW_ERR_INVALID,
                        "cbs[%zu] is to lie at L1 address %u, where no tensor with values is", index,
                        address);
-    if (cb->address && end > tensor->end)
-        return tw_fail(err, TW_ERR_INVALID,
-                       "Cannot set circular buffer size to %u. This is larger than the associated "
-                       "dynamically allocated L1 buffer bank size of %" PRId64 " B (in cbs[%zu])",
-                       cb->size, tensor->end - address, index);
     /* Only where the ledger has no limit, or merely estimates. */
     for (size_t i = 0; !cb->address && i < machine->tensors.count; i++)
         if (!machine->tensors.items[i].in_dram && machine->tensors.items[i].address < end)
@@ -287,6 +302,7 @@ static tw_status charge_and_launch(tw_device *device, const tw_metal_program *pr
         return tw_fail(err, TW_ERR_UNSUPPORTED,
                        "tw_metal_run cannot be captured in a trace; call generic_op instead");
     TW_TRY(tw_metal_lay_out(&device->ledger.card, program, layout, err));
+    TW_TRY(tw_metal_check_cb_sizes(device, program, err));
     TW_TRY(tw_ledger_begin_op(&device->ledger, "generic_op", (tw_source){0}, err));
     TW_TRY(tw_ledger_run_program(&device->ledger, &layout->fullest, err));
     if (device->is_dry_run || tw_dry_run_is_on())

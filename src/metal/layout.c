@@ -84,7 +84,7 @@ static tw_status check_arguments(const tw_metal_kernel *kernel, tw_error *err)
 }
 
 static tw_status check_kernel(const tw_card *card, const tw_metal_kernel *kernel,
-                              tw_core_set *taken, tw_error *err)
+                              tw_core_set *taken, tw_core_set *nocs, tw_error *err)
 {
     if (!kernel->path == !kernel->code)
         return refuse("it must have either a path or code");
@@ -96,6 +96,11 @@ static tw_status check_kernel(const tw_card *card, const tw_metal_kernel *kernel
         return refuse("core (%" PRId64 ", %" PRId64 ") has a %s kernel already, and runs one "
                       "reader, one writer and one compute kernel",
                       core.x, core.y, tw_role_names[kernel->role]);
+    if (kernel->role != TW_METAL_COMPUTE &&
+        !take_cores(&nocs[tw_kernel_noc(kernel)], &kernel->cores, &core))
+        return refuse("Illegal NOC usage: data movement kernels on logical core (%" PRId64
+                      ", %" PRId64 ") cannot use the same NOC; give one of them the other",
+                      core.x, core.y);
     return check_arguments(kernel, err);
 }
 
@@ -137,9 +142,10 @@ static tw_status within(tw_status status, const char *list, size_t index, tw_err
 
 static tw_status check_program(const tw_card *card, const tw_metal_program *program, tw_error *err)
 {
-    tw_core_set roles[TW_METAL_ROLE_COUNT] = {0}, indexes[TW_METAL_CB_INDEXES] = {0};
+    tw_core_set roles[TW_METAL_ROLE_COUNT] = {0}, nocs[2] = {0}, indexes[TW_METAL_CB_INDEXES] = {0};
     for (size_t i = 0; i < program->kernel_count; i++)
-        TW_TRY(within(check_kernel(card, &program->kernels[i], roles, err), "kernels", i, err));
+        TW_TRY(
+            within(check_kernel(card, &program->kernels[i], roles, nocs, err), "kernels", i, err));
     for (size_t i = 0; i < program->cb_count; i++)
         TW_TRY(within(check_cb(card, &program->cbs[i], indexes, err), "cbs", i, err));
     if (program->semaphore_count > TW_METAL_SEMAPHORES)

@@ -86,7 +86,7 @@ struct tw_instance {
     size_t read_count, read_capacity;
     uint32_t reads_start, reads_end; /* around all their targets */
 
-    uint32_t last_source;     /* of a read */
+    uint32_t last_read;       /* a hash of its two ends */
     uint32_t polled, repeats; /* the address that it last loaded, and how often since */
 
     tw_registers *registers; /* of a compute kernel */
@@ -112,6 +112,7 @@ struct tw_core {
     size_t write_count, write_capacity;
     tw_bytes payloads, printed;
     bool has_progressed, has_due_reads;
+    bool has_stirred; /* changed only its own L1, as a loop that polls may do too */
     tw_bytes staged;
 
     bool has_failed, is_out_of_memory;

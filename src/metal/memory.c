@@ -161,7 +161,7 @@ void tw_touch(uintptr_t address, size_t size, bool writes)
                  address < TW_WINDOW_BYTES ? "is too low for this host"
                                            : "came from another core's kernel");
 
-    core->has_progressed |= writes;
+    core->has_stirred |= writes;
     self->repeats = !writes && offset == self->polled ? self->repeats + 1 : 0;
     self->polled = offset;
     self->context.call = last_call;

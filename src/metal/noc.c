@@ -157,9 +157,9 @@ void tw_noc_read(uint64_t source, uint32_t target, uint32_t size, uint32_t noc)
     self->reads_end = (uint32_t)tw_max(self->reads_end, target + size);
     self->reads[self->read_count++] =
         (tw_read){far.tensor, far.bank, far.address, target, size, noc, self->context.site};
-    uint32_t place = far.address ^ far.bank << 24;
-    self->core->has_progressed |= size > POLL_BYTES || place != self->last_source;
-    self->last_source = place;
+    uint32_t place = (far.address ^ far.bank << 24) + target * 0x9E3779B1u;
+    self->core->has_stirred |= size > POLL_BYTES || place != self->last_read;
+    self->last_read = place;
 }
 
 static void land(tw_instance *self, const tw_read *read)
@@ -211,6 +211,9 @@ void tw_noc_read_barrier(uint32_t noc)
 
 void tw_noc_drain(tw_instance *self)
 {
+    if (self->read_count)
+        tw_warn(self, "it ends with a read in flight, which on a card may land in the next "
+                      "program's buffers; call noc_async_read_barrier() first");
     land_reads(self, 0, true);
 }
 

@@ -13,6 +13,8 @@ enum {
     POLLING_ROUNDS = 32,
     IDLE_ROUNDS = 1024,
     POLLING_REPEATS = 64,
+    /* The same for rounds in which cores change nothing but their own L1. */
+    STIRRING_ROUNDS = 1 << 16,
 
     LATEST_START = 16, /* in rounds, under a seed */
     LONGEST_REST = 8,
@@ -61,8 +63,14 @@ static void fail(const char *cause)
     tw_fault(tw_running, "%s", cause);
 }
 
+static void warn(const char *cause)
+{
+    tw_warn(tw_running, "%s", cause);
+}
+
 static const tw_kernel_calls calls = {
     .fail = fail,
+    .warn = warn,
     .end_slice = end_slice,
     .touch = tw_touch,
     .argument = tw_get_argument,
@@ -154,7 +162,7 @@ static tw_instance *choose(tw_core *core)
 static void run_core(tw_core *core)
 {
     core->write_count = core->payloads.size = 0;
-    core->has_progressed = core->has_due_reads = false;
+    core->has_progressed = core->has_stirred = core->has_due_reads = false;
     for (int role = 0; role < TW_METAL_ROLE_COUNT; role++) {
         core->instances[role].context.steps_left = SLICE_STEPS;
         core->instances[role].has_unflushed_writes = false;
@@ -169,7 +177,7 @@ static void run_core(tw_core *core)
 }
 
 typedef struct survey {
-    bool has_failed, has_progressed, has_due_reads, has_writes;
+    bool has_failed, has_progressed, has_stirred, has_due_reads, has_writes;
     bool has_waiters, has_pollers, has_workers;
 } survey;
 
@@ -182,6 +190,7 @@ static survey look_over(const tw_machine *machine)
             continue;
         all.has_failed |= core->has_failed;
         all.has_progressed |= core->has_progressed;
+        all.has_stirred |= core->has_stirred;
         all.has_due_reads |= core->has_due_reads;
         all.has_writes |= core->write_count > 0;
         for (int role = 0; role < TW_METAL_ROLE_COUNT; role++) {
@@ -238,7 +247,7 @@ static void run_rounds(void *context, tw_member member)
 {
     tw_machine *machine = context;
     each_own_core(machine, member, start_core);
-    int64_t idle = 0;
+    int64_t idle = 0, fruitless = 0;
     for (current_round = 0;; current_round++) {
         each_own_core(machine, member, run_core);
         tw_team_barrier(member);
@@ -255,8 +264,11 @@ static void run_rounds(void *context, tw_member member)
             deliver(machine, member);
         if (!all.has_waiters)
             return;
-        idle = all.has_progressed ? 0 : idle + 1;
-        if (idle > (all.has_workers ? IDLE_ROUNDS : all.has_pollers ? POLLING_ROUNDS : 0))
+        idle = all.has_progressed || all.has_stirred ? 0 : idle + 1;
+        fruitless = all.has_progressed ? 0 : fruitless + 1;
+        if (fruitless > STIRRING_ROUNDS || idle > (all.has_workers   ? IDLE_ROUNDS
+                                                   : all.has_pollers ? POLLING_ROUNDS
+                                                                     : 0))
             break;
         tw_team_barrier(member);
     }

@@ -13,6 +13,7 @@ import ttnn
 TILES = 4
 
 READ = """
+#include <cstdlib>
 uint32_t descend(uint32_t depth) {
     volatile uint32_t room[64] = {depth};
     return depth ? descend(depth + 1) + room[depth % 64] : 0;
@@ -26,6 +27,13 @@ void kernel_main() {
     if (BUG(one_signal_short)) noc_semaphore_wait(flag, 2);
     if (BUG(polls)) while (*flag == 0) {}
     if (BUG(spins)) for (volatile int forever = 1; forever;) {}
+    if (BUG(polls_far)) while (*flag == 0) {
+        noc_async_read(get_noc_addr(19, 18, start), start, 128);
+        noc_async_read_barrier();
+    }
+    if (BUG(exits)) exit(1);
+    if (BUG(compares_past_end)) *flag = memcmp((void *)(start + 4000), words, 200 + zero);
+    if (BUG(long_packet)) noc_async_read_one_packet(input.get_noc_addr(0), start, 1 << 15);
     if (BUG(missing_argument)) *flag = get_arg_val<uint32_t>(2);
     if (BUG(missing_cb)) cb_reserve_back(5, 1);
     if (BUG(missing_semaphore)) get_semaphore(1);
@@ -59,6 +67,7 @@ void kernel_main() {
 DOUBLE = """
 #include "compute_kernel_api/eltwise_binary.h"
 namespace NAMESPACE { void MAIN {
+    if (!BUG(no_init)) binary_op_init_common(0, 0, 16);
     for (uint32_t page = 0; page < 4; page++) {
         if (!BUG(no_wait)) cb_wait_front(0, 1);
         if (!BUG(no_acquire)) tile_regs_acquire();
@@ -97,6 +106,11 @@ FINDINGS = [
     ("one_signal_short", "reader", "for 2 in semaphore 0, which holds 1.*came from the writer"),
     ("polls", "reader", "keeps reading semaphore 0"),
     ("spins", "reader", "loop that changes nothing"),
+    ("polls_far", "reader", "(keeps reading|loop that)"),
+    ("exits", "reader", "aborts or exits"),
+    ("compares_past_end", "reader", "104 bytes outside circular buffer 0"),
+    ("long_packet", "reader", "one packet holds at most"),
+    ("no_init", "compute", "nothing has set up the packer.*TILEWORK_STRICT"),
     ("too_many_pages", "reader", "Deadlock: it waits for 3 pages.*room for only 2"),
     ("missing_argument", "reader", "runtime argument 2, outside the 2"),
     ("missing_cb", "reader", "no circular buffer 5"),
@@ -180,6 +194,13 @@ def test_what_only_a_card_would_get_wrong_is_a_warning(device, monkeypatch):
     values = torch.randn(32, 32 * TILES).bfloat16()
     with pytest.warns(tilework.PortabilityWarning, match="lowest corner"):
         assert torch.equal(doubled(device, values, "wrong_corner"), values * 2)
+
+
+def test_two_kernels_of_a_core_cannot_share_a_noc(device):
+    tensor, idle = tiled(torch.zeros(32, 32), device), "void kernel_main() {}"
+    kernels = [kernel(idle, READER), kernel(idle, ttnn.DataMovementConfigDescriptor())]
+    with pytest.raises(RuntimeError, match="cannot use the same NOC"):
+        run([tensor, tensor], kernels)
 
 
 RACE = """

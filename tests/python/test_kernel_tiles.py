@@ -125,6 +125,7 @@ def source_of(steps, whole=()):
         #define REDUCE_DIM ReduceDim::REDUCE_ROW
         #include "compute_kernel_api/reduce.h"
         namespace NAMESPACE { void MAIN {
+            mm_init(0, 1, 16);
             cb_wait_front(0, 2); cb_wait_front(1, 2); cb_reserve_back(16, 2);
             switch (get_arg_val<int>(0)) { CASES }
             cb_push_back(16, 2);

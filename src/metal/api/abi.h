@@ -83,6 +83,7 @@ typedef struct tw_tile_place {
 /* None of these returns after a mistake. */
 typedef struct tw_kernel_calls {
     void (*fail)(const char *cause);
+    void (*warn)(const char *cause); /* does return */
     void (*end_slice)(void);
     void (*touch)(uintptr_t address, size_t size, bool writes);
     uint32_t (*argument)(uint32_t index, bool is_common, bool wants_address);

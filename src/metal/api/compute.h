@@ -48,7 +48,7 @@ namespace tilework
 {
 // What the init calls leave behind.
 static struct {
-    bool adds_to_dest;
+    bool has_started, can_multiply, adds_to_dest;
     uint32_t matmul_flags, copy_flags, pack_flags;
 } setup;
 
@@ -96,6 +96,9 @@ inline void multiply(const tw_kernel_calls *calls, uint32_t cb_a, uint32_t cb_b,
                      uint32_t b, uint32_t first, bool transposes, uint32_t columns, uint32_t rows,
                      uint32_t depth)
 {
+    if (!setup.can_multiply)
+        calls->warn("no mm_init or mm_init_short has set up the matrix unit; a card would hang or "
+                    "give wrong values");
     if (transposes && !setup.matmul_flags)
         calls->fail("transpose is set here but not in the last mm_init, which a card follows");
     for (uint32_t column = 0; column < columns; column++) {
@@ -132,7 +135,7 @@ inline void move_tile(const tw_kernel_calls *calls, tw_tile_place source, tw_til
 #define TW_FULL_SETUP(name)                                                                        \
     template <auto... options, typename... Arguments> void name(Arguments...)                      \
     {                                                                                              \
-        tilework::setup = {};                                                                      \
+        tilework::setup = {true};                                                                  \
     }
 #define TW_BROADCAST_SETUP(name)                                                                   \
     inline void name(uint32_t, uint32_t)                                                           \
@@ -200,8 +203,8 @@ template <EltwiseBinaryType type, BroadcastType broadcast> void any_tiles_bcast(
 
 // The sizes that follow the flag are given again to matmul_block.
 #define TW_BLOCK_SETUP uint32_t transposes = 0, uint32_t = 1, uint32_t = 1, uint32_t = 1
-inline void mm_init_short(uint32_t, uint32_t, uint32_t transposes = 0) { tilework::setup.matmul_flags = tilework::transposed_if(transposes); }
-inline void mm_init(uint32_t, uint32_t, uint32_t, uint32_t transposes = 0) { tilework::setup = {}; mm_init_short(0, 0, transposes); }
+inline void mm_init_short(uint32_t, uint32_t, uint32_t transposes = 0) { tilework::setup.can_multiply = true; tilework::setup.matmul_flags = tilework::transposed_if(transposes); }
+inline void mm_init(uint32_t, uint32_t, uint32_t, uint32_t transposes = 0) { tilework::setup = {true}; mm_init_short(0, 0, transposes); }
 inline void mm_init_short_with_dt(uint32_t, uint32_t, uint32_t, uint32_t transposes = 0) { mm_init_short(0, 0, transposes); }
 inline void mm_block_init(uint32_t, uint32_t, uint32_t, TW_BLOCK_SETUP) { mm_init(0, 0, 0, transposes); }
 inline void mm_block_init_short(uint32_t, uint32_t, TW_BLOCK_SETUP) { mm_init_short(0, 0, transposes); }
@@ -262,6 +265,9 @@ inline void transpose_wh_tile(uint32_t cb, uint32_t tile, uint32_t dst, TW_SITE)
 template <bool out_of_order = false>
 void pack_tile(uint32_t dst, uint32_t cb, uint32_t tile = 0, TW_SITE)
 {
+    if (!tilework::setup.has_started)
+        TW_CALL->warn("nothing has set up the packer, so a card would hang; start the kernel with "
+                      "binary_op_init_common, init_sfpu, mm_init or the like");
     TW_CALL->pack(tilework::dest(dst), {cb, tile},
                   tilework::setup.pack_flags | (out_of_order ? 0 : TW_PACK_NEXT));
 }

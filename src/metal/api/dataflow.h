@@ -41,19 +41,26 @@ inline void noc_inline_dw_write(uint64_t target, uint32_t value, uint8_t bytes =
     TW_CALL->write_word(target, value, false);
 }
 
-#define TW_TRANSFERS(suffix)                                                                       \
+#define TW_CHECK_SIZE(most)                                                                        \
+    if (size > (most))                                                                             \
+    TW_CALL->fail(                                                                                 \
+        "one packet holds at most NOC_MAX_BURST_SIZE bytes; use the form without _one_packet")
+
+#define TW_TRANSFERS(suffix, most)                                                                 \
     TW_TUNABLE void noc_async_read##suffix(uint64_t source, uint32_t target, uint32_t size,        \
                                            TW_NOC, uint32_t = 0, TW_SITE)                          \
     {                                                                                              \
+        TW_CHECK_SIZE(most);                                                                       \
         TW_CALL->read(source, target, size, noc);                                                  \
     }                                                                                              \
     TW_TUNABLE void noc_async_write##suffix(uint32_t source, uint64_t target, uint32_t size,       \
                                             TW_NOC, uint32_t = 0, TW_SITE)                         \
     {                                                                                              \
+        TW_CHECK_SIZE(most);                                                                       \
         TW_CALL->write(source, target, size, false);                                               \
     }
-TW_TRANSFERS()
-TW_TRANSFERS(_one_packet)
+TW_TRANSFERS(, UINT32_MAX)
+TW_TRANSFERS(_one_packet, NOC_MAX_BURST_SIZE)
 
 #define TW_MULTICASTS(suffix, loops_back)                                                          \
     TW_TUNABLE void noc_async_write_multicast##suffix(uint32_t source, uint64_t targets,           \

@@ -101,7 +101,8 @@ void __tsan_write_range(void *pointer, size_t size)
     touch(pointer, size, true);
 }
 
-/* The linker sends the kernel's calls of memcpy, memmove and memset here. */
+/* The linker sends the kernel's calls of memcpy, memmove, memset and memcmp here. */
+int __real_memcmp(const void *left, const void *right, size_t size);
 void *__real_memmove(void *target, const void *source, size_t size);
 void *__real_memset(void *target, int byte, size_t size);
 
@@ -116,6 +117,13 @@ void *__wrap_memset(void *target, int byte, size_t size)
 {
     touch(target, size, true);
     return __real_memset(target, byte, size);
+}
+
+int __wrap_memcmp(const void *left, const void *right, size_t size)
+{
+    touch(left, size, false);
+    touch(right, size, false);
+    return __real_memcmp(left, right, size);
 }
 
 #define SAME_AS(name) __attribute__((alias(#name)))
@@ -150,8 +158,9 @@ void __tsan_vptr_read(void) SAME_AS(do_nothing);
 
 static void give_up(void)
 {
-    calls.fail("it aborts, or an assertion fails");
+    calls.fail("it aborts or exits, or an assertion fails");
 }
 
 void abort(void) SAME_AS(give_up);
+void exit(int) SAME_AS(give_up);
 void __assert_fail(void) SAME_AS(give_up);

@@ -185,6 +185,7 @@ static tw_status run_program(tw_call *call, const tw_metal_program *program,
                              tw_layout_of_cbs *layout)
 {
     TW_TRY(tw_metal_lay_out(&call->device->ledger.card, program, layout, call->err));
+    TW_TRY(tw_metal_check_cb_sizes(call->device, program, call->err));
     TW_TRY(tw_call_run_program(call, &layout->fullest));
     if (call->is_dry)
         return TW_OK;
