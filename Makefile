@@ -61,14 +61,14 @@ train: build $(VENV)/train.installed
 test: build $(VENV)/test.installed
 	@$(IN_VENV) cmake --build $(BUILD)
 	@$(CTEST) $(BUILD)
-	@$(IN_VENV) TILEWORK_TEST_BUILD=$(BUILD) python -m pytest -q $(ARGS)
+	@$(IN_VENV) TILEWORK_TEST_BUILD=$(BUILD) python -m pytest -q -n 2 --dist loadfile $(ARGS)
 
 test-long: build $(VENV)/test.installed
 	@PYTHONPATH=tests/python $(VENV)/bin/python -m generated chains 100000 $(ARGS)
 	@PYTHONPATH=tests/python $(VENV)/bin/python -m generated graphs 5000 $(ARGS)
 
 test-sanitize: $(VENV)/build.installed
-	$(call compile,build/sanitize,-DTILEWORK_SANITIZE=ON -DCMAKE_C_FLAGS=-O1 -DCMAKE_BUILD_TYPE=Debug)
+	$(call compile,build/sanitize,-DTILEWORK_SANITIZE=ON -DCMAKE_C_FLAGS=-O1 -DCMAKE_BUILD_TYPE=None)
 	@$(CTEST) build/sanitize
 
 THREAD_TESTS := test_threads test_program test_ttnn test_recorder test_products test_attention \
@@ -92,7 +92,7 @@ fuzz: build $(VENV)/run.installed
 
 test-neon: $(VENV)/build.installed
 	$(call compile,build/aarch64,--toolchain cmake/aarch64.cmake)
-	@$(CTEST) build/aarch64
+	@$(CTEST) build/aarch64 -E 'arguments|card_plan' # slow when emulated, and not about kernels
 
 test-wheel: $(VENV)/test.installed
 	@$(IN_VENV) PYTHON="$(PYTHON)" tools/check_wheel.sh $(ARGS)

@@ -11,7 +11,11 @@
 #include <string.h>
 
 #define TW_INLINE static inline __attribute__((always_inline))
-#if defined(__clang__)
+/* Builds that are only tested would take longer to unroll their loops than to run them. */
+#if defined(TW_SANITIZE) || TW_PORTABLE_LANES > 1
+#define TW_UNROLL
+#define TW_KEEP_LOOP
+#elif defined(__clang__)
 #define TW_UNROLL _Pragma("clang loop unroll(full)")
 #define TW_KEEP_LOOP _Pragma("clang loop unroll(disable)")
 #else

@@ -1,8 +1,5 @@
 # The AVX-512 build's vector width and tile shapes in plain C, so that any CPU can test them.
 add_kernels(wide -DTW_PORTABLE_LANES=16 -Wno-psabi -O1)
-if(TILEWORK_SANITIZE_THREADS) # it would take minutes to compile, and shares work as the others do
-  target_compile_options(kernels_wide PRIVATE -fno-sanitize=thread)
-endif()
 add_library(test_support STATIC support.c $<TARGET_OBJECTS:kernels_wide>)
 target_link_libraries(test_support PUBLIC tilework_static)
 

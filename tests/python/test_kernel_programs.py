@@ -79,6 +79,7 @@ def test_circular_buffers_lie_on_shards(device):
     code = """
         #include "compute_kernel_api/tile_move_copy.h"
         namespace NAMESPACE { void MAIN {
+            init_sfpu(0, 1);
             for (int tile = 0; tile < 2; tile++) {
                 acquire_dst(); copy_tile(0, tile, 0); add_unary_tile(0, 0x3F800000);
                 pack_tile(0, 1); release_dst();
