@@ -26,6 +26,18 @@ def say(*words):
     os.write(1, (" ".join(map(str, words)) + "\n").encode())
 
 
+def through_experts(mesh, x):
+    def indexes(array):
+        return ttnn.from_torch(array.astype("int32")[None, None], ttnn.uint16, device=mesh)
+
+    rows = ttnn.to_layout(ttnn.typecast(x, ttnn.bfloat16), ttnn.ROW_MAJOR_LAYOUT)
+    tokens = ttnn.reshape(rows, [1, 1, 8, -1])
+    choices, mapping = indexes(numpy.arange(16).reshape(8, 2) * 3 % 8), indexes(numpy.eye(8))
+    arrived, metadata = ttnn.all_to_all_dispatch(tokens, choices, mapping, cluster_axis=0)
+    combined = ttnn.all_to_all_combine(arrived, metadata, mapping, cluster_axis=0)
+    return [ttnn.to_layout(result, ttnn.TILE_LAYOUT) for result in (arrived, combined)]
+
+
 def collectives():
     mesh, digest = open_mesh(2, 4), hashlib.sha256()
     corners = ttnn.MeshCoordinate(1, 3), ttnn.MeshCoordinate(0, 1)
@@ -42,6 +54,7 @@ def collectives():
                 ttnn.experimental.all_to_all_async_generic(x, 1, 0, **along),
                 *ttnn.all_broadcast(x, **along),
             ]
+        results += through_experts(mesh, x)
         trace = ttnn.begin_trace_capture(mesh)
         results.append(ttnn.all_reduce(x))
         ttnn.end_trace_capture(mesh, trace)

@@ -140,7 +140,9 @@ def gradient(c, x):
     incoming, values = c.like(x), x.values.clone().requires_grad_()
     need(values.isfinite().all() and incoming.values.isfinite().all())
     function = ttnn.get_golden_function(getattr(ttnn, name))
-    (expected,) = torch.autograd.grad(function(values), values, incoming.values)
+    results = function(values)
+    need(not (results.float().isinf() & results.isfinite()).any())  # 0 times that is NaN in float32
+    (expected,) = torch.autograd.grad(results, values, incoming.values)
     terms = expected.abs() + incoming.values.abs()
     return c.expect(c.call(f"{name}_bw", incoming, x)[0], expected, terms)
 
