@@ -1,5 +1,6 @@
 """Compiles a random graph under every setting, and compares each program with PyTorch."""
 
+import contextlib
 import functools
 import math
 import types
@@ -18,6 +19,11 @@ OP_ERROR = {"float32": 5e-6, "bfloat16": 2**-8, "bfloat8_b": 2**-6}
 MOST_VALUES_ON_A_CARD = 100_000
 
 
+def without_onednn():
+    """Its gradient of a strided 1x1 convolution corrupts the heap in PyTorch 2.13 on AVX2."""
+    return torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)
+
+
 def grow(r):
     """The outputs of a new graph."""
     if r.chance(0.35):
@@ -34,7 +40,8 @@ def grow(r):
     if r.trains:
         learners = [tensor for tensor in r.inputs + r.weights if tensor.requires_grad]
         incoming = r.new(values[-1].shape, 0, learns=False)
-        gradients = torch.autograd.grad(values[-1], learners, incoming, allow_unused=True)
+        with without_onednn():
+            gradients = torch.autograd.grad(values[-1], learners, incoming, allow_unused=True)
         outputs += [gradient for gradient in gradients if gradient is not None]
     return outputs
 
@@ -103,7 +110,8 @@ class Reference:
         self.results = self.replay() if inputs else [n.meta["val"].detach() for n in case.results]
 
     def replay(self, disturb=None):
-        with torch.inference_mode():
+        backend = without_onednn() if self.case.recorder.trains else contextlib.nullcontext()
+        with torch.inference_mode(), backend:
             given = zip(self.case.inputs, self.inputs, strict=True)
             found = replay(self.case.recorder.graph, given, disturb)
         return [found[node] for node in self.case.results]
