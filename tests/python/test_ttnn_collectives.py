@@ -142,3 +142,17 @@ def test_misuse_is_refused(monkeypatch, mesh):
     unlinked = opened(monkeypatch, 1, 2, fabric=ttnn.FabricConfig.DISABLED)
     with unlinked as pair, pytest.raises(RuntimeError, match="set_fabric_config"):
         ttnn.all_reduce(spread(torch.ones(2, 2), pair))
+
+
+def test_a_tensor_on_the_first_chips_makes_them_the_group(mesh):
+    values = torch.randint(-4, 5, (3, 6, 40)).float()
+    placements = [ttnn.PlacementReplicate(), ttnn.PlacementShard(0)]
+    mapper = ttnn.create_mesh_mapper(mesh, ttnn.MeshMapperConfig(placements, ttnn.MeshShape(1, 3)))
+    x = ttnn.from_torch(values, layout=ttnn.TILE_LAYOUT, device=mesh, mesh_mapper=mapper)
+    assert torch.equal(each_chip(ttnn.all_gather(x, 0)), values.expand(3, -1, -1, -1))
+    assert torch.equal(each_chip(ttnn.all_reduce(x)), values.sum(0).expand(3, 1, -1, -1))
+    assert torch.equal(each_chip(ttnn.reduce_scatter(x, 1)), values.sum(0).view(3, 1, 2, 40))
+    with pytest.raises(RuntimeError, match="must have a shard of the input"):
+        ttnn.broadcast(x, ttnn.MeshCoordinate(0, 5))
+    with pytest.raises(RuntimeError, match="if there is no cluster_axis"):
+        ttnn.all_gather(x, 0, cluster_axis=1)

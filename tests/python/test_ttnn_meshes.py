@@ -60,7 +60,7 @@ def test_shards_are_even_and_may_leave_chips_empty(mesh):
     assert len(ttnn.get_device_tensors(few)) == 3
     assert torch.equal(joined(few + few, mesh, 0), 2 * values)
     with pytest.raises(RuntimeError, match="every chip of the mesh must have a shard"):
-        ttnn.all_gather(few, 0)
+        ttnn.all_gather(few, 0, cluster_axis=1)
     with pytest.raises(RuntimeError, match="Shard shape mismatch.*pad it to 32"):
         spread(values, mesh, 1)
     with pytest.raises(RuntimeError, match="Supply a mesh composer"):

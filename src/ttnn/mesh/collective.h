@@ -39,6 +39,7 @@ static inline int tw_group_member(tw_groups groups, int chip, int position)
 /* A collective's arguments, checked. */
 typedef struct tw_route_of_values {
     const tw_collective *kind;
+    int chips; /* that take part: the first of the mesh */
     tw_groups groups;
     int64_t split_axis, join_axis; /* -1 for none */
     int sender, receiver;          /* chips; -1 for none */

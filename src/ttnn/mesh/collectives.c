@@ -36,12 +36,33 @@ static tw_status read_chip(tw_call *call, const char *name, const tw_shape *mesh
     return TW_OK;
 }
 
-static tw_status read_route(tw_call *call, const tw_shape *mesh, tw_route_of_values *out_route)
+/* The chips at the start of the mesh that have a shard of each operand; 0 if others have too. */
+static int leading_chips(const tw_mesh_call *on)
 {
+    int count = 0;
+    while (count < on->count && !on->chips[count].is_absent)
+        count++;
+    for (int chip = count; chip < on->count; chip++)
+        if (!on->chips[chip].is_absent)
+            return 0;
+    return count;
+}
+
+/* `on` is NULL on a device of one chip. */
+static tw_status read_route(tw_call *call, const tw_mesh_call *on, tw_route_of_values *out_route)
+{
+    const tw_shape *mesh = on ? &on->shape : &TW_SHAPE(1, 1);
     const tw_collective *kind = call->op->variant;
     const tw_tensor *input = tw_first_operand(call);
     tw_route_of_values route = {kind, .split_axis = -1, .join_axis = -1};
     TW_TRY(tw_read_groups(call, mesh, &route.groups));
+    route.chips = (int)tw_shape_count(mesh);
+    if (on && on->has_partial_tensor) {
+        route.chips = route.groups.size = leading_chips(on);
+        TW_NEED(call, route.chips > 0 && !tw_fields_has(&call->args, "cluster_axis"),
+                "every chip of the mesh must have a shard of each operand, or its first chips if "
+                "there is no cluster_axis; use the whole tensor, or a submesh");
+    }
     TW_NEED(call, route.groups.size > 1 || kind->senders == TW_ITSELF,
             "this op will only work for num_devices > 1, but a group of the mesh %s has one chip; "
             "open a larger mesh, or choose another cluster_axis",
@@ -58,6 +79,8 @@ static tw_status read_route(tw_call *call, const tw_shape *mesh, tw_route_of_val
     TW_TRY(read_chip(call, "receiver_coord", mesh, &route.receiver));
     TW_NEED(call, route.sender < 0 || route.sender != route.receiver,
             "Can't send/receive to the same device");
+    TW_NEED(call, route.sender < route.chips && route.receiver < route.chips,
+            "the sender and the receiver must have a shard of the input");
     *out_route = route;
     return TW_OK;
 }
@@ -66,6 +89,8 @@ static tw_status read_route(tw_call *call, const tw_shape *mesh, tw_route_of_val
 static int64_t bytes_received(const tw_route_of_values *route, int chip, int64_t input_bytes)
 {
     int64_t size = route->groups.size, from_others = input_bytes * (size - 1);
+    if (chip >= route->chips)
+        return 0;
     switch (route->kind->senders) {
     case TW_ITSELF:
         return 0;
@@ -86,7 +111,7 @@ static int64_t bytes_received(const tw_route_of_values *route, int chip, int64_t
 static tw_status place(tw_call *call)
 {
     tw_route_of_values route;
-    TW_TRY(read_route(call, call->mesh_call ? &call->mesh_call->shape : &TW_SHAPE(1, 1), &route));
+    TW_TRY(read_route(call, call->mesh_call, &route));
     const tw_collective *kind = route.kind;
     tw_tensor *input = tw_first_operand(call), *result;
     tw_spec spec = input->spec;
@@ -128,9 +153,6 @@ tw_status tw_collective_place(tw_mesh_call *on, bool uses_links, bool *out_has_v
     tw_call *call = on->call;
     if (uses_links && tw_mesh_spans_ranks(on))
         tw_ranks_begin_call();
-    TW_NEED(call, !on->has_partial_tensor,
-            "every chip of the mesh must have a shard of each operand; use the whole tensor, or a "
-            "submesh");
     TW_NEED(call, !on->device || on->device->mesh->has_fabric || !uses_links,
             "Trying to get un-initialized fabric context: call "
             "ttnn.set_fabric_config(ttnn.FabricConfig.FABRIC_1D) before opening the mesh");
@@ -154,7 +176,7 @@ static tw_status run_on_mesh(tw_mesh_call *on)
     TW_TRY(tw_collective_place(on, kind->senders != TW_ITSELF, &has_values));
     if (has_values) {
         tw_route_of_values route;
-        TW_TRY(read_route(on->call, &on->shape, &route));
+        TW_TRY(read_route(on->call, on, &route));
         TW_TRY(tw_collective_fill(on, &route));
     }
     return tw_mesh_return_results(on);

@@ -41,6 +41,8 @@ static tw_status check_operands(tw_call *call, const char *axis_name, tw_groups 
                                 int64_t *out_axis)
 {
     TW_NEED(call, call->mesh_call, "its tensors must be on a mesh of several chips");
+    TW_NEED(call, !call->mesh_call->has_partial_tensor,
+            "every chip of the mesh must have a shard of each operand");
     for (size_t i = 0; i < OPERANDS; i++) {
         const char *name = call->args.schema->params[i].name;
         TW_TRY(tw_need_operand_layout(call, name, TW_ROW_MAJOR));

@@ -63,7 +63,7 @@ static tw_status fetch(filling *job, piece_lister *list_pieces, bool is_shared)
 {
     job->piece_count = 0;
     job->receiver_count = 0;
-    for (int chip = 0; chip < job->on->count; chip++) {
+    for (int chip = 0; chip < job->route.chips; chip++) {
         size_t first = job->piece_count;
         if (receiver_for(job, chip) == chip)
             TW_TRY(list_pieces(job, chip));
@@ -201,7 +201,7 @@ static tw_status sum_stripes(filling *job)
     TW_TRY(fetch(job, list_stripes, true));
     tw_dtype dtype = tw_fields_dtype(&call->args, "dtype", tw_first_operand(call)->spec.dtype);
     dtype = tw_dtype_is_block(dtype) ? TW_FLOAT32 : dtype;
-    for (int chip = 0; chip < job->on->count; chip++)
+    for (int chip = 0; chip < job->route.chips; chip++)
         job->sources[chip] =
             tw_view_dense(NULL, (tw_type){dtype, stripe_of(job, chip, &job->sources[chip]).shape});
     for (const receiver *to = job->receivers; to < job->receivers + job->receiver_count; to++) {
@@ -260,11 +260,11 @@ static tw_status fill(filling *job)
     tw_mesh_call *on = job->on;
     const tw_route_of_values *route = &job->route;
     const tw_tensor *input = tw_first_operand(on->call);
-    for (int chip = 0; chip < on->count; chip++)
+    for (int chip = 0; chip < route->chips; chip++)
         TW_TRY(tw_part_view(on->call, input, chip, &job->sources[chip]));
 
     /* A result that is overwritten whole needs no copy of what it shared. */
-    for (int chip = 0; chip < on->count && route->receiver < 0; chip++)
+    for (int chip = 0; chip < route->chips && route->receiver < 0; chip++)
         if (tw_chip_has_values(&on->chips[chip]))
             tw_storage_drop(on->chips[chip].results.items->tensor->buffer);
 
@@ -278,7 +278,7 @@ static tw_status fill(filling *job)
     }
     for (int i = 0; i < job->receiver_count; i++)
         TW_TRY(compute(job, &job->receivers[i], join_axis));
-    for (int chip = 0; chip < on->count; chip++)
+    for (int chip = 0; chip < route->chips; chip++)
         if (tw_chip_has_values(&on->chips[chip]))
             TW_TRY(share_results(job, chip, receiver_for(job, chip)));
     return TW_OK;
